@@ -1,0 +1,1 @@
+//! Internal to Millrace: benchmarks and the latency gate.

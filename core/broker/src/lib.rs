@@ -1,0 +1,1 @@
+//! Internal to Millrace: executors, connections and request handlers.

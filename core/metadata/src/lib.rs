@@ -1,0 +1,1 @@
+//! Internal to Millrace: cluster state, its commands, and broker-observer messages.

@@ -1,0 +1,1 @@
+//! Internal to Millrace: the Raft-replicated authority on topics and placement.

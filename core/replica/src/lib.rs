@@ -1,0 +1,1 @@
+//! Internal to Millrace: one replica's watermark, epochs and producer sequences.

@@ -1,0 +1,1 @@
+//! Internal to Millrace: one core's partitions.

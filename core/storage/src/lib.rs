@@ -1,0 +1,1 @@
+//! Internal to Millrace: journal, segments, indexes, cache and recovery.

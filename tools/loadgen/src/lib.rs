@@ -1,0 +1,1 @@
+//! Internal to Millrace: load and latency against any Kafka-protocol address.
