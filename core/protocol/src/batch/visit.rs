@@ -1,0 +1,80 @@
+//! Reading the records of a batch. Checking its CRC is left to [`super::verify`].
+
+use std::ops::ControlFlow;
+
+use super::header::first_batch;
+use super::inflate::Inflater;
+use super::scan::scan;
+use super::{BatchError, Compression, HEADER_BYTES, record};
+use crate::Offset;
+
+/// One record as a consumer sees it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Record<'a> {
+    pub offset: Offset,
+    /// In milliseconds: the batch's, if that has log-append time.
+    pub timestamp: i64,
+    pub key: Option<&'a [u8]>,
+    pub value: Option<&'a [u8]>,
+    pub headers: Headers<'a>,
+}
+
+/// A record's headers as keys and values. Keys are bytes, since no broker checks them for UTF-8.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Headers<'a>(&'a [u8]);
+
+impl<'a> Iterator for Headers<'a> {
+    type Item = (&'a [u8], Option<&'a [u8]>);
+
+    fn next(&mut self) -> Option<Self::Item> {
+        record::header(&mut self.0)
+    }
+}
+
+/// Shows `visitor` each record of the first batch in `batch`: in place if it is uncompressed,
+/// otherwise from a buffer that holds them all, up to `max_inflated_bytes`.
+pub fn visit(
+    batch: &[u8],
+    max_inflated_bytes: usize,
+    mut visitor: impl FnMut(Record<'_>),
+) -> Result<(), BatchError> {
+    let (header, batch) = first_batch(batch)?;
+    let inflated;
+    let mut records = &batch[HEADER_BYTES..];
+    let compression = header.known_compression()?;
+    if compression != Compression::None {
+        inflated = Inflater::new(compression, records, max_inflated_bytes)?.into_vec()?;
+        records = &inflated;
+    }
+    for index in 0..header.record_count() {
+        let malformed = || BatchError::MalformedRecord { index };
+        let bytes = record::split_off(&mut records).ok_or_else(malformed)?;
+        let parsed = record::parse(bytes).ok_or_else(malformed)?;
+        visitor(Record {
+            offset: header.record_offset(parsed.offset_delta),
+            timestamp: header.record_timestamp(parsed.timestamp_delta),
+            key: parsed.key,
+            value: parsed.value,
+            headers: Headers(&bytes[bytes.len() - parsed.header_bytes..]),
+        });
+    }
+    if records.is_empty() { Ok(()) } else { Err(BatchError::TrailingData) }
+}
+
+/// The offset and timestamp of the first record whose timestamp is at least `timestamp`.
+///
+/// Inflation is not limited, so this is for batches that have passed validation.
+pub fn first_at_or_after(
+    batch: &[u8],
+    timestamp: i64,
+) -> Result<Option<(Offset, i64)>, BatchError> {
+    let (header, batch) = first_batch(batch)?;
+    scan(header, &batch[HEADER_BYTES..], usize::MAX, |_, record| {
+        let found = header.record_timestamp(record.timestamp_delta);
+        if found >= timestamp {
+            ControlFlow::Break((header.record_offset(record.offset_delta), found))
+        } else {
+            ControlFlow::Continue(())
+        }
+    })
+}
