@@ -1,1 +1,36 @@
 //! Internal to Millrace: cluster state, its commands, and broker-observer messages.
+//!
+//! The leading observer gives a [`Command`] to [`Cluster::apply`], which checks it and makes every
+//! choice. What comes out is a [`Change`]: plain facts, which are logged and sent to brokers, and
+//! which [`Cluster::replay`] takes in without judging them. So a later release with other rules or
+//! another placement still rebuilds the same cluster from an old log.
+//!
+//! Nothing here reads a clock, a socket or a random source.
+
+mod broker;
+mod change;
+mod cluster;
+mod command;
+mod ids;
+pub mod limits;
+pub mod message;
+mod name;
+mod placement;
+mod settings;
+mod shared_map;
+mod topic;
+
+pub use broker::{Address, Broker};
+pub use change::{Change, ReplayError, Snapshot};
+pub use cluster::Cluster;
+pub use command::{
+    Applied, Assignment, Command, CreateTopicError, CreatedTopic, DeleteTopicError, DeletedTopic,
+    Layout, NewTopic, Outcome, RegisterError, Registered, Registration, TopicRef,
+};
+pub use ids::{
+    BrokerEpoch, BrokerId, ClusterId, CoreId, DirectoryId, Incarnation, ParseIdError,
+    PartitionEpoch, ReplicaId, Version,
+};
+pub use name::{NameError, check_topic_name};
+pub use settings::{EffectiveSetting, SettingError, SettingSource, TimestampType, TopicSettings};
+pub use topic::{Partition, Replica, Topic};

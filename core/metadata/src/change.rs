@@ -1,0 +1,145 @@
+//! The facts that a cluster is built from: what observers store and brokers are sent.
+
+use std::sync::Arc;
+
+use millrace_protocol::TopicId;
+use serde::{Deserialize, Serialize};
+
+use crate::{Broker, Cluster, ClusterId, Partition, ReplicaId, Topic, TopicSettings, Version};
+
+/// The step from one version of the cluster to the next.
+///
+/// These bytes stay on disk for ever, and bincode does not describe itself. So no fact, nor any
+/// type inside one, may gain, lose or reorder a field. To store something new, append a kind of
+/// fact and give the cluster a default for logs that lack it. A snapshot is made of the same
+/// facts, so it follows.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Change {
+    pub(crate) version: Version,
+    pub(crate) facts: Vec<Fact>,
+}
+
+impl Change {
+    /// The version that it leads to.
+    pub fn version(&self) -> Version {
+        self.version
+    }
+}
+
+/// A whole cluster, as the facts that build it from nothing.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Snapshot {
+    version: Version,
+    facts: Vec<Fact>,
+}
+
+/// Append only.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Fact {
+    Founded(ClusterId),
+    Counters(Counters),
+    /// Adds or replaces a broker.
+    Broker(Broker),
+    /// Adds a topic without partitions.
+    Topic {
+        id: TopicId,
+        name: Arc<str>,
+        replication_factor: Option<u16>,
+        settings: TopicSettings,
+    },
+    /// Adds or replaces these partitions, and leaves the topic's others.
+    Partitions {
+        topic: TopicId,
+        partitions: Vec<Partition>,
+    },
+    TopicDeleted(TopicId),
+}
+
+/// Ids that are never handed out twice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Counters {
+    pub(crate) next_broker_id: i32,
+    pub(crate) next_replica_id: ReplicaId,
+    pub(crate) next_producer_id: i64,
+}
+
+impl Default for Counters {
+    fn default() -> Self {
+        Self { next_broker_id: 1, next_replica_id: ReplicaId(1), next_producer_id: 0 }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ReplayError {
+    #[error("the change to version {change} does not follow version {cluster}")]
+    OutOfOrder { cluster: Version, change: Version },
+    #[error("a change names a topic that does not exist")]
+    UnknownTopic,
+    #[error("a change adds a topic that already exists")]
+    DuplicateTopic,
+}
+
+impl Cluster {
+    /// Takes in a change made by [`Cluster::apply`] on an equal cluster. On error nothing changes.
+    pub fn replay(&mut self, change: &Change) -> Result<(), ReplayError> {
+        if self.version.0.checked_add(1) != Some(change.version.0) {
+            return Err(ReplayError::OutOfOrder { cluster: self.version, change: change.version });
+        }
+        *self = self.clone().with(change.version, &change.facts)?;
+        Ok(())
+    }
+
+    pub fn snapshot(&self) -> Snapshot {
+        let mut facts = Vec::from_iter(self.id.map(Fact::Founded));
+        facts.push(Fact::Counters(self.counters));
+        facts.extend(self.brokers().cloned().map(Fact::Broker));
+        for topic in self.topics() {
+            let Topic { id, name, settings, replication_factor, partitions } = Topic::clone(topic);
+            facts.push(Fact::Topic { id, name, replication_factor, settings });
+            facts.push(Fact::Partitions { topic: id, partitions });
+        }
+        Snapshot { version: self.version, facts }
+    }
+
+    pub fn restore(snapshot: &Snapshot) -> Result<Self, ReplayError> {
+        Self::default().with(snapshot.version, &snapshot.facts)
+    }
+
+    fn with(mut self, version: Version, facts: &[Fact]) -> Result<Self, ReplayError> {
+        facts.iter().try_for_each(|fact| self.learn(fact))?;
+        self.version = version;
+        Ok(self)
+    }
+
+    pub(crate) fn learn(&mut self, fact: &Fact) -> Result<(), ReplayError> {
+        match fact {
+            Fact::Founded(id) => self.id = Some(*id),
+            Fact::Counters(counters) => self.counters = *counters,
+            Fact::Broker(broker) => {
+                Arc::make_mut(&mut self.brokers).insert(broker.id, broker.clone());
+            }
+            Fact::Topic { id, name, replication_factor, settings } => {
+                if self.topic_by_id(*id).is_some() || self.topic(name).is_some() {
+                    return Err(ReplayError::DuplicateTopic);
+                }
+                self.put_topic(Arc::new(Topic {
+                    id: *id,
+                    name: name.clone(),
+                    settings: settings.clone(),
+                    replication_factor: *replication_factor,
+                    partitions: Vec::new(),
+                }));
+            }
+            Fact::Partitions { topic, partitions } => {
+                let mut shared = self.take_topic(*topic).ok_or(ReplayError::UnknownTopic)?;
+                let topic = Arc::make_mut(&mut shared);
+                partitions.iter().for_each(|partition| topic.put(partition.clone()));
+                self.put_topic(shared);
+            }
+            Fact::TopicDeleted(id) => {
+                self.take_topic(*id).ok_or(ReplayError::UnknownTopic)?;
+            }
+        }
+        Ok(())
+    }
+}

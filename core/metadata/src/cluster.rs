@@ -1,0 +1,97 @@
+//! The state of the cluster at one version.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use millrace_protocol::TopicId;
+
+use crate::change::Counters;
+use crate::shared_map::SharedMap;
+use crate::{Broker, BrokerId, ClusterId, Partition, Replica, ReplicaId, Topic, Version, name};
+
+/// Cloning takes constant time, and changing a clone copies little more than the topics touched.
+/// The default is a cluster not yet founded.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Cluster {
+    pub(crate) id: Option<ClusterId>,
+    pub(crate) version: Version,
+    pub(crate) counters: Counters,
+    pub(crate) brokers: Arc<BTreeMap<BrokerId, Broker>>,
+    by_id: SharedMap<TopicId, Arc<Topic>>,
+    by_name: SharedMap<Arc<str>, Arc<Topic>>,
+    by_folded_name: SharedMap<Arc<str>, Arc<str>>,
+}
+
+impl Cluster {
+    /// `None` until the cluster is founded. A registered broker never sees that.
+    pub fn id(&self) -> Option<ClusterId> {
+        self.id
+    }
+
+    pub fn version(&self) -> Version {
+        self.version
+    }
+
+    /// Every id below this one was handed out, so an unassigned one was deleted. Data under an id
+    /// at or above it means that this metadata is older than the data.
+    pub fn next_replica_id(&self) -> ReplicaId {
+        self.counters.next_replica_id
+    }
+
+    /// In order of id.
+    pub fn brokers(&self) -> impl ExactSizeIterator<Item = &Broker> {
+        self.brokers.values()
+    }
+
+    pub fn broker(&self, id: BrokerId) -> Option<&Broker> {
+        self.brokers.get(&id)
+    }
+
+    /// In order of name, sorted on each call.
+    pub fn topics(&self) -> impl ExactSizeIterator<Item = &Arc<Topic>> {
+        let mut topics: Vec<_> = self.by_id.values().collect();
+        topics.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+        topics.into_iter()
+    }
+
+    pub fn topic(&self, name: &str) -> Option<&Arc<Topic>> {
+        self.by_name.get(name)
+    }
+
+    pub fn topic_by_id(&self, id: TopicId) -> Option<&Arc<Topic>> {
+        self.by_id.get(&id)
+    }
+
+    /// All that a broker holds, by topic name and partition.
+    pub fn replicas_on(
+        &self,
+        broker: BrokerId,
+    ) -> impl Iterator<Item = (&Arc<Topic>, &Partition, &Replica)> {
+        self.topics().flat_map(move |topic| {
+            let partitions = topic.partitions().iter();
+            partitions.filter_map(move |each| Some((topic, each, each.replica_on(broker)?)))
+        })
+    }
+
+    /// In no particular order.
+    pub(crate) fn partitions(&self) -> impl Iterator<Item = &Partition> {
+        self.by_id.values().flat_map(|topic| topic.partitions())
+    }
+
+    pub(crate) fn colliding_name(&self, name: &str) -> Option<&str> {
+        self.by_folded_name.get(name::fold(name).as_str()).map(|name| &**name)
+    }
+
+    pub(crate) fn put_topic(&mut self, topic: Arc<Topic>) {
+        self.by_folded_name.insert(name::fold(&topic.name).into(), topic.name.clone());
+        self.by_name.insert(topic.name.clone(), topic.clone());
+        self.by_id.insert(topic.id, topic);
+    }
+
+    pub(crate) fn take_topic(&mut self, id: TopicId) -> Option<Arc<Topic>> {
+        let topic = self.by_id.remove(&id)?;
+        self.by_name.remove(&topic.name);
+        self.by_folded_name.remove(&name::fold(&topic.name).into());
+        Some(topic)
+    }
+}

@@ -1,0 +1,253 @@
+//! Creating topics: each succeeds or fails as a whole, and on its own.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use millrace_protocol::{LeaderEpoch, TopicId};
+use serde::{Deserialize, Serialize};
+
+use super::Draft;
+use crate::change::{Counters, Fact};
+use crate::limits::{PARTITIONS_PER_REQUEST, PARTITIONS_PER_TOPIC, REPLICAS_PER_CORE};
+use crate::placement::Placement;
+use crate::{
+    BrokerId, Cluster, NameError, Partition, PartitionEpoch, Replica, ReplicaId, SettingError,
+    TopicSettings, check_topic_name,
+};
+
+const DEFAULT_REPLICATION_FACTOR: usize = 3;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NewTopic {
+    pub name: String,
+    pub layout: Layout,
+    /// As Kafka sends them. A null value is an error.
+    pub settings: Vec<(String, Option<String>)>,
+}
+
+impl NewTopic {
+    /// With default replication and settings.
+    pub fn new(name: impl Into<String>, partitions: i32) -> Self {
+        let layout = Layout::Counts { partitions, replication_factor: None };
+        Self { name: name.into(), layout, settings: Vec::new() }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Layout {
+    /// The default replication factor is three, or as many brokers as there are.
+    Counts {
+        partitions: i32,
+        replication_factor: Option<i16>,
+    },
+    Assigned(Vec<Assignment>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Assignment {
+    pub partition: i32,
+    /// The first one leads.
+    pub brokers: Vec<BrokerId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CreatedTopic {
+    pub id: TopicId,
+    pub partitions: i32,
+    pub replication_factor: i16,
+    pub settings: TopicSettings,
+}
+
+/// Append only.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+pub enum CreateTopicError {
+    #[error(transparent)]
+    InvalidName(#[from] NameError),
+    /// Clients look for these words.
+    #[error("Topic '{0}' already exists.")]
+    AlreadyExists(String),
+    #[error("the request names this topic more than once")]
+    Duplicate,
+    #[error(transparent)]
+    InvalidSetting(#[from] SettingError),
+    #[error("a topic needs from 1 to {PARTITIONS_PER_TOPIC} partitions, not {0}")]
+    InvalidPartitions(i64),
+    #[error(
+        "the replication factor must be from 1 to the number of brokers, {brokers}, not {asked}"
+    )]
+    InvalidReplicationFactor { asked: i16, brokers: u32 },
+    #[error("invalid replica assignment: {0}")]
+    InvalidAssignment(String),
+    #[error("one request can create at most {PARTITIONS_PER_REQUEST} partitions: send several")]
+    RequestTooLarge,
+    #[error(
+        "no room, as a core holds at most {REPLICAS_PER_CORE} replicas: delete topics or add cores"
+    )]
+    NoRoom,
+    #[error("the id drawn for the topic is in use: try again")]
+    IdInUse,
+}
+
+/// A layout that has passed its checks.
+struct Shape<'a> {
+    partitions: usize,
+    replicas: usize,
+    /// By partition. Empty if the choice is ours.
+    assigned: Vec<&'a [BrokerId]>,
+}
+
+impl Draft<'_> {
+    pub(super) fn create_topics(
+        &mut self,
+        topics: &[(TopicId, NewTopic)],
+    ) -> Vec<Result<CreatedTopic, CreateTopicError>> {
+        let mut mentions = BTreeMap::<&str, usize>::new();
+        for (_, topic) in topics {
+            *mentions.entry(&topic.name).or_default() += 1;
+        }
+        let before = self.cluster.clone();
+        let mut placement = Placement::of(&before);
+        let mut allowance = PARTITIONS_PER_REQUEST;
+        let create = |(id, topic): &(TopicId, NewTopic)| match mentions[topic.name.as_str()] {
+            1 => self.create_topic(*id, topic, &mut placement, &mut allowance),
+            _ => Err(CreateTopicError::Duplicate),
+        };
+        topics.iter().map(create).collect()
+    }
+
+    fn create_topic(
+        &mut self,
+        id: TopicId,
+        topic: &NewTopic,
+        placement: &mut Placement<'_>,
+        allowance: &mut usize,
+    ) -> Result<CreatedTopic, CreateTopicError> {
+        check_topic_name(&topic.name)?;
+        match self.cluster.colliding_name(&topic.name) {
+            Some(same) if same == topic.name => {
+                return Err(CreateTopicError::AlreadyExists(same.into()));
+            }
+            Some(other) => return Err(NameError::Collision(other.into()).into()),
+            None => {}
+        }
+        if id == TopicId::default() || self.cluster.topic_by_id(id).is_some() {
+            return Err(CreateTopicError::IdInUse);
+        }
+        let settings = TopicSettings::validate(&topic.settings)?;
+        let shape = check_layout(self.cluster, &topic.layout)?;
+        if shape.partitions * shape.replicas > placement.room() {
+            return Err(CreateTopicError::NoRoom);
+        }
+        // Spent even if placing fails, so that it also bounds the work.
+        *allowance =
+            allowance.checked_sub(shape.partitions).ok_or(CreateTopicError::RequestTooLarge)?;
+
+        let (mut trial, counters) = (placement.clone(), self.cluster.counters);
+        let mut next_replica_id = counters.next_replica_id;
+        let partitions =
+            place(&shape, &mut trial, &mut next_replica_id).ok_or(CreateTopicError::NoRoom)?;
+        *placement = trial;
+
+        let replication_factor = match topic.layout {
+            Layout::Counts { replication_factor: None, .. } => None,
+            _ => Some(shape.replicas as u16),
+        };
+        let name = topic.name.as_str().into();
+        self.record(Fact::Topic { id, name, replication_factor, settings: settings.clone() });
+        self.record(Fact::Partitions { topic: id, partitions });
+        self.record(Fact::Counters(Counters { next_replica_id, ..counters }));
+        Ok(CreatedTopic {
+            id,
+            partitions: shape.partitions as i32,
+            replication_factor: shape.replicas as i16,
+            settings,
+        })
+    }
+}
+
+fn check_layout<'a>(cluster: &Cluster, layout: &'a Layout) -> Result<Shape<'a>, CreateTopicError> {
+    let count = |asked: i64| match usize::try_from(asked) {
+        Ok(count @ 1..=PARTITIONS_PER_TOPIC) => Ok(count),
+        _ => Err(CreateTopicError::InvalidPartitions(asked)),
+    };
+    match layout {
+        Layout::Counts { partitions, replication_factor } => {
+            let partitions = count((*partitions).into())?;
+            let brokers = cluster.brokers().len();
+            let asked =
+                replication_factor.unwrap_or(brokers.min(DEFAULT_REPLICATION_FACTOR) as i16);
+            let replicas = usize::try_from(asked)
+                .ok()
+                .filter(|replicas| (1..=brokers).contains(replicas))
+                .ok_or(CreateTopicError::InvalidReplicationFactor {
+                    asked,
+                    brokers: brokers as u32,
+                })?;
+            Ok(Shape { partitions, replicas, assigned: Vec::new() })
+        }
+        Layout::Assigned(assignments) => {
+            let partitions = count(assignments.len() as i64)?;
+            let assigned = check_assignments(cluster, assignments)
+                .map_err(CreateTopicError::InvalidAssignment)?;
+            Ok(Shape { partitions, replicas: assigned[0].len(), assigned })
+        }
+    }
+}
+
+fn check_assignments<'a>(
+    cluster: &Cluster,
+    assignments: &'a [Assignment],
+) -> Result<Vec<&'a [BrokerId]>, String> {
+    let mut sorted: Vec<_> = assignments.iter().collect();
+    sorted.sort_by_key(|assignment| assignment.partition);
+    for (Assignment { partition, brokers }, expected) in sorted.iter().zip(0..) {
+        if *partition != expected {
+            return Err("partitions must be numbered from 0, without gaps or repeats".into());
+        }
+        if brokers.is_empty() {
+            return Err(format!("partition {partition} has no replicas"));
+        }
+        if brokers.len() != sorted[0].brokers.len() {
+            return Err(format!("partitions 0 and {partition} have different numbers of replicas"));
+        }
+        let mut seen = BTreeSet::new();
+        for &broker in brokers {
+            if cluster.broker(broker).is_none() {
+                return Err(format!("there is no broker {broker}"));
+            }
+            if !seen.insert(broker) {
+                return Err(format!("partition {partition} names broker {broker} twice"));
+            }
+        }
+    }
+    Ok(sorted.into_iter().map(|assignment| assignment.brokers.as_slice()).collect())
+}
+
+fn place(
+    shape: &Shape<'_>,
+    placement: &mut Placement<'_>,
+    next_id: &mut ReplicaId,
+) -> Option<Vec<Partition>> {
+    placement.begin_topic();
+    let mut partitions = Vec::with_capacity(shape.partitions);
+    for index in 0..shape.partitions {
+        let brokers = match shape.assigned.get(index) {
+            Some(brokers) => brokers.to_vec(),
+            None => placement.choose_brokers(shape.replicas)?,
+        };
+        let mut replicas = Vec::with_capacity(brokers.len());
+        for &broker in &brokers {
+            let core = placement.take_core(broker, replicas.is_empty())?;
+            replicas.push(Replica { id: *next_id, broker, core });
+            next_id.0 += 1;
+        }
+        partitions.push(Partition {
+            index: index as i32,
+            leader: brokers.first().copied(),
+            leader_epoch: LeaderEpoch(0),
+            epoch: PartitionEpoch(0),
+            replicas,
+            isr: brokers,
+        });
+    }
+    Some(partitions)
+}

@@ -1,0 +1,212 @@
+//! What brokers and observers say on their internal listeners.
+//!
+//! Each side first sends a [`Hello`], the caller first. Then come frames: a big-endian `u32`
+//! length and one bincode message. bincode does not describe itself, so a released message never
+//! changes: append an enum variant, raise [`NEWEST_VERSION`], and send the variant only to a peer
+//! whose hello has that version.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Address, BrokerId, Change, ClusterId, NewTopic, Outcome, RegisterError, Registered,
+    Registration, Snapshot, TopicRef, Version,
+};
+
+pub const OLDEST_VERSION: u16 = 1;
+pub const NEWEST_VERSION: u16 = 1;
+
+/// Read as a Kafka frame's length this is over a gigabyte, so each protocol refuses the other's
+/// first byte.
+const MAGIC: &[u8; 8] = b"MILLRACE";
+
+/// The kind of listener that a connection is meant for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Service {
+    Observer = 1,
+    Broker = 2,
+}
+
+impl fmt::Display for Service {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Observer => "an observer",
+            Self::Broker => "a broker's internal listener",
+        })
+    }
+}
+
+/// The magic, the service, and the oldest and newest versions spoken. This layout never changes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Hello {
+    service: u8,
+    oldest: u16,
+    newest: u16,
+}
+
+impl Hello {
+    pub const SIZE: usize = 13;
+
+    pub fn new(service: Service) -> Self {
+        Self { service: service as u8, oldest: OLDEST_VERSION, newest: NEWEST_VERSION }
+    }
+
+    pub fn encode(self) -> Vec<u8> {
+        [&MAGIC[..], &[self.service], &self.oldest.to_be_bytes(), &self.newest.to_be_bytes()]
+            .concat()
+    }
+
+    /// Looks at the bytes received so far. `None` asks for more; a wrong byte fails at once.
+    pub fn decode(received: &[u8]) -> Result<Option<Self>, MessageError> {
+        if received.iter().zip(MAGIC).any(|(got, expected)| got != expected) {
+            return Err(MessageError::NotMillrace);
+        }
+        Ok(received.first_chunk::<{ Self::SIZE }>().map(|&[.., service, a, b, c, d]| Self {
+            service,
+            oldest: u16::from_be_bytes([a, b]),
+            newest: u16::from_be_bytes([c, d]),
+        }))
+    }
+
+    /// Checks a peer's hello against ours.
+    pub fn check(self, service: Service) -> Result<(), MessageError> {
+        if self.service != service as u8 {
+            Err(MessageError::WrongService(service))
+        } else if self.oldest > NEWEST_VERSION || self.newest < OLDEST_VERSION {
+            Err(MessageError::NoCommonVersion { oldest: self.oldest, newest: self.newest })
+        } else {
+            Ok(())
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum MessageError {
+    #[error("the peer does not speak Millrace's internal protocol")]
+    NotMillrace,
+    #[error("the peer is not {0}")]
+    WrongService(Service),
+    #[error(
+        "the peer speaks versions {oldest} to {newest} of the internal protocol, and this \
+         program {OLDEST_VERSION} to {NEWEST_VERSION}: upgrade the older one"
+    )]
+    NoCommonVersion { oldest: u16, newest: u16 },
+    #[error("a message of {size} bytes exceeds the limit of {limit}")]
+    TooLarge { size: usize, limit: usize },
+    #[error("malformed message: {0}")]
+    Malformed(String),
+}
+
+/// From a broker to an observer. `Register` comes first, and once.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ToObserver {
+    Register(Registration),
+    /// Answered by a [`FromObserver::Reply`], in order.
+    Request(Request),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Request {
+    CreateTopics { topics: Vec<NewTopic>, validate_only: bool },
+    DeleteTopics(Vec<TopicRef>),
+    AllocateProducerIds,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum FromObserver {
+    /// The answer to `Register`. From here on the broker is sent every change.
+    Welcome(Registered, Snapshot),
+    /// The other answer to `Register`. The connection then closes.
+    Refused(RegisterError),
+    Change(Arc<Change>),
+    /// Sent after the change that leads to `version`.
+    Reply {
+        version: Version,
+        outcome: Outcome,
+    },
+}
+
+/// To a broker's internal listener.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ToBroker {
+    Identify,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum FromBroker {
+    Identity(Identity),
+}
+
+/// The ids are `None` for a broker that has not joined a cluster.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Identity {
+    pub broker_id: Option<BrokerId>,
+    pub cluster_id: Option<ClusterId>,
+    pub client_address: Address,
+}
+
+const SMALL: usize = 4 << 20;
+const LARGE: usize = 128 << 20;
+
+/// A message with a limit on its size. The limits hold on the network only: a file that was
+/// written must always load.
+pub trait Message: Serialize + DeserializeOwned {
+    const LIMIT: usize;
+
+    /// The whole frame, length included.
+    fn encode(&self) -> Result<Vec<u8>, MessageError> {
+        let mut frame = vec![0; 4];
+        let size =
+            bincode::serde::encode_into_std_write(self, &mut frame, bincode::config::standard())
+                .map_err(|error| MessageError::Malformed(error.to_string()))?;
+        Self::check_size(size)?;
+        frame[..4].copy_from_slice(&(size as u32).to_be_bytes());
+        Ok(frame)
+    }
+
+    /// To be called on a frame's length before its body is read.
+    fn check_size(size: usize) -> Result<(), MessageError> {
+        if size > Self::LIMIT {
+            Err(MessageError::TooLarge { size, limit: Self::LIMIT })
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Decodes what follows the length.
+    fn decode(body: &[u8]) -> Result<Self, MessageError> {
+        // bincode's limit stops a false length from being allocated. It counts an integer at its
+        // full width, which is up to eight times what was sent.
+        let config = bincode::config::standard();
+        let decoded = if body.len() <= SMALL {
+            bincode::serde::decode_from_slice(body, config.with_limit::<{ 8 * SMALL }>())
+        } else {
+            bincode::serde::decode_from_slice(body, config.with_limit::<{ 8 * LARGE }>())
+        };
+        match decoded {
+            Ok((message, used)) if used == body.len() => Ok(message),
+            Ok(_) => Err(MessageError::Malformed("bytes left over".into())),
+            Err(error) => Err(MessageError::Malformed(error.to_string())),
+        }
+    }
+}
+
+impl Message for ToObserver {
+    const LIMIT: usize = SMALL;
+}
+
+/// Room for a snapshot of a few million replicas.
+impl Message for FromObserver {
+    const LIMIT: usize = LARGE;
+}
+
+impl Message for ToBroker {
+    const LIMIT: usize = 4096;
+}
+
+impl Message for FromBroker {
+    const LIMIT: usize = 4096;
+}
