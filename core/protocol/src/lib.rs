@@ -9,6 +9,8 @@ mod error_code;
 mod frame;
 mod ids;
 pub mod messages;
+#[cfg(test)]
+mod tests;
 mod wire;
 
 pub use crc::{Crc32c, crc32c};

@@ -33,6 +33,9 @@ macro_rules! structs {
             }
         }
 
+        #[cfg(test)]
+        $crate::tests::sample::sample_struct!($name { $($field [$versions $(, $nullable)?])* });
+
         impl $crate::wire::Element for $name {}
 
         impl $crate::wire::Field for $name {

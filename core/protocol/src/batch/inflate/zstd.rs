@@ -72,7 +72,7 @@ impl Drop for Decoder<'_> {
     }
 }
 
-/// Checks what a frame declares, and gives new first bytes for it if its history is needlessly long.
+/// Checks what a frame declares, and gives it new first bytes if its history is needlessly long.
 fn reduced_frame_start(frame: &[u8], room_bytes: usize) -> Result<Option<[u8; 6]>, Failure> {
     let content_bytes = get_frame_content_size(frame).map_err(|_| Failure::Corrupt)?;
     if content_bytes.is_some_and(|bytes| bytes > room_bytes as u64) {
@@ -88,7 +88,8 @@ fn reduced_frame_start(frame: &[u8], room_bytes: usize) -> Result<Option<[u8; 6]
     }
     let needed_log = room_bytes.saturating_add(OVERRUN_BYTES).ilog2() + 1;
     let needed = history_descriptor(needed_log.min(MAX_HISTORY_LOG));
-    if *history <= needed {
+    // A declared content size already bounds what the decoder allocates.
+    if *history <= needed || content_bytes.is_some() {
         return Ok(None);
     }
     *history = needed;
@@ -98,4 +99,20 @@ fn reduced_frame_start(frame: &[u8], room_bytes: usize) -> Result<Option<[u8; 6]
 /// The byte that declares a history of `2^log` bytes. A greater byte declares a longer one.
 fn history_descriptor(log: u32) -> u8 {
     ((log - 10) << 3) as u8
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The C library's allocations escape the allocator that the other tests count with.
+    #[test]
+    fn a_declared_history_of_128_mib_is_not_allocated() {
+        let last_raw_block_of_one_byte = [9, 0, 0, b'x'];
+        let frame =
+            [&MAGIC[..], &[0, history_descriptor(27)], &last_raw_block_of_one_byte].concat();
+        let mut decoder = Decoder::new(&frame);
+        assert!(matches!(decoder.read(&mut [0; 16], 256 << 10), Ok(1)));
+        assert!(decoder.context.as_ref().unwrap().sizeof() < 2 << 20);
+    }
 }

@@ -1,0 +1,147 @@
+//! Every message at every version: against `kafka-protocol`, cut short, and damaged.
+
+use std::fmt::Debug;
+
+use bytes::{Buf, Bytes, BytesMut};
+use kafka_protocol::messages as theirs;
+use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Message};
+
+use super::damage::mutated;
+use super::heap::allocated_by;
+use super::sample::{Sample, Sampler};
+use crate::{
+    DecodeError, Output, Request, decode_request, decode_response, encode_request, encode_response,
+    messages, split_frame,
+};
+
+const HEAP_BYTES: usize = 16 << 10;
+
+/// The only frame in `output`, without its size.
+pub(super) fn sole_frame(mut output: Output) -> Bytes {
+    let mut sent = BytesMut::from(output.copy_to_bytes(output.len()));
+    let frame = split_frame(&mut sent, usize::MAX).unwrap().unwrap();
+    assert!(sent.is_empty());
+    frame
+}
+
+fn samples<T: Sample + Default>(version: i16) -> Vec<T> {
+    let sample =
+        |(nulls, flags)| T::sample(&mut Sampler { version, nulls, flags, counter: 0 }, false);
+    let kinds = [(false, 0xff), (true, 0), (false, 0b0101_0101), (false, 0b0011_0011)];
+    kinds.into_iter().map(sample).collect()
+}
+
+/// `kafka-protocol` must read the same value under each name, and write the same bytes back.
+fn check_with_reference<H, M>(frame: &Bytes, version: i16, ours: &impl Sample) -> H
+where
+    H: Decodable + Encodable,
+    M: Decodable + Encodable + HeaderVersion + Debug,
+{
+    let mut rest = frame.clone();
+    let header = H::decode(&mut rest, M::header_version(version)).unwrap();
+    let message = M::decode(&mut rest, version).unwrap();
+    assert!(rest.is_empty(), "version {version}");
+    assert_eq!(describe_reference(&message), ours.describe(), "version {version}");
+
+    let mut again = BytesMut::new();
+    header.encode(&mut again, M::header_version(version)).unwrap();
+    message.encode(&mut again, version).unwrap();
+    assert_eq!(&again, frame, "version {version}");
+    header
+}
+
+fn describe_reference(message: &impl Debug) -> String {
+    let text = format!("{message:?}").replace(", unknown_tagged_fields: {}", "");
+    let text = text.split_inclusive(" {").map(|part| match part.strip_suffix(" {") {
+        Some(before) => before.trim_end_matches(char::is_alphabetic).to_owned() + "{",
+        None => part.to_owned(),
+    });
+    text.collect::<String>()
+        // Its nullable strings default to empty.
+        .replace("Some(\"\")", "None")
+        // It has the fields of InitProducerId 6, which Kafka 4.1 does not serve.
+        .replace(", enable_2_pc: false, keep_prepared_txn: false", "")
+        .replace(", ongoing_txn_producer_id: -1, ongoing_txn_producer_epoch: -1", "")
+}
+
+fn check_bad_input(frame: &Bytes, decode: impl Fn(Bytes) -> Result<usize, DecodeError>) {
+    for end in 0..frame.len() {
+        assert_eq!(decode(frame.slice(..end)), Err(DecodeError::Truncated), "cut at {end}");
+    }
+    let mut random = fastrand::Rng::with_seed(frame.len() as u64);
+    for _ in 0..300 {
+        let damaged = Bytes::from(mutated(frame, &mut random));
+        let (_, allocated) = allocated_by(|| decode(damaged));
+        assert!(allocated <= 2 * HEAP_BYTES);
+    }
+}
+
+fn check<R, Theirs>()
+where
+    R: Request + Sample + PartialEq,
+    R::Response: Sample + PartialEq,
+    Theirs: kafka_protocol::protocol::Request + Debug,
+    Theirs::Response: Debug,
+{
+    assert_eq!(R::KEY, Theirs::KEY);
+    assert_eq!(R::VERSIONS, <Theirs as Message>::VERSIONS.min..=<Theirs as Message>::VERSIONS.max);
+    for version in R::VERSIONS {
+        for (index, request) in samples::<R>(version).into_iter().enumerate() {
+            let mut output = Output::new();
+            encode_request(&mut output, version, 77, Some("client"), &request);
+            let frame = sole_frame(output);
+            let header: theirs::RequestHeader =
+                check_with_reference::<_, Theirs>(&frame, version, &request);
+            assert_eq!((header.request_api_key, header.request_api_version), (R::KEY, version));
+            assert_eq!((header.correlation_id, header.client_id.as_deref()), (77, Some("client")));
+
+            let decode = |frame| decode_request::<R>(frame, HEAP_BYTES);
+            let input = frame.clone();
+            let (decoded, allocated) = allocated_by(|| decode(input).unwrap());
+            assert!(allocated <= decoded.heap_bytes);
+            assert_eq!(decoded.body, request);
+            assert_eq!(decoded.client_id.as_deref(), Some("client"));
+            assert_eq!(Ok(decoded.header), crate::RequestHeader::peek(&frame));
+            if index == 0 {
+                check_bad_input(&frame, |frame| decode(frame).map(|decoded| decoded.heap_bytes));
+            }
+        }
+        for (index, response) in samples::<R::Response>(version).into_iter().enumerate() {
+            let mut output = Output::new();
+            encode_response::<R>(&mut output, version, 77, &response);
+            let frame = sole_frame(output);
+            let header: theirs::ResponseHeader =
+                check_with_reference::<_, Theirs::Response>(&frame, version, &response);
+            assert_eq!(header.correlation_id, 77);
+
+            let decode = |frame| decode_response::<R>(frame, version, HEAP_BYTES);
+            let decoded = decode(frame.clone()).unwrap();
+            assert_eq!(decoded.body, response);
+            assert_eq!(Ok(decoded.header), crate::ResponseHeader::peek(&frame));
+            if index == 0 {
+                check_bad_input(&frame, |frame| decode(frame).map(|decoded| decoded.heap_bytes));
+            }
+        }
+    }
+}
+
+macro_rules! check_apis {
+    ($($test:ident: $request:ident,)*) => {$(
+        #[test]
+        fn $test() {
+            check::<messages::$request, theirs::$request>();
+        }
+    )*};
+}
+
+check_apis! {
+    api_versions: ApiVersionsRequest,
+    create_topics: CreateTopicsRequest,
+    delete_topics: DeleteTopicsRequest,
+    fetch: FetchRequest,
+    find_coordinator: FindCoordinatorRequest,
+    init_producer_id: InitProducerIdRequest,
+    list_offsets: ListOffsetsRequest,
+    metadata: MetadataRequest,
+    produce: ProduceRequest,
+}

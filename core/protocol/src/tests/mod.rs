@@ -1,0 +1,10 @@
+//! Tests against `kafka-protocol`, an independent implementation, and against bad input.
+
+mod batches;
+mod codecs;
+mod damage;
+mod frames;
+mod heap;
+mod messages;
+mod refusals;
+pub(crate) mod sample;
