@@ -83,7 +83,11 @@ macro_rules! structs {
 
     (@read $reader:ident) => { $crate::wire::Field::read($reader)? };
     (@read $reader:ident, $nullable:expr) => {
-        if $reader.within($nullable) { structs!(@read $reader) } else { Some(structs!(@read $reader)) }
+        if $reader.within($nullable) {
+            structs!(@read $reader)
+        } else {
+            Some(structs!(@read $reader))
+        }
     };
 
     (@write $writer:ident, $value:expr) => { $crate::wire::Field::write(&$value, $writer) };
