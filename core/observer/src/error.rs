@@ -1,0 +1,44 @@
+//! Why an observer cannot start or go on.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+#[derive(Debug, thiserror::Error)]
+pub enum ObserverError {
+    #[error("cannot use {path}: {cause}; check its permissions and the disk's free space")]
+    Io { path: PathBuf, cause: io::Error },
+    #[error("{0} is in use by another observer: stop that one, or choose another data directory")]
+    Locked(PathBuf),
+    #[error(
+        "{path} has format {found}, and this release reads up to {known}: use a newer Millrace"
+    )]
+    NewerFormat { path: PathBuf, found: u32, known: u32 },
+    #[error("{path} is damaged ({detail}): restore the observer's directory from a backup")]
+    Damaged { path: PathBuf, detail: String },
+    #[error("{0} is missing: restore the observer's directory from a backup")]
+    Missing(PathBuf),
+    #[error("cannot use the observer's listener: {0}; check the limit on open files")]
+    Listener(io::Error),
+    #[error("the observer's Raft node stopped: {0}; check the disk, then restart")]
+    Raft(String),
+}
+
+impl ObserverError {
+    pub(crate) fn io(path: &Path) -> impl Fn(io::Error) -> Self {
+        move |cause| Self::Io { path: path.into(), cause }
+    }
+
+    pub(crate) fn damaged(path: &Path, detail: impl ToString) -> Self {
+        Self::Damaged { path: path.into(), detail: detail.to_string() }
+    }
+
+    pub(crate) fn raft(cause: impl ToString) -> Self {
+        Self::Raft(cause.to_string().replace('\n', " "))
+    }
+}
+
+impl From<ObserverError> for io::Error {
+    fn from(error: ObserverError) -> Self {
+        Self::other(error)
+    }
+}

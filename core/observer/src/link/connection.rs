@@ -1,0 +1,112 @@
+//! The broker's side of one connection, from its hello to its end.
+
+use std::sync::Arc;
+
+use millrace_metadata::message::{FromObserver, MessageError, Service, ToObserver};
+use millrace_metadata::{
+    Address, Cluster, Outcome, RegisterError, Registered, Registration, ReplayError,
+};
+use tokio::sync::{mpsc, watch};
+
+use super::admin::{Call, Reply, Versioned};
+use crate::wire::{self, DEADLINE, Reader, WireError, Writer, within};
+
+/// Requests sent and not yet answered. At the limit, sending pauses.
+const IN_FLIGHT: usize = 64;
+
+pub(super) struct Connection {
+    reader: Reader,
+    writer: Writer,
+}
+
+impl Connection {
+    pub(super) async fn open(
+        observer: &Address,
+        registration: &Registration,
+    ) -> Result<Result<(Self, Registered, Cluster), RegisterError>, WireError> {
+        let (mut reader, mut writer) = wire::dial(observer, Service::Observer).await?;
+        writer.send(ToObserver::Register(registration.clone())).await?;
+        match within(DEADLINE, reader.receive()).await? {
+            FromObserver::Welcome(registered, snapshot) => {
+                let cluster = Cluster::restore(&snapshot).map_err(malformed)?;
+                Ok(Ok((Self { reader, writer }, registered, cluster)))
+            }
+            FromObserver::Refused(refusal) => Ok(Err(refusal)),
+            _ => Err(WireError::OutOfTurn),
+        }
+    }
+
+    /// Returns why it ended. The replies still owed are dropped, which their callers read as an
+    /// unknown outcome.
+    pub(super) async fn run(
+        self,
+        queue: &mut mpsc::Receiver<Call>,
+        publish: &watch::Sender<Arc<Cluster>>,
+    ) -> WireError {
+        let (sent, owed) = mpsc::channel(IN_FLIGHT);
+        let (received, answers) = mpsc::channel(IN_FLIGHT);
+        let ended = tokio::select! {
+            ended = send_calls(self.writer, queue, sent) => ended,
+            ended = take_news(self.reader, publish, received) => ended,
+            ended = deliver_answers(owed, answers) => ended,
+        };
+        ended.err().unwrap_or(WireError::Closed)
+    }
+}
+
+async fn send_calls(
+    mut writer: Writer,
+    queue: &mut mpsc::Receiver<Call>,
+    sent: mpsc::Sender<Reply>,
+) -> Result<(), WireError> {
+    while let Ok(slot) = sent.reserve().await
+        && let Some(Call { frame, reply }) = queue.recv().await
+    {
+        if !reply.is_closed() {
+            slot.send(reply);
+            writer.send_bytes(&frame).await?;
+        }
+    }
+    Ok(())
+}
+
+async fn take_news(
+    mut reader: Reader,
+    publish: &watch::Sender<Arc<Cluster>>,
+    received: mpsc::Sender<Versioned<Outcome>>,
+) -> Result<(), WireError> {
+    loop {
+        match reader.receive().await? {
+            FromObserver::Change(change) => {
+                let mut cluster = Cluster::clone(&publish.borrow());
+                cluster.replay(&change).map_err(malformed)?;
+                publish.send_replace(Arc::new(cluster));
+            }
+            FromObserver::Reply { version, outcome } => {
+                let answer = Versioned { version, value: outcome };
+                received.send(answer).await.map_err(|_| WireError::Closed)?;
+            }
+            FromObserver::Welcome(..) | FromObserver::Refused(_) => {
+                return Err(WireError::OutOfTurn);
+            }
+        }
+    }
+}
+
+/// Apart from reading, so that a frozen observer is noticed without interrupting a frame.
+async fn deliver_answers(
+    mut owed: mpsc::Receiver<Reply>,
+    mut answers: mpsc::Receiver<Versioned<Outcome>>,
+) -> Result<(), WireError> {
+    while let Some(reply) = owed.recv().await {
+        let answer =
+            within(DEADLINE, async { answers.recv().await.ok_or(WireError::Closed) }).await?;
+        // The caller may have stopped waiting.
+        let _ = reply.send(Ok(answer));
+    }
+    Ok(())
+}
+
+fn malformed(error: ReplayError) -> WireError {
+    MessageError::Malformed(error.to_string()).into()
+}

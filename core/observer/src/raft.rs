@@ -1,0 +1,56 @@
+//! Our types for openraft, and its settings.
+
+use std::fmt;
+use std::sync::Arc;
+
+use millrace_metadata::Change;
+use openraft::type_config::alias;
+use openraft::{Config, SnapshotPolicy};
+
+use crate::store::StateMachine;
+
+openraft::declare_raft_types!(pub(crate) Types: D = Proposal, R = Verdict);
+
+pub(crate) type Raft = openraft::Raft<Types, StateMachine>;
+pub(crate) type Entry = alias::EntryOf<Types>;
+pub(crate) type LogId = alias::LogIdOf<Types>;
+pub(crate) type Vote = alias::VoteOf<Types>;
+pub(crate) type Membership = openraft::Membership<u64, openraft::BasicNode>;
+pub(crate) type StoredMembership = alias::StoredMembershipOf<Types>;
+pub(crate) type SnapshotMeta = alias::SnapshotMetaOf<Types>;
+pub(crate) type Snapshot = alias::SnapshotOf<Types, Arc<millrace_metadata::Cluster>>;
+
+/// Consecutive changes, decided together and committed together.
+#[derive(Clone, Debug)]
+pub(crate) struct Proposal(pub(crate) Vec<Arc<Change>>);
+
+impl fmt::Display for Proposal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} changes", self.0.len())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Verdict {
+    Applied,
+    /// Decided on a version that another proposal has since replaced, so every member skips it.
+    Outdated,
+}
+
+pub(crate) fn config(entries_per_snapshot: u64) -> Arc<Config> {
+    let config = Config {
+        cluster_name: "millrace".into(),
+        // Also the deadline for replicating, so it must cover a follower's fsync.
+        heartbeat_interval: 200,
+        election_timeout_min: 600,
+        election_timeout_max: 1200,
+        enable_pre_vote: Some(true),
+        // A leader that resumed its old term could give one log id to two different entries.
+        enable_leader_restore: Some(false),
+        snapshot_policy: SnapshotPolicy::LogsSinceLast(entries_per_snapshot),
+        // The log is held in memory, and one entry can be as large as a snapshot.
+        max_in_snapshot_log_to_keep: 0,
+        ..Config::default()
+    };
+    Arc::new(config.validate().expect("the settings above are consistent"))
+}

@@ -1,0 +1,131 @@
+//! What the records hold. These are our own types, so that upgrading openraft changes no file.
+//!
+//! They stay on disk for ever: append enum variants, and never touch a field.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use millrace_metadata::{Change, Snapshot};
+use openraft::impls::leader_id_adv::LeaderId;
+use openraft::{BasicNode, EntryPayload};
+use serde::{Deserialize, Serialize};
+
+use crate::raft;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) enum LogRecord {
+    Vote(Vote),
+    Entries(Vec<Entry>),
+    /// Drops the entry with this index, and all later ones.
+    TruncatedFrom(u64),
+    /// Drops this entry, and all earlier ones.
+    PurgedThrough(LogId),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) enum SnapshotRecord {
+    State {
+        applied: Option<LogId>,
+        members_since: Option<LogId>,
+        members: Members,
+        cluster: Snapshot,
+    },
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) struct Vote {
+    term: u64,
+    node: u64,
+    committed: bool,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) struct LogId {
+    term: u64,
+    node: u64,
+    pub(super) index: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Entry {
+    pub(super) id: LogId,
+    payload: Payload,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+enum Payload {
+    Blank,
+    Changes(Vec<Arc<Change>>),
+    Members(Members),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Members {
+    /// Two sets while the membership is changing.
+    voters: Vec<BTreeSet<u64>>,
+    /// Of voters and learners.
+    addresses: BTreeMap<u64, String>,
+}
+
+impl From<raft::Vote> for Vote {
+    fn from(vote: raft::Vote) -> Self {
+        Self { term: vote.leader_id.term, node: vote.leader_id.node_id, committed: vote.committed }
+    }
+}
+
+impl From<Vote> for raft::Vote {
+    fn from(Vote { term, node, committed }: Vote) -> Self {
+        Self { leader_id: LeaderId { term, node_id: node }, committed }
+    }
+}
+
+impl From<raft::LogId> for LogId {
+    fn from(id: raft::LogId) -> Self {
+        Self { term: id.leader_id.term, node: id.leader_id.node_id, index: id.index }
+    }
+}
+
+impl From<LogId> for raft::LogId {
+    fn from(LogId { term, node, index }: LogId) -> Self {
+        Self::new(LeaderId { term, node_id: node }, index)
+    }
+}
+
+impl From<raft::Entry> for Entry {
+    fn from(entry: raft::Entry) -> Self {
+        let payload = match entry.payload {
+            EntryPayload::Blank => Payload::Blank,
+            EntryPayload::Normal(proposal) => Payload::Changes(proposal.0),
+            EntryPayload::Membership(membership) => Payload::Members((&membership).into()),
+        };
+        Self { id: entry.log_id.into(), payload }
+    }
+}
+
+impl From<Entry> for raft::Entry {
+    fn from(entry: Entry) -> Self {
+        let payload = match entry.payload {
+            Payload::Blank => EntryPayload::Blank,
+            Payload::Changes(changes) => EntryPayload::Normal(raft::Proposal(changes)),
+            Payload::Members(members) => EntryPayload::Membership(members.into()),
+        };
+        Self { log_id: entry.id.into(), payload }
+    }
+}
+
+impl From<&raft::Membership> for Members {
+    fn from(membership: &raft::Membership) -> Self {
+        Self {
+            voters: membership.get_joint_config().clone(),
+            addresses: membership.nodes().map(|(id, node)| (*id, node.addr.clone())).collect(),
+        }
+    }
+}
+
+impl From<Members> for raft::Membership {
+    fn from(Members { voters, addresses }: Members) -> Self {
+        let nodes: BTreeMap<_, _> =
+            addresses.into_iter().map(|(id, addr)| (id, BasicNode { addr })).collect();
+        Self::new(voters, nodes).expect("a stored membership has an address for every voter")
+    }
+}
