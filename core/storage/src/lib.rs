@@ -1,1 +1,39 @@
 //! Internal to Millrace: journal, segments, indexes, cache and recovery.
+//!
+//! [`replay`] runs once at start-up. Then each core drives its own [`Store`], a synchronous state
+//! machine that hands out disk work as [`Job`]s. docs/storage.md describes the files.
+
+mod cache;
+mod checkpoint;
+mod config;
+mod contents;
+mod disk;
+mod envelope;
+mod error;
+mod extent;
+mod flush;
+mod index;
+mod journal;
+mod layout;
+mod log;
+mod recovery;
+mod scan;
+mod segment;
+#[cfg(any(test, feature = "simulation"))]
+pub mod simulation;
+mod store;
+#[cfg(test)]
+mod tests;
+
+pub use cache::{Incoming, Slices};
+pub use config::Config;
+pub use contents::LogState;
+pub use disk::{BLOCK, Disk};
+pub use error::StorageError;
+pub use extent::Extent;
+pub use index::Index;
+pub use journal::JournalPlan;
+pub use layout::{Layout, LogId};
+pub use log::Log;
+pub use recovery::{Replayed, replay};
+pub use store::{Done, Event, Job, Lookup, Read, ReadLimit, Store};

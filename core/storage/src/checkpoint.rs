@@ -1,0 +1,88 @@
+//! A log's checkpoint: the point up to which its segments are synced and need no journal.
+//!
+//! Two files take turns, so a torn write leaves the previous checkpoint whole.
+
+use serde::{Deserialize, Serialize};
+
+use crate::contents::Contents;
+use crate::disk::{read_whole, write_padded};
+use crate::envelope::{self, Stored};
+use crate::layout::LogDirectory;
+use crate::{Disk, StorageError};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Checkpoint {
+    pub sequence: u64,
+    pub contents: Contents,
+    /// The active segment's partial last block. The next append rewrites that block, and a crash
+    /// may tear it, so its bytes are kept here too.
+    pub tail: Vec<u8>,
+    /// The encoded [`crate::LogState`].
+    pub state: Vec<u8>,
+    /// Whatever the files hold past this checkpoint is condemned, and may not be gone yet.
+    pub cutting: bool,
+}
+
+impl Stored for Checkpoint {
+    const MAGIC: [u8; 4] = *b"MRcp";
+}
+
+/// What a log's two checkpoint files hold.
+pub(crate) struct Slots {
+    pub newest: Option<Checkpoint>,
+    /// Falling back to the other file, should the newest be damaged later, would undo or repeat a cut.
+    pub other_is_unsafe: bool,
+}
+
+impl Checkpoint {
+    /// The checkpoint of a log that has never held a record.
+    pub(crate) fn first(state: Vec<u8>) -> Self {
+        let contents = Contents::empty(millrace_protocol::Offset(0));
+        Self { sequence: 0, contents, tail: Vec::new(), state, cutting: false }
+    }
+
+    /// Writes this checkpoint over the older file, durably.
+    pub(crate) async fn save<D: Disk>(
+        &self,
+        disk: &D,
+        directory: &LogDirectory,
+    ) -> Result<(), StorageError> {
+        let file = disk.open(&directory.checkpoint(self.sequence % 2)).await?;
+        write_padded(disk, &file, 0, &envelope::seal(self)).await?;
+        Ok(disk.sync(&file).await?)
+    }
+
+    pub(crate) async fn save_next<D: Disk>(
+        &mut self,
+        disk: &D,
+        directory: &LogDirectory,
+    ) -> Result<(), StorageError> {
+        self.sequence += 1;
+        self.save(disk, directory).await
+    }
+}
+
+/// Reads both files, making the directory and the files if they are missing. All of it is synced:
+/// a killed process may have left them visible but not durable.
+pub(crate) async fn open_slots<D: Disk>(
+    disk: &D,
+    directory: &LogDirectory,
+) -> Result<Slots, StorageError> {
+    disk.create_directory(&directory.path).await?;
+    let mut found = Vec::new();
+    for slot in 0..2 {
+        let path = directory.checkpoint(slot);
+        let file = disk.create(&path).await?;
+        let data = read_whole(disk, &file).await?;
+        if !data.is_empty() {
+            disk.sync(&file).await?;
+        }
+        found.extend(envelope::unseal::<Checkpoint>(&data, &path)?);
+    }
+    disk.sync_directory(&directory.path).await?;
+    disk.sync_directory(directory.parent()).await?;
+
+    found.sort_by_key(|checkpoint| checkpoint.sequence);
+    let newest = found.pop();
+    Ok(Slots { newest, other_is_unsafe: found.iter().any(|other| other.cutting) })
+}

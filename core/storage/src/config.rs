@@ -1,0 +1,46 @@
+//! A store's limits.
+
+use std::time::Duration;
+
+/// The limits of one core's [`crate::Store`].
+#[derive(Clone, Debug)]
+pub struct Config {
+    /// Cached and not yet written records. When it is spent, appends wait.
+    pub cache_bytes: usize,
+    /// A log with this much pending skips the journal, so that it is written only once.
+    pub bypass_bytes: u64,
+    /// Journalled records go to their segment once this many have gathered. Small, steady writes
+    /// delay commits less than rare, large ones.
+    pub write_behind_bytes: u64,
+    /// A commit takes no further log once it holds this much.
+    pub commit_bytes: usize,
+    /// The first journal file is small, so that a start is quick. Each next one is four times larger.
+    pub first_journal_bytes: u64,
+    /// The size at which journal files stop growing.
+    pub journal_file_bytes: u64,
+    /// What a restart may have to read. Checkpoints start when the journal, or the records past
+    /// their checkpoints, exceed it; appends wait at twice as much.
+    pub replay_bytes: u64,
+    /// How long a record may go without a checkpoint, so that an idle log pins no journal.
+    pub checkpoint_age: Duration,
+    /// Open segment files, each with its index. The least recently used is closed first.
+    pub open_files: usize,
+}
+
+impl Config {
+    /// The tuned limits for a cache of the given size.
+    pub fn new(cache_bytes: usize) -> Self {
+        let replay_bytes = (cache_bytes as u64 / 2).min(128 << 20);
+        Self {
+            cache_bytes,
+            bypass_bytes: 128 << 10,
+            write_behind_bytes: 256 << 10,
+            commit_bytes: 1 << 20,
+            first_journal_bytes: 1 << 20,
+            journal_file_bytes: crate::disk::block_floor(replay_bytes / 4).clamp(1 << 20, 16 << 20),
+            replay_bytes,
+            checkpoint_age: Duration::from_secs(30),
+            open_files: 512,
+        }
+    }
+}

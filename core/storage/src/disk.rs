@@ -1,0 +1,75 @@
+//! What storage needs from a file system.
+
+use std::fmt::Debug;
+use std::io;
+use std::path::Path;
+
+use bytes::Bytes;
+
+/// Every read and write starts and ends on a multiple of this, as direct I/O demands.
+pub const BLOCK: usize = 4096;
+
+/// The most that one read or write of a longer transfer moves. A commit that queues behind it in
+/// the device waits for about a millisecond.
+pub(crate) const PIECE: usize = 512 << 10;
+
+/// A file system. Nothing is durable until synced, and errors name their path.
+#[allow(async_fn_in_trait, reason = "a disk's futures never leave their core")]
+pub trait Disk: Clone + 'static {
+    /// An open file, which another core may read through its own `Disk`.
+    type File: Clone + Debug + Send + 'static;
+    /// Memory aligned for [`Disk::write`].
+    type Buffer: AsMut<[u8]> + 'static;
+
+    /// A buffer whose contents are arbitrary.
+    fn buffer(&self, length: usize) -> Self::Buffer;
+
+    async fn open(&self, path: &Path) -> io::Result<Self::File>;
+    /// Opens a file, first making an empty one if there is none.
+    async fn create(&self, path: &Path) -> io::Result<Self::File>;
+    async fn size(&self, file: &Self::File) -> io::Result<u64>;
+    /// Returns less than `length` only at the end of the file.
+    async fn read(&self, file: &Self::File, at: u64, length: usize) -> io::Result<Bytes>;
+    async fn write(&self, file: &Self::File, at: u64, buffer: Self::Buffer) -> io::Result<()>;
+    async fn truncate(&self, file: &Self::File, size: u64) -> io::Result<()>;
+    async fn sync(&self, file: &Self::File) -> io::Result<()>;
+
+    /// The names in a directory, sorted.
+    async fn list(&self, directory: &Path) -> io::Result<Vec<String>>;
+    /// Succeeds if the directory exists already.
+    async fn create_directory(&self, directory: &Path) -> io::Result<()>;
+    /// Removes a directory with its files. Succeeds if there is none.
+    async fn remove_directory(&self, directory: &Path) -> io::Result<()>;
+    async fn sync_directory(&self, directory: &Path) -> io::Result<()>;
+    async fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
+    async fn remove(&self, path: &Path) -> io::Result<()>;
+}
+
+pub(crate) fn block_floor(position: u64) -> u64 {
+    position - position % BLOCK as u64
+}
+
+pub(crate) fn block_ceiling(position: u64) -> u64 {
+    position.next_multiple_of(BLOCK as u64)
+}
+
+/// Writes `data` at a block boundary, with zeros up to the next one.
+pub(crate) async fn write_padded<D: Disk>(
+    disk: &D,
+    file: &D::File,
+    at: u64,
+    data: &[u8],
+) -> io::Result<()> {
+    let mut buffer = disk.buffer(data.len().next_multiple_of(BLOCK));
+    let (filled, padding) = buffer.as_mut().split_at_mut(data.len());
+    filled.copy_from_slice(data);
+    padding.fill(0);
+    disk.write(file, at, buffer).await
+}
+
+pub(crate) async fn read_whole<D: Disk>(disk: &D, file: &D::File) -> io::Result<Bytes> {
+    match block_ceiling(disk.size(file).await?) {
+        0 => Ok(Bytes::new()),
+        size => disk.read(file, 0, size as usize).await,
+    }
+}

@@ -1,0 +1,68 @@
+//! The frame around each small stored value: kind, format version, length and checksum.
+
+use std::path::Path;
+
+use millrace_protocol::Crc32c;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use zerocopy::little_endian::U32;
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
+
+use crate::StorageError;
+
+const VERSION: u32 = 1;
+
+/// A value that is stored in an envelope.
+pub(crate) trait Stored: Serialize + DeserializeOwned {
+    const MAGIC: [u8; 4];
+}
+
+#[derive(FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
+#[repr(C)]
+struct Header {
+    magic: [u8; 4],
+    version: U32,
+    length: U32,
+    checksum: U32,
+}
+
+impl Header {
+    fn expected_checksum(&self, body: &[u8]) -> u32 {
+        let mut crc = Crc32c::new();
+        crc.update(&self.as_bytes()[..size_of::<Self>() - size_of::<U32>()]);
+        crc.update(body);
+        crc.finish()
+    }
+}
+
+pub(crate) fn seal<T: Stored>(value: &T) -> Vec<u8> {
+    seal_as(value, VERSION)
+}
+
+pub(crate) fn seal_as<T: Stored>(value: &T, version: u32) -> Vec<u8> {
+    let body = bincode::serde::encode_to_vec(value, bincode::config::standard())
+        .expect("stored values are plain data");
+    let length = u32::try_from(body.len()).expect("stored values are small");
+    let mut header = Header {
+        magic: T::MAGIC,
+        version: version.into(),
+        length: length.into(),
+        checksum: 0.into(),
+    };
+    header.checksum = header.expected_checksum(&body).into();
+    [header.as_bytes(), &body].concat()
+}
+
+/// `None` if `data` is empty, torn or damaged.
+pub(crate) fn unseal<T: Stored>(data: &[u8], path: &Path) -> Result<Option<T>, StorageError> {
+    let Ok((header, rest)) = Header::ref_from_prefix(data) else { return Ok(None) };
+    let Some(body) = rest.get(..header.length.get() as usize) else { return Ok(None) };
+    if header.magic != T::MAGIC || header.checksum != header.expected_checksum(body) {
+        return Ok(None);
+    }
+    if header.version > VERSION {
+        return Err(StorageError::NewerFormat { path: path.into(), version: header.version.get() });
+    }
+    let decoded = bincode::serde::decode_from_slice(body, bincode::config::standard());
+    Ok(decoded.ok().map(|(value, _)| value))
+}

@@ -1,0 +1,151 @@
+//! Writing a log's cached bytes to its segments.
+//!
+//! A plain flush writes whole blocks only. A partial block is written when its segment is sealed,
+//! after which it never changes, or together with a checkpoint, which keeps a copy of it.
+
+use std::collections::VecDeque;
+
+use bytes::{Buf, Bytes};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use millrace_protocol::Offset;
+
+use crate::checkpoint::{self, Checkpoint};
+use crate::disk::{BLOCK, PIECE, block_floor};
+use crate::layout::LogDirectory;
+use crate::segment::{self, Segment};
+use crate::{Disk, Index, StorageError};
+
+/// Writes in flight for one flush: enough to fill a buffer while another is being written.
+const WRITE_DEPTH: usize = 2;
+
+/// The bytes for one segment.
+pub(crate) struct Part<F> {
+    pub segment: Segment,
+    pub file: Option<F>,
+    /// Where `data` goes in the file.
+    pub byte: u64,
+    pub data: Vec<Bytes>,
+}
+
+pub(crate) struct Flush<F> {
+    pub directory: LogDirectory,
+    /// The checkpoint to start the directory with, if there is no directory yet.
+    pub first: Option<Checkpoint>,
+    pub sealed: Vec<(Part<F>, Index)>,
+    pub active: Part<F>,
+    pub sync: bool,
+    /// Saved last, once its `tail` has been filled in.
+    pub checkpoint: Option<Checkpoint>,
+}
+
+/// What a flush achieved.
+#[derive(Debug)]
+pub(crate) struct Flushed<F> {
+    pub written: u64,
+    pub synced: bool,
+    pub checkpointed: bool,
+    pub sealed: usize,
+    pub active: (Offset, F),
+}
+
+impl<F: Clone> Flush<F> {
+    pub(crate) async fn run<D: Disk<File = F>>(self, disk: &D) -> Result<Flushed<F>, StorageError> {
+        let directory = &self.directory;
+        // A checkpoint precedes every segment, so that segments without one show that it was lost.
+        if let Some(first) = self.first {
+            checkpoint::open_slots(disk, directory).await?;
+            first.save(disk, directory).await?;
+        }
+
+        let sealed = self.sealed.len();
+        for (part, index) in self.sealed {
+            let segment = part.segment;
+            let (file, _) = part.write(disk, directory).await?;
+            disk.sync(&file).await?;
+            segment::save_index(disk, directory, segment, index).await?;
+        }
+
+        let base = self.active.segment.base;
+        let written = self.active.segment.start + self.active.byte + self.active.length() as u64;
+        let (file, tail) = self.active.write(disk, directory).await?;
+        if self.sync {
+            disk.sync(&file).await?;
+        }
+        let checkpointed = self.checkpoint.is_some();
+        if let Some(checkpoint) = self.checkpoint {
+            assert!(self.sync && checkpoint.contents.active.end() == written);
+            Checkpoint { tail, ..checkpoint }.save(disk, directory).await?;
+        }
+        Ok(Flushed { written, synced: self.sync, checkpointed, sealed, active: (base, file) })
+    }
+}
+
+impl<F: Clone> Part<F> {
+    fn length(&self) -> usize {
+        self.data.iter().map(Bytes::len).sum()
+    }
+
+    /// Returns the file and the bytes of its partial last block.
+    async fn write<D: Disk<File = F>>(
+        self,
+        disk: &D,
+        directory: &LogDirectory,
+    ) -> Result<(F, Vec<u8>), StorageError> {
+        let path = || directory.segment(self.segment.base);
+        let mut left = self.length();
+        let file = match self.file {
+            Some(file) => file,
+            None if self.byte > 0 => disk.open(&path()).await?,
+            None => {
+                let file = disk.create(&path()).await?;
+                disk.sync_directory(&directory.path).await?;
+                file
+            }
+        };
+        let mut tail = Vec::new();
+        if left == 0 {
+            return Ok((file, tail));
+        }
+
+        let mut source = VecDeque::from(self.data);
+        let mut at = block_floor(self.byte);
+        let kept = (self.byte - at) as usize;
+        if kept > 0 {
+            let block = disk.read(&file, at, BLOCK).await?;
+            if block.len() < kept {
+                return Err(StorageError::damaged(path(), "it was shortened while in use"));
+            }
+            source.push_front(block.slice(..kept));
+            left += kept;
+        }
+
+        let pieces = std::iter::from_fn(|| {
+            let length = left.min(PIECE);
+            if length == 0 {
+                return None;
+            }
+            let mut buffer = disk.buffer(length.next_multiple_of(BLOCK));
+            let (filled, padding) = buffer.as_mut().split_at_mut(length);
+            take_into(&mut source, filled);
+            padding.fill(0);
+            tail = filled[length - length % BLOCK..].to_vec();
+            let write = disk.write(&file, at, buffer);
+            left -= length;
+            at += length as u64;
+            Some(write)
+        });
+        stream::iter(pieces).buffer_unordered(WRITE_DEPTH).try_collect::<()>().await?;
+        Ok((file, tail))
+    }
+}
+
+fn take_into(source: &mut VecDeque<Bytes>, mut target: &mut [u8]) {
+    while !target.is_empty() {
+        let front = source.front_mut().expect("the source is as long as was counted");
+        let filled = target.split_off_mut(..front.len().min(target.len())).expect("it fits");
+        front.copy_to_slice(filled);
+        if !front.has_remaining() {
+            source.pop_front();
+        }
+    }
+}

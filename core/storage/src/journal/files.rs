@@ -1,0 +1,64 @@
+//! Making and recycling journal files.
+//!
+//! A file is only ever named `.journal` while its header is synced, so a bad header is damage.
+
+use super::format::Identity;
+use crate::disk::{PIECE, block_floor, write_padded};
+use crate::layout::{JOURNAL, SPARE};
+use crate::{BLOCK, Disk, Layout, StorageError, envelope};
+
+#[derive(Debug)]
+pub(crate) struct JournalFile<F> {
+    pub number: u64,
+    pub identity: Identity,
+    pub file: F,
+    pub bytes: u64,
+}
+
+#[derive(Debug)]
+pub(crate) struct Preparation {
+    pub number: u64,
+    pub salt: u64,
+    pub spare: Option<u64>,
+    pub bytes: u64,
+}
+
+impl Preparation {
+    pub(crate) async fn run<D: Disk>(
+        self,
+        disk: &D,
+        layout: &Layout,
+    ) -> Result<JournalFile<D::File>, StorageError> {
+        let Self { number, salt, spare, bytes } = self;
+        let path = layout.journal(spare.unwrap_or(number), SPARE);
+        let file = disk.create(&path).await?;
+        let identity = Identity { number, salt };
+        write_padded(disk, &file, 0, &envelope::seal(&identity)).await?;
+
+        // Syncing over blocks that were written before needs no file system metadata, and is faster.
+        let mut filled = block_floor(disk.size(&file).await?).max(BLOCK as u64);
+        while filled < bytes {
+            let length = (bytes - filled).min(PIECE as u64);
+            let mut zeros = disk.buffer(length as usize);
+            zeros.as_mut().fill(0);
+            disk.write(&file, filled, zeros).await?;
+            filled += length;
+        }
+        disk.sync(&file).await?;
+        disk.rename(&path, &layout.journal(number, JOURNAL)).await?;
+        disk.sync_directory(&layout.journals()).await?;
+        Ok(JournalFile { number, identity, file, bytes: filled })
+    }
+}
+
+/// Turns journal files into spares, which recovery does not read.
+pub(crate) async fn retire<D: Disk>(
+    disk: &D,
+    layout: &Layout,
+    numbers: &[u64],
+) -> Result<(), StorageError> {
+    for &number in numbers {
+        disk.rename(&layout.journal(number, JOURNAL), &layout.journal(number, SPARE)).await?;
+    }
+    Ok(disk.sync_directory(&layout.journals()).await?)
+}

@@ -1,0 +1,74 @@
+//! The bytes of a journal file: a header block, then commits, each padded to whole blocks.
+
+use millrace_protocol::Crc32c;
+use serde::{Deserialize, Serialize};
+use zerocopy::little_endian::{I64, U32, U64};
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
+
+use crate::envelope::Stored;
+
+/// The header block. Mixing it into every checksum voids what a recycled file held before, and the
+/// random salt keeps a client from planting a commit inside a record.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Identity {
+    pub number: u64,
+    pub salt: u64,
+}
+
+impl Stored for Identity {
+    const MAGIC: [u8; 4] = *b"MRjn";
+}
+
+#[derive(FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
+#[repr(C)]
+pub(crate) struct CommitHeader {
+    /// The salt plus the commit's position, which tells a broken commit from no commit.
+    pub tag: U64,
+    /// The bytes of the records that follow.
+    pub length: U32,
+    pub checksum: U32,
+}
+
+/// Says that the bytes after it belong at a place in a segment file.
+#[derive(FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
+#[repr(C)]
+pub(crate) struct RecordHeader {
+    pub log: U64,
+    pub generation: U64,
+    /// The log's durable offset at the time. Losing anything before it is damage, not a torn write.
+    pub durable: I64,
+    pub segment: I64,
+    pub byte: U32,
+    pub length: U32,
+}
+
+pub(crate) const COMMIT_HEADER_BYTES: usize = size_of::<CommitHeader>();
+pub(crate) const RECORD_HEADER_BYTES: usize = size_of::<RecordHeader>();
+
+impl Identity {
+    pub(crate) fn tag(&self, position: u64) -> u64 {
+        self.salt.wrapping_add(position)
+    }
+
+    pub(crate) fn checksum(&self, position: u64, records: &[u8]) -> u32 {
+        let mut crc = Crc32c::new();
+        crc.update(
+            [self.number, self.salt, position, records.len() as u64].map(U64::new).as_bytes(),
+        );
+        crc.update(records);
+        crc.finish()
+    }
+
+    /// Completes a commit whose `length` bytes of records are in place after the header's room.
+    pub(crate) fn seal(&self, position: u64, commit: &mut [u8], length: usize) {
+        let (header, rest) = commit.split_at_mut(COMMIT_HEADER_BYTES);
+        let (records, padding) = rest.split_at_mut(length);
+        padding.fill(0);
+        let sealed = CommitHeader {
+            tag: self.tag(position).into(),
+            length: u32::try_from(length).expect("commits are bounded").into(),
+            checksum: self.checksum(position, records).into(),
+        };
+        header.copy_from_slice(sealed.as_bytes());
+    }
+}

@@ -1,0 +1,239 @@
+//! One open log: its contents, and how far its bytes have come on their way to disk.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use millrace_protocol::Offset;
+use millrace_protocol::batch::Stamp;
+
+use crate::cache::Cache;
+use crate::checkpoint::Checkpoint;
+use crate::contents::Contents;
+use crate::disk::block_floor;
+use crate::flush::{Flush, Flushed, Part};
+use crate::layout::LogDirectory;
+use crate::recovery::Recovered;
+use crate::segment::Segment;
+use crate::{Incoming, Index, LogState};
+
+/// Appends that became part of one commit, and what they wait for.
+#[derive(Debug)]
+struct Route {
+    next: Offset,
+    commit: u64,
+    /// For a bypass, how far the segments must be synced.
+    synced: Option<u64>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Progress {
+    pub moved: bool,
+    /// Some of the newly durable bytes are in no journal.
+    pub bypass: bool,
+}
+
+/// How much of a log a flush covers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Depth {
+    /// Writes whole blocks, and syncs them if a bypass waits.
+    Blocks,
+    /// Writes and syncs everything, then saves a checkpoint.
+    Checkpoint,
+}
+
+/// An open log. Positions count its bytes across segments.
+#[derive(Debug)]
+pub struct Log<S> {
+    pub(crate) contents: Contents,
+    pub(crate) cache: Cache,
+    /// Sealed segments whose last bytes and index are not on disk yet.
+    unsaved: Vec<(Segment, Index)>,
+    state: S,
+    /// The last checkpoint's sequence number. A log has no directory until its first flush.
+    sequence: Option<u64>,
+    routes: VecDeque<Route>,
+    durable: Offset,
+    routed: u64,
+    written: u64,
+    synced: u64,
+    sync_wanted: u64,
+    checkpointed: u64,
+}
+
+impl<S: LogState> Log<S> {
+    pub(crate) fn empty() -> Self {
+        Self::at_rest(Contents::empty(Offset(0)), S::default(), None)
+    }
+
+    pub(crate) fn recovered(Recovered { checkpoint, state }: Recovered<S>) -> Self {
+        Self::at_rest(checkpoint.contents, state, Some(checkpoint.sequence))
+    }
+
+    fn at_rest(contents: Contents, state: S, sequence: Option<u64>) -> Self {
+        let (end, next) = (contents.active.end(), contents.active.next);
+        Self {
+            contents,
+            cache: Cache::ending_at(end, next),
+            unsaved: Vec::new(),
+            state,
+            sequence,
+            routes: VecDeque::new(),
+            durable: next,
+            routed: end,
+            written: end,
+            synced: end,
+            sync_wanted: 0,
+            checkpointed: end,
+        }
+    }
+
+    /// The first offset held.
+    pub fn start(&self) -> Offset {
+        self.contents.sealed.first().unwrap_or(&self.contents.active).base
+    }
+
+    /// The offset that the next record will get.
+    pub fn end(&self) -> Offset {
+        self.contents.active.next
+    }
+
+    /// Every record before this offset survives a power cut.
+    pub fn durable(&self) -> Offset {
+        self.durable
+    }
+
+    pub fn max_timestamp(&self) -> Option<i64> {
+        self.contents.segments().filter(|s| s.size > 0).map(|s| s.max_timestamp).max()
+    }
+
+    pub fn state(&self) -> &S {
+        &self.state
+    }
+
+    pub(crate) fn state_mut(&mut self) -> &mut S {
+        &mut self.state
+    }
+
+    pub(crate) fn append(&mut self, incoming: Incoming, stamp: Option<&Stamp>, segment_bytes: u64) {
+        let held = self.contents.active.size;
+        if held > 0 && held + incoming.batch.len() as u64 > segment_bytes {
+            self.unsaved.push(self.contents.roll());
+        }
+        let header = self.cache.push(incoming, stamp);
+        self.contents.push(&header);
+        self.state.apply(&header);
+    }
+
+    /// The index of a segment whose index file is not written yet.
+    pub(crate) fn index_in_memory(&self, segment: Segment) -> Option<&Index> {
+        if segment.base == self.contents.active.base {
+            return Some(&self.contents.index);
+        }
+        self.unsaved.iter().find(|(sealed, _)| sealed.base == segment.base).map(|(_, index)| index)
+    }
+
+    fn end_position(&self) -> u64 {
+        self.contents.active.end()
+    }
+
+    /// The end of the last whole block.
+    fn whole_blocks(&self) -> u64 {
+        self.contents.active.start + block_floor(self.contents.active.size)
+    }
+
+    pub(crate) fn has_unrouted(&self) -> bool {
+        self.routed < self.end_position()
+    }
+
+    pub(crate) fn unwritten_bytes(&self) -> u64 {
+        self.whole_blocks().saturating_sub(self.written)
+    }
+
+    pub(crate) fn bytes_past_checkpoint(&self) -> u64 {
+        self.end_position() - self.checkpointed
+    }
+
+    pub(crate) fn needs_sync(&self) -> bool {
+        self.synced < self.sync_wanted
+    }
+
+    /// Puts the pending appends into a commit, and returns the bytes that the journal must take.
+    /// A bypass leaves it only the partial last block.
+    pub(crate) fn route(&mut self, commit: u64, bypass_bytes: u64) -> Range<u64> {
+        let mut range = self.routed..self.end_position();
+        let bypass = range.end - range.start >= bypass_bytes && self.whole_blocks() > range.start;
+        if bypass {
+            range.start = self.whole_blocks();
+            self.sync_wanted = range.start;
+        }
+        self.routed = range.end;
+        self.routes.push_back(Route {
+            next: self.end(),
+            commit,
+            synced: bypass.then_some(range.start),
+        });
+        range
+    }
+
+    /// Moves the durable offset over the contiguous prefix that is safe.
+    pub(crate) fn settle(&mut self, committed: u64) -> Progress {
+        let mut progress = Progress::default();
+        while let Some(route) = self.routes.front()
+            && route.commit <= committed
+            && route.synced.is_none_or(|needed| needed <= self.synced)
+        {
+            progress.moved = true;
+            progress.bypass |= route.synced.is_some();
+            self.durable = route.next;
+            self.routes.pop_front();
+        }
+        progress
+    }
+
+    /// Drops the oldest cached chunk, if both the segments and the journal have no more need of it.
+    pub(crate) fn evict(&mut self) -> bool {
+        self.cache.evict(self.written.min(self.routed))
+    }
+
+    pub(crate) fn plan_flush<F>(
+        &mut self,
+        depth: Depth,
+        directory: LogDirectory,
+        mut open_file: impl FnMut(Offset) -> Option<F>,
+    ) -> Flush<F> {
+        let until = match depth {
+            Depth::Blocks => self.whole_blocks(),
+            Depth::Checkpoint => self.end_position(),
+        };
+        let mut part = |segment: Segment| {
+            let from = self.written.max(segment.start);
+            let data = self.cache.share(from..until.min(segment.end()));
+            Part { segment, file: open_file(segment.base), byte: from - segment.start, data }
+        };
+        let sealed = self.unsaved.iter().map(|(s, index)| (part(*s), index.clone())).collect();
+        let active = part(self.contents.active);
+        let checkpoint = (depth == Depth::Checkpoint).then(|| Checkpoint {
+            sequence: self.sequence.unwrap_or(0) + 1,
+            contents: self.contents.clone(),
+            tail: Vec::new(),
+            state: self.state.encode(),
+            cutting: false,
+        });
+        let first = self.sequence.is_none().then(|| Checkpoint::first(S::default().encode()));
+        let sync = checkpoint.is_some() || self.needs_sync();
+        Flush { directory, first, sealed, active, sync, checkpoint }
+    }
+
+    pub(crate) fn handle_flushed<F>(&mut self, flushed: &Flushed<F>) {
+        let sequence = self.sequence.get_or_insert(0);
+        self.unsaved.drain(..flushed.sealed);
+        self.written = flushed.written;
+        if flushed.synced {
+            self.synced = flushed.written;
+        }
+        if flushed.checkpointed {
+            *sequence += 1;
+            self.checkpointed = flushed.written;
+        }
+    }
+}

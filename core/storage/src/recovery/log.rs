@@ -1,0 +1,184 @@
+//! Recovering one log. docs/storage.md has the table of cases, and `tests::recovery` a test for each.
+
+use millrace_protocol::Offset;
+
+use super::{Overlay, cut};
+use crate::checkpoint::{self, Checkpoint};
+use crate::contents::Contents;
+use crate::disk::{block_floor, read_whole, write_padded};
+use crate::layout::{DAMAGE_NOTE, LogDirectory, SEGMENT, bases};
+use crate::scan::Scanner;
+use crate::{BLOCK, Disk, LogState, StorageError, segment};
+
+/// A log whose files hold exactly what its checkpoint says, durably.
+#[derive(Debug)]
+pub(crate) struct Recovered<S> {
+    pub checkpoint: Checkpoint,
+    pub state: S,
+}
+
+/// Applies `overlay` and takes in every valid batch past the checkpoint.
+pub(crate) async fn recover<D: Disk, S: LogState>(
+    disk: &D,
+    directory: &LogDirectory,
+    overlay: Overlay,
+) -> Result<Recovered<S>, StorageError> {
+    let slots = checkpoint::open_slots(disk, directory).await?;
+    let names = disk.list(&directory.path).await?;
+    let note = directory.damage_note();
+    if names.iter().any(|name| name == DAMAGE_NOTE) {
+        let text = read_whole(disk, &disk.open(&note).await?).await?;
+        // An empty note was torn by a crash; the journal that proves the damage is then still there.
+        let text = String::from_utf8_lossy(&text).trim_end_matches(['\0', '\n']).to_owned();
+        if text.starts_with(NOTE_START) {
+            return Err(StorageError::damaged(&directory.path, &text[NOTE_START.len()..]));
+        }
+    }
+
+    let result = restore(disk, directory, slots, &bases(&names, SEGMENT), overlay).await;
+    if let Err(StorageError::Damaged { path, detail }) = &result {
+        // The evidence may be in a journal that is about to be retired.
+        let text = format!("{NOTE_START}{}: {detail}\n", path.display());
+        let file = disk.create(&note).await?;
+        write_padded(disk, &file, 0, text.as_bytes()).await?;
+        disk.sync(&file).await?;
+        disk.sync_directory(&directory.path).await?;
+    }
+    result
+}
+
+const NOTE_START: &str = "Millrace will not open this replica while this file exists.\n";
+
+async fn restore<D: Disk, S: LogState>(
+    disk: &D,
+    directory: &LogDirectory,
+    slots: checkpoint::Slots,
+    on_disk: &[Offset],
+    overlay: Overlay,
+) -> Result<Recovered<S>, StorageError> {
+    let lost = slots.newest.is_none() && !on_disk.is_empty();
+    let mut checkpoint = match slots.newest {
+        Some(newest) => newest,
+        None => {
+            let mut first = Checkpoint::first(S::default().encode());
+            match on_disk.first() {
+                Some(&base) => first.contents = Contents::empty(base),
+                None => first.save(disk, directory).await?,
+            }
+            first
+        }
+    };
+    check_files(disk, directory, &checkpoint.contents, on_disk).await?;
+    if checkpoint.cutting {
+        cut::finish(disk, directory, &mut checkpoint).await?;
+    } else if slots.other_is_unsafe {
+        checkpoint.save_next(disk, directory).await?;
+    }
+    let mut state = S::decode(&checkpoint.state).ok_or_else(|| StorageError::NewerFormat {
+        path: directory.checkpoint(checkpoint.sequence % 2),
+        version: checkpoint.state.first().copied().unwrap_or(0).into(),
+    })?;
+
+    let overlay = overlay.after(&checkpoint);
+    overlay.apply(disk, directory, !lost).await?;
+    let saved = checkpoint.contents.active;
+    let present = bases(&disk.list(&directory.path).await?, SEGMENT);
+    let clean = take_in(disk, directory, &present, &mut checkpoint, &mut state).await?;
+
+    let active = checkpoint.contents.active;
+    let path = directory.segment(active.base);
+    if active.next < overlay.durable {
+        let (from, to) = (active.next, overlay.durable);
+        let detail = format!("the acknowledged offsets from {from} up to {to} cannot be read");
+        return Err(StorageError::damaged(path, detail));
+    }
+    if lost && !clean {
+        let detail = format!("its checkpoints are lost, and offset {} cannot be read", active.next);
+        return Err(StorageError::damaged(path, detail));
+    }
+
+    if lost {
+        tracing::warn!("rebuilt the checkpoints of {} from its segments", directory.path.display());
+    }
+    checkpoint.state = state.encode();
+    if !clean {
+        tracing::warn!("cut an unfinished write at offset {} of {}", active.next, path.display());
+        cut::begin(disk, directory, &mut checkpoint).await?;
+    } else if lost || active != saved {
+        checkpoint.save_next(disk, directory).await?;
+    }
+    Ok(Recovered { checkpoint, state })
+}
+
+/// Makes sure that what the checkpoint counts on is there, before any write could hide its absence.
+async fn check_files<D: Disk>(
+    disk: &D,
+    directory: &LogDirectory,
+    contents: &Contents,
+    on_disk: &[Offset],
+) -> Result<(), StorageError> {
+    for segment in contents.segments().filter(|segment| segment.size > 0) {
+        let path = directory.segment(segment.base);
+        let problem = if on_disk.binary_search(&segment.base).is_err() {
+            "the file is missing"
+        } else if *segment == contents.active
+            && disk.size(&disk.open(&path).await?).await? < block_floor(segment.size)
+        {
+            "the file is shorter than what was synced"
+        } else {
+            continue;
+        };
+        let detail = format!("{problem}; it held offsets {} up to {}", segment.base, segment.next);
+        return Err(StorageError::damaged(path, detail));
+    }
+    Ok(())
+}
+
+/// Advances `checkpoint` over the valid batches that follow it, syncing their files. Tells whether
+/// nothing but padding is left beyond.
+async fn take_in<D: Disk, S: LogState>(
+    disk: &D,
+    directory: &LogDirectory,
+    present: &[Offset],
+    checkpoint: &mut Checkpoint,
+    state: &mut S,
+) -> Result<bool, StorageError> {
+    let contents = &mut checkpoint.contents;
+    let mut clean = true;
+    while present.binary_search(&contents.active.base).is_ok() {
+        let before = contents.active;
+        let file = disk.open(&directory.segment(before.base)).await?;
+        let mut scanner = Scanner::new(disk, &file, before.size, before.next).await?;
+        while let Some(header) = scanner.next().await? {
+            contents.push(&header);
+            state.apply(&header);
+        }
+        clean = scanner.rest_is_zeros().await?;
+        disk.sync(&file).await?;
+
+        let active = contents.active;
+        let rolled = active.size > 0 && present.binary_search(&active.next).is_ok();
+        if !rolled {
+            checkpoint.tail = read_tail(disk, &file, active.size).await?;
+            break;
+        }
+        let (sealed, index) = contents.roll();
+        segment::save_index(disk, directory, sealed, index).await?;
+    }
+    disk.sync_directory(&directory.path).await?;
+    Ok(clean && present.last().is_none_or(|last| *last <= contents.active.base))
+}
+
+/// The partial last block of a segment of `size` bytes.
+pub(super) async fn read_tail<D: Disk>(
+    disk: &D,
+    file: &D::File,
+    size: u64,
+) -> Result<Vec<u8>, StorageError> {
+    let length = size as usize % BLOCK;
+    if length == 0 {
+        return Ok(Vec::new());
+    }
+    let block = disk.read(file, block_floor(size), BLOCK).await?;
+    Ok(block.iter().copied().take(length).collect())
+}

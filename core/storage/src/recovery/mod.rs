@@ -1,0 +1,106 @@
+//! Bringing logs back after a stop of any kind. Every step can be repeated after a second crash.
+
+mod cut;
+mod log;
+mod overlay;
+
+use std::collections::BTreeMap;
+
+use futures_util::{StreamExt, stream};
+
+pub(crate) use self::cut::truncate;
+pub(crate) use self::log::{Recovered, recover};
+pub(crate) use self::overlay::Overlay;
+use crate::disk::read_whole;
+use crate::journal::{self, reader};
+use crate::layout::{JOURNAL, SPARE, numbered};
+use crate::{Config, Disk, JournalPlan, Layout, LogId, LogState, StorageError};
+
+/// Logs recovered at once. Their syncs overlap in the device.
+const CONCURRENT_LOGS: usize = 32;
+
+/// The state of a data directory whose journals are empty.
+#[derive(Debug)]
+pub struct Replayed {
+    /// The logs that have a directory.
+    pub logs: Vec<LogId>,
+    /// One for each core.
+    pub journals: Vec<JournalPlan>,
+}
+
+/// Moves what all journals hold into the logs, whichever cores wrote them, and retires the
+/// journals. It holds about `memory_bytes` of records at a time.
+pub async fn replay<D: Disk, S: LogState>(
+    disk: &D,
+    layout: &Layout,
+    config: &Config,
+    cores: usize,
+    memory_bytes: usize,
+) -> Result<Replayed, StorageError> {
+    for directory in [layout.journals(), layout.logs()] {
+        disk.create_directory(&directory).await?;
+        disk.sync_directory(&directory).await?;
+    }
+    disk.sync_directory(layout.root()).await?;
+
+    let names = disk.list(&layout.journals()).await?;
+    let mut live = Vec::new();
+    let mut live_bytes = 0;
+    for number in numbered(&names, JOURNAL) {
+        let file = disk.open(&layout.journal(number, JOURNAL)).await?;
+        // A killed process may have left a commit readable but not durable.
+        disk.sync(&file).await?;
+        live_bytes += disk.size(&file).await?;
+        live.push((number, file));
+    }
+
+    let passes = live_bytes.div_ceil(memory_bytes as u64);
+    for pass in 0..passes {
+        let mut overlays = BTreeMap::<LogId, Overlay>::new();
+        for (number, file) in &live {
+            let path = layout.journal(*number, JOURNAL);
+            let data = read_whole(disk, file).await?;
+            let broken = reader::read(&data, *number, &path, |header, payload| {
+                if header.log.get() % passes == pass {
+                    overlays.entry(LogId(header.log.get())).or_default().add(header, payload);
+                }
+            })?;
+            if let (Some(byte), 0) = (broken, pass) {
+                tracing::warn!("cut an unfinished commit at byte {byte} of {}", path.display());
+            }
+        }
+        let mut results =
+            stream::iter(overlays)
+                .map(|(id, overlay)| async move {
+                    recover::<D, S>(disk, &layout.log(id), overlay).await
+                })
+                .buffer_unordered(CONCURRENT_LOGS);
+        while let Some(result) = results.next().await {
+            // A damaged log keeps a note, and is reported if anyone opens it.
+            if let Err(error @ (StorageError::Io(_) | StorageError::NewerFormat { .. })) = result {
+                return Err(error);
+            }
+        }
+    }
+
+    let mut spares: Vec<u64> = live.into_iter().map(|(number, _)| number).collect();
+    journal::retire(disk, layout, &spares).await?;
+    spares.extend(numbered(&names, SPARE));
+    spares.sort_unstable_by(|a, b| b.cmp(a));
+    let first_number = spares.first().map_or(1, |highest| highest + 1);
+    let useful = cores * (config.replay_bytes / config.journal_file_bytes + 3) as usize;
+    for number in spares.split_off(useful.min(spares.len())) {
+        disk.remove(&layout.journal(number, SPARE)).await?;
+    }
+    let journals = (0..cores)
+        .map(|core| JournalPlan {
+            first_number: first_number + core as u64,
+            stride: cores as u64,
+            spares: spares.iter().copied().skip(core).step_by(cores).rev().collect(),
+        })
+        .collect();
+
+    let names = disk.list(&layout.logs()).await?;
+    let logs = names.iter().filter_map(|name| name.parse().ok()).map(LogId).collect();
+    Ok(Replayed { logs, journals })
+}

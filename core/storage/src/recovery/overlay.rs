@@ -1,0 +1,108 @@
+//! One log's bytes from the journals, and writing them into its segments.
+
+use millrace_protocol::Offset;
+
+use crate::checkpoint::Checkpoint;
+use crate::disk::{PIECE, block_floor, write_padded};
+use crate::journal::format::RecordHeader;
+use crate::layout::LogDirectory;
+use crate::{BLOCK, Disk, StorageError};
+
+/// Bytes that belong at a place in a segment file.
+#[derive(Debug)]
+struct Patch {
+    segment: Offset,
+    byte: u64,
+    data: Vec<u8>,
+}
+
+/// The journal records of a log's newest generation. Within a generation a place only ever gets
+/// one value, so their order does not matter.
+#[derive(Debug, Default)]
+pub(crate) struct Overlay {
+    pub generation: u64,
+    /// Records before this offset were acknowledged.
+    pub durable: Offset,
+    patches: Vec<Patch>,
+}
+
+impl Overlay {
+    pub(crate) fn add(&mut self, header: &RecordHeader, payload: &[u8]) {
+        let generation = header.generation.get();
+        if generation > self.generation {
+            *self = Self { generation, ..Self::default() };
+        }
+        if generation == self.generation {
+            self.durable = self.durable.max(Offset(header.durable.get()));
+            self.push(Offset(header.segment.get()), header.byte.get().into(), payload);
+        }
+    }
+
+    fn push(&mut self, segment: Offset, byte: u64, data: &[u8]) {
+        match self.patches.last_mut() {
+            _ if data.is_empty() => {}
+            Some(last) if last.segment == segment && last.byte + last.data.len() as u64 == byte => {
+                last.data.extend_from_slice(data);
+            }
+            _ => self.patches.push(Patch { segment, byte, data: data.to_vec() }),
+        }
+    }
+
+    /// Keeps what lies past the checkpoint, preceded by the checkpoint's own partial block.
+    pub(crate) fn after(self, checkpoint: &Checkpoint) -> Self {
+        let (generation, active) = (checkpoint.contents.generation, checkpoint.contents.active);
+        let mut kept = Self { generation, ..Self::default() };
+        kept.push(active.base, block_floor(active.size), &checkpoint.tail);
+        if self.generation >= generation {
+            kept.durable = self.durable;
+            for Patch { segment, byte, data } in self.patches {
+                let covered =
+                    if segment == active.base { active.size.saturating_sub(byte) } else { 0 };
+                if let (true, Some(rest)) = (segment >= active.base, data.get(covered as usize..)) {
+                    kept.push(segment, byte + covered, rest);
+                }
+            }
+        }
+        kept
+    }
+
+    /// Writes the patches, unsynced. Unless `overwrite` is set they may only fill blanks.
+    pub(crate) async fn apply<D: Disk>(
+        &self,
+        disk: &D,
+        directory: &LogDirectory,
+        overwrite: bool,
+    ) -> Result<(), StorageError> {
+        for patch in &self.patches {
+            let path = directory.segment(patch.segment);
+            let file = disk.create(&path).await?;
+            let (mut byte, mut rest) = (patch.byte, patch.data.as_slice());
+            while !rest.is_empty() {
+                let at = block_floor(byte);
+                let skip = (byte - at) as usize;
+                let piece = rest.split_off(..rest.len().min(PIECE - skip)).expect("it fits");
+                byte += piece.len() as u64;
+
+                let length = (skip + piece.len()).next_multiple_of(BLOCK);
+                let mut blocks = disk.read(&file, at, length).await?.to_vec();
+                let stored = blocks.len();
+                blocks.resize(length, 0);
+                let old = &mut blocks[skip..skip + piece.len()];
+                if !overwrite && old.iter().zip(piece).any(|(old, new)| *old != 0 && old != new) {
+                    let detail = "its checkpoints are lost, and it contradicts the journal";
+                    return Err(StorageError::damaged(path, detail));
+                }
+                // Blocks that are right are left alone: they may also hold acknowledged bytes that
+                // bypassed the journal, and a second crash could tear them.
+                let wrong = |at: &usize| skip + at >= stored || old[*at] != piece[*at];
+                let Some(first) = (0..piece.len()).find(wrong) else { continue };
+                let last = (0..piece.len()).rfind(wrong).unwrap_or(first);
+                old.copy_from_slice(piece);
+                let from = block_floor((skip + first) as u64);
+                let changed = from as usize..(skip + last + 1).next_multiple_of(BLOCK);
+                write_padded(disk, &file, at + from, &blocks[changed]).await?;
+            }
+        }
+        Ok(())
+    }
+}

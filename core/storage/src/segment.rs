@@ -1,0 +1,94 @@
+//! A segment's summary, and the index file of a sealed one.
+
+use millrace_protocol::Offset;
+use millrace_protocol::batch::BatchHeader;
+use serde::{Deserialize, Serialize};
+
+use crate::disk::{read_whole, write_padded};
+use crate::envelope::{self, Stored};
+use crate::layout::LogDirectory;
+use crate::scan::Scanner;
+use crate::{Disk, Index, StorageError};
+
+/// One file of consecutive batches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Segment {
+    pub base: Offset,
+    /// The offset after its last record.
+    pub next: Offset,
+    /// Its place among all the log's bytes, which are counted across segments.
+    pub start: u64,
+    /// The bytes of its batches. The file is padded with zeros to a whole block.
+    pub size: u64,
+    pub max_timestamp: i64,
+}
+
+impl Segment {
+    pub(crate) fn empty(base: Offset, start: u64) -> Self {
+        Self { base, next: base, start, size: 0, max_timestamp: i64::MIN }
+    }
+
+    pub(crate) fn end(&self) -> u64 {
+        self.start + self.size
+    }
+
+    /// Accounts for one more batch.
+    pub(crate) fn push(&mut self, header: &BatchHeader, index: &mut Index) {
+        assert_eq!(header.base_offset(), self.next, "offsets are consecutive");
+        index.note(self.next, self.size, self.max_timestamp);
+        self.next = header.next_offset();
+        self.size += header.size() as u64;
+        self.max_timestamp = self.max_timestamp.max(header.max_timestamp());
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct IndexFile {
+    /// An index left from a time when the segment was different is not used.
+    segment: Segment,
+    index: Index,
+}
+
+impl Stored for IndexFile {
+    const MAGIC: [u8; 4] = *b"MRix";
+}
+
+/// Not synced: a lost index is rebuilt.
+pub(crate) async fn save_index<D: Disk>(
+    disk: &D,
+    directory: &LogDirectory,
+    segment: Segment,
+    index: Index,
+) -> Result<(), StorageError> {
+    let file = disk.create(&directory.index(segment.base)).await?;
+    Ok(write_padded(disk, &file, 0, &envelope::seal(&IndexFile { segment, index })).await?)
+}
+
+/// A sealed segment's index, rebuilt from the segment if it is missing or damaged.
+pub(crate) async fn load_index<D: Disk>(
+    disk: &D,
+    directory: &LogDirectory,
+    segment: Segment,
+    file: &D::File,
+) -> Result<Index, StorageError> {
+    let path = directory.index(segment.base);
+    let data = read_whole(disk, &disk.create(&path).await?).await?;
+    if let Some(stored) = envelope::unseal::<IndexFile>(&data, &path)?
+        && stored.segment == segment
+    {
+        return Ok(stored.index);
+    }
+
+    let (mut rebuilt, mut index) = (Segment::empty(segment.base, segment.start), Index::default());
+    let mut scanner = Scanner::new(disk, file, 0, segment.base).await?;
+    while rebuilt.size < segment.size {
+        let Some(header) = scanner.next().await? else {
+            let detail = format!("no valid batch at offset {}", rebuilt.next);
+            return Err(StorageError::damaged(directory.segment(segment.base), detail));
+        };
+        rebuilt.push(&header, &mut index);
+    }
+    tracing::warn!("rebuilt the index {}", path.display());
+    save_index(disk, directory, segment, index.clone()).await?;
+    Ok(index)
+}

@@ -1,0 +1,81 @@
+//! Disk work that runs while the store goes on.
+
+use std::fmt;
+
+use futures_util::FutureExt;
+use futures_util::future::LocalBoxFuture;
+use millrace_protocol::Offset;
+
+use super::read::OpenSegment;
+use crate::flush::Flushed;
+use crate::journal::JournalFile;
+use crate::recovery::Recovered;
+use crate::{Disk, LogId, StorageError};
+
+/// Jobs are limited by kind, so that one kind cannot crowd out another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Lane {
+    Commit,
+    Urgent,
+    Load,
+    Journal,
+    Removal,
+    Background,
+}
+
+impl Lane {
+    pub(super) const COUNT: usize = Self::Background as usize + 1;
+}
+
+pub(super) enum Outcome<F, S> {
+    Committed(Vec<LogId>),
+    /// With the pin that a checkpoint releases.
+    Flushed(LogId, Option<u64>, Flushed<F>),
+    Opened(LogId, Box<Result<Recovered<S>, StorageError>>),
+    Loaded(LogId, Offset, OpenSegment<F>),
+    Prepared(JournalFile<F>),
+    Retired(u64),
+    Removed,
+}
+
+/// Disk work. Run it to its end, and give the result to [`super::Store::handle_done`].
+pub struct Job<D: Disk, S> {
+    pub(super) lane: Lane,
+    work: LocalBoxFuture<'static, Result<Outcome<D::File, S>, StorageError>>,
+}
+
+/// The result of a [`Job`].
+pub struct Done<D: Disk, S> {
+    pub(super) lane: Lane,
+    pub(super) outcome: Result<Outcome<D::File, S>, StorageError>,
+}
+
+impl<D: Disk, S> Job<D, S> {
+    pub(super) fn new(
+        lane: Lane,
+        work: impl Future<Output = Result<Outcome<D::File, S>, StorageError>> + 'static,
+    ) -> Self {
+        Self { lane, work: work.boxed_local() }
+    }
+
+    /// Whether a producer waits for this job. The others may get a lower share of the core.
+    pub fn is_urgent(&self) -> bool {
+        matches!(self.lane, Lane::Commit | Lane::Urgent)
+    }
+
+    pub async fn run(self) -> Done<D, S> {
+        Done { lane: self.lane, outcome: self.work.await }
+    }
+}
+
+impl<D: Disk, S> fmt::Debug for Job<D, S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Job").field(&self.lane).finish()
+    }
+}
+
+impl<D: Disk, S> fmt::Debug for Done<D, S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Done").field(&self.lane).finish()
+    }
+}

@@ -1,0 +1,160 @@
+//! Opening, truncating and removing logs, and the other work that someone waits for.
+
+use millrace_protocol::Offset;
+
+use super::{Entry, Event, Job, Lane, Outcome, Phase, Store};
+use crate::log::Depth;
+use crate::recovery::{self, Overlay, Recovered};
+use crate::{Disk, Log, LogId, LogState, StorageError};
+
+/// Bypasses and opens in flight. Each holds up to two write buffers.
+const URGENT_JOBS: usize = 8;
+
+enum Step {
+    Recover,
+    Flush(Depth),
+    Cut(Offset),
+    Discard,
+}
+
+impl<S: LogState> Entry<S> {
+    fn new(phase: Phase) -> Self {
+        let log = Log::empty();
+        Self { log, phase, busy: false, loads: 0, pin: None, in_urgent: false, in_behind: false }
+    }
+
+    fn urgent_step(&self) -> Option<Step> {
+        let log = &self.log;
+        match self.phase {
+            _ if self.busy => None,
+            Phase::Opening => Some(Step::Recover),
+            Phase::Removing => (self.loads == 0).then_some(Step::Discard),
+            Phase::Truncating(_) if self.pin.is_some() => Some(Step::Flush(Depth::Checkpoint)),
+            _ if log.needs_sync() => Some(Step::Flush(Depth::Blocks)),
+            Phase::Truncating(offset) if log.durable() == log.end() && self.loads == 0 => {
+                Some(Step::Cut(offset))
+            }
+            Phase::Truncating(_) | Phase::Ready => None,
+        }
+    }
+}
+
+impl<D: Disk, S: LogState> Store<D, S> {
+    /// Opens a log that has no directory. It is ready at once, and costs no I/O until it is written.
+    pub fn create(&mut self, id: LogId) {
+        assert!(self.logs.insert(id, Entry::new(Phase::Ready)).is_none(), "log {id} is open");
+    }
+
+    /// Opens a log from its directory. [`Event::Opened`] or [`Event::Failed`] follows.
+    pub fn open(&mut self, id: LogId) {
+        assert!(self.logs.insert(id, Entry::new(Phase::Opening)).is_none(), "log {id} is open");
+        self.attend(id);
+    }
+
+    /// Removes the batch that holds `offset` and all later ones from a ready log, which is not
+    /// ready again until [`Event::Opened`].
+    pub fn truncate(&mut self, id: LogId, offset: Offset) {
+        let entry = self.logs.get_mut(&id).filter(|entry| entry.phase == Phase::Ready);
+        entry.expect("only ready logs are truncated").phase = Phase::Truncating(offset);
+        self.attend(id);
+    }
+
+    /// Deletes a log and its directory, whether or not it is open.
+    pub fn remove(&mut self, id: LogId) {
+        match self.logs.get_mut(&id) {
+            Some(entry) => entry.phase = Phase::Removing,
+            None => self.doomed.push_back(id),
+        }
+        self.attend(id);
+    }
+
+    /// Queues whatever work the log's state calls for.
+    pub(super) fn attend(&mut self, id: LogId) {
+        let Some(entry) = self.logs.get_mut(&id) else { return };
+        if entry.urgent_step().is_some() {
+            if !std::mem::replace(&mut entry.in_urgent, true) {
+                self.urgent.push_back(id);
+            }
+        } else if entry.is_behind(&self.config) && !std::mem::replace(&mut entry.in_behind, true) {
+            self.behind.push_back(id);
+        }
+    }
+
+    pub(super) fn poll_urgent(&mut self) -> Option<Job<D, S>> {
+        while self.running[Lane::Urgent as usize] < URGENT_JOBS {
+            let id = self.urgent.pop_front()?;
+            let Some(entry) = self.logs.get_mut(&id) else { continue };
+            entry.in_urgent = false;
+            let cut = match entry.urgent_step() {
+                None => continue,
+                Some(Step::Flush(depth)) => return Some(self.flush(id, depth, Lane::Urgent)),
+                Some(Step::Discard) => {
+                    self.forget(id);
+                    self.doomed.push_back(id);
+                    continue;
+                }
+                Some(Step::Recover) => None,
+                Some(Step::Cut(offset)) => Some(offset),
+            };
+            entry.busy = true;
+            let (disk, directory) = (self.disk.clone(), self.layout.log(id));
+            return Some(Job::new(Lane::Urgent, async move {
+                let result = match cut {
+                    Some(offset) => recovery::truncate(&disk, &directory, offset).await,
+                    None => recovery::recover(&disk, &directory, Overlay::default()).await,
+                };
+                match result {
+                    Err(error @ StorageError::Io(_)) => Err(error),
+                    result => Ok(Outcome::Opened(id, Box::new(result))),
+                }
+            }));
+        }
+        None
+    }
+
+    pub(super) fn handle_opened(&mut self, id: LogId, result: Result<Recovered<S>, StorageError>) {
+        let phase = self.forget(id).expect("a busy log stays").phase;
+        match result {
+            _ if phase == Phase::Removing => self.doomed.push_back(id),
+            Ok(recovered) => {
+                let log = Log::recovered(recovered);
+                self.logs.insert(id, Entry { log, ..Entry::new(Phase::Ready) });
+                self.events.push_back(Event::Opened(id));
+            }
+            Err(error) => self.events.push_back(Event::Failed(id, error)),
+        }
+    }
+
+    /// Drops all that the store holds for a log.
+    fn forget(&mut self, id: LogId) -> Option<Entry<S>> {
+        let entry = self.logs.remove(&id)?;
+        if let Some(pin) = entry.pin {
+            self.pins.remove(&pin);
+        }
+        self.bytes_past_checkpoints -= entry.log.bytes_past_checkpoint();
+        self.cached_bytes -= entry.log.cache.used_bytes();
+        for segment in entry.log.contents.segments() {
+            self.segments.pop(&(id, segment.base));
+        }
+        self.stale_chunks += entry.log.cache.chunk_count();
+        if self.stale_chunks > self.chunks.len() / 2 {
+            self.chunks
+                .retain(|id| self.logs.get(id).is_some_and(|e| e.log.cache.chunk_count() > 0));
+            self.stale_chunks = 0;
+        }
+        Some(entry)
+    }
+
+    pub(super) fn poll_removal(&mut self) -> Option<Job<D, S>> {
+        if self.running[Lane::Removal as usize] > 0 {
+            return None;
+        }
+        let directory = self.layout.log(self.doomed.pop_front()?);
+        let disk = self.disk.clone();
+        // Not synced: a directory that comes back belongs to no replica, and is removed again.
+        Some(Job::new(Lane::Removal, async move {
+            disk.remove_directory(&directory.path).await?;
+            Ok(Outcome::Removed)
+        }))
+    }
+}

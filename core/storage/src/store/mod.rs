@@ -1,0 +1,247 @@
+//! One core's logs, journal and cache.
+
+mod commit;
+mod job;
+mod lifecycle;
+mod read;
+mod upkeep;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::fmt;
+use std::num::NonZeroUsize;
+use std::time::Instant;
+
+use lru::LruCache;
+use millrace_protocol::Offset;
+use millrace_protocol::batch::Stamp;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+pub use self::job::{Done, Job};
+use self::job::{Lane, Outcome};
+use self::read::OpenSegment;
+pub use self::read::{Lookup, Read, ReadLimit};
+use self::upkeep::Pin;
+use crate::journal::{self, Journal};
+use crate::{Config, Disk, Incoming, JournalPlan, Layout, Log, LogId, LogState, StorageError};
+
+/// Something that the store's owner may have been waiting for.
+#[derive(Debug)]
+pub enum Event {
+    /// The log is ready, after [`Store::open`] or [`Store::truncate`].
+    Opened(LogId),
+    /// The log could not be opened, and stays closed. Its files are left as they are.
+    Failed(LogId, StorageError),
+    /// [`Log::durable`] has moved.
+    Durable(LogId),
+    /// A read that was [`Read::Loading`] can be tried again.
+    Loaded(LogId),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Phase {
+    Opening,
+    Ready,
+    Truncating(Offset),
+    Removing,
+}
+
+/// A log with its place in the store's queues.
+#[derive(Debug)]
+struct Entry<S> {
+    log: Log<S>,
+    phase: Phase,
+    /// One job at a time writes a log's files.
+    busy: bool,
+    /// Jobs that are opening its segments for reading.
+    loads: u32,
+    /// Set from its first append until a checkpoint begins.
+    pin: Option<u64>,
+    in_urgent: bool,
+    in_behind: bool,
+}
+
+/// A synchronous state machine: calls change it, [`Store::poll_job`] gives the disk work to run,
+/// [`Store::handle_done`] takes the results, and [`Store::poll_event`] tells what came of them.
+pub struct Store<D: Disk, S> {
+    disk: D,
+    layout: Layout,
+    config: Config,
+    logs: FxHashMap<LogId, Entry<S>>,
+    events: VecDeque<Event>,
+
+    journal: Journal<D::File>,
+    /// Logs with appends that are in no commit yet.
+    unrouted: VecDeque<LogId>,
+    /// Logs whose bypass became durable. The next commit records that.
+    bypassed: Vec<LogId>,
+    /// The number of the last finished commit.
+    committed: u64,
+
+    /// Logs with work that someone waits for.
+    urgent: VecDeque<LogId>,
+    /// Logs with enough journalled bytes for a write of their own.
+    behind: VecDeque<LogId>,
+    doomed: VecDeque<LogId>,
+    /// Appends that no finished checkpoint covers, oldest first.
+    pins: BTreeMap<u64, Pin>,
+    next_pin: u64,
+    bytes_past_checkpoints: u64,
+    running: [usize; Lane::COUNT],
+    closing: bool,
+    /// The last append found the cache full of bytes that are not written yet.
+    starved: bool,
+
+    cached_bytes: usize,
+    /// One entry for each cached chunk, oldest first.
+    chunks: VecDeque<LogId>,
+    stale_chunks: usize,
+    segments: LruCache<(LogId, Offset), OpenSegment<D::File>, FxBuildHasher>,
+    loads: VecDeque<(LogId, Offset)>,
+}
+
+impl<D: Disk, S: LogState> Store<D, S> {
+    /// Opens a new journal file. `seed` must be unpredictable outside simulations.
+    pub async fn start(
+        disk: D,
+        layout: Layout,
+        config: Config,
+        plan: JournalPlan,
+        seed: u64,
+    ) -> Result<Self, StorageError> {
+        let open_files = NonZeroUsize::new(config.open_files).unwrap_or(NonZeroUsize::MIN);
+        Ok(Self {
+            journal: Journal::start(&disk, &layout, &config, plan, seed).await?,
+            disk,
+            layout,
+            config,
+            logs: FxHashMap::default(),
+            events: VecDeque::new(),
+            unrouted: VecDeque::new(),
+            bypassed: Vec::new(),
+            committed: 0,
+            urgent: VecDeque::new(),
+            behind: VecDeque::new(),
+            doomed: VecDeque::new(),
+            pins: BTreeMap::new(),
+            next_pin: 0,
+            bytes_past_checkpoints: 0,
+            running: [0; Lane::COUNT],
+            closing: false,
+            starved: false,
+            cached_bytes: 0,
+            chunks: VecDeque::new(),
+            stale_chunks: 0,
+            segments: LruCache::with_hasher(open_files, FxBuildHasher),
+            loads: VecDeque::new(),
+        })
+    }
+
+    /// The log, if it is ready.
+    pub fn log(&self, id: LogId) -> Option<&Log<S>> {
+        self.logs.get(&id).filter(|entry| entry.phase == Phase::Ready).map(|entry| &entry.log)
+    }
+
+    /// For changes that need not survive a crash, such as forgetting idle producers.
+    pub fn state_mut(&mut self, id: LogId) -> Option<&mut S> {
+        self.logs.get_mut(&id).map(|entry| entry.log.state_mut())
+    }
+
+    /// Whether an append of this size is welcome now. If not, a finished job will make room.
+    pub fn make_room(&mut self, bytes: usize) -> bool {
+        let backlog = self.journal.closed_bytes().max(self.bytes_past_checkpoints);
+        backlog < 2 * self.config.replay_bytes && self.evict_for(bytes)
+    }
+
+    /// Adds a valid batch at the end of a ready log. Without a stamp it must carry the right offset.
+    pub fn append(
+        &mut self,
+        id: LogId,
+        incoming: Incoming,
+        stamp: Option<&Stamp>,
+        segment_bytes: u64,
+        now: Instant,
+    ) {
+        let entry = self.logs.get_mut(&id).filter(|entry| entry.phase == Phase::Ready);
+        let entry = entry.expect("appends go to ready logs");
+        let log = &mut entry.log;
+        if !log.has_unrouted() {
+            self.unrouted.push_back(id);
+        }
+        if entry.pin.is_none() {
+            entry.pin = Some(self.next_pin);
+            let pin = Pin { log: id, journal: self.journal.current.number, since: now };
+            self.pins.insert(self.next_pin, pin);
+            self.next_pin += 1;
+        }
+        self.bytes_past_checkpoints += incoming.batch.len() as u64;
+
+        let (used, chunks) = (log.cache.used_bytes(), log.cache.chunk_count());
+        log.append(incoming, stamp, segment_bytes);
+        self.cached_bytes += log.cache.used_bytes() - used;
+        if log.cache.chunk_count() > chunks {
+            self.chunks.push_back(id);
+        }
+    }
+
+    /// The next piece of disk work. Call it until it gives `None`, after every other call.
+    pub fn poll_job(&mut self, now: Instant) -> Option<Job<D, S>> {
+        let job = self
+            .poll_commit()
+            .or_else(|| self.poll_urgent())
+            .or_else(|| self.poll_load())
+            .or_else(|| self.poll_journal_upkeep())
+            .or_else(|| self.poll_removal())
+            .or_else(|| self.poll_background(now))?;
+        self.running[job.lane as usize] += 1;
+        Some(job)
+    }
+
+    /// An error means that a write or sync failed. What the disk holds is then unknown, so the
+    /// process must stop and recover.
+    pub fn handle_done(&mut self, done: Done<D, S>) -> Result<(), StorageError> {
+        self.running[done.lane as usize] -= 1;
+        match done.outcome? {
+            Outcome::Committed(logs) => self.handle_committed(&logs),
+            Outcome::Flushed(id, pin, flushed) => self.handle_flushed(id, pin, flushed),
+            Outcome::Opened(id, result) => self.handle_opened(id, *result),
+            Outcome::Loaded(id, base, segment) => self.handle_loaded(id, base, segment),
+            Outcome::Prepared(file) => self.journal.handle_prepared(file),
+            Outcome::Retired(number) => self.journal.handle_retired(number),
+            Outcome::Removed => {}
+        }
+        Ok(())
+    }
+
+    pub fn poll_event(&mut self) -> Option<Event> {
+        self.events.pop_front()
+    }
+
+    /// Starts checkpointing every log, so that the next start has nothing to replay.
+    pub fn begin_close(&mut self) {
+        self.closing = true;
+    }
+
+    /// Whether no job is running. After [`Store::poll_job`] gave `None`, none is due either.
+    pub fn is_idle(&self) -> bool {
+        self.running.iter().all(|&count| count == 0)
+    }
+
+    /// Retires the journal of a store that became idle after [`Store::begin_close`].
+    pub fn finish_close(&self) -> impl Future<Output = Result<(), StorageError>> + use<D, S> {
+        assert!(self.is_idle() && self.pins.is_empty(), "the journal is still needed");
+        let (disk, layout, numbers) =
+            (self.disk.clone(), self.layout.clone(), self.journal.live_numbers());
+        async move { journal::retire(&disk, &layout, &numbers).await }
+    }
+
+    /// The memory that the cache holds.
+    pub fn cached_bytes(&self) -> usize {
+        self.cached_bytes
+    }
+}
+
+impl<D: Disk, S> fmt::Debug for Store<D, S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Store").field("logs", &self.logs.len()).finish_non_exhaustive()
+    }
+}

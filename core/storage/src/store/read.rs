@@ -1,0 +1,206 @@
+//! Finding batches, in the cache or on disk.
+
+use std::ops::Range;
+
+use millrace_protocol::Offset;
+use millrace_protocol::batch::BatchHeader;
+
+use super::{Event, Job, Lane, Outcome, Phase, Store};
+use crate::segment::{self, Segment};
+use crate::{Disk, Extent, Index, LogId, LogState, Slices, StorageError};
+
+/// Segments being opened for reading at once.
+const LOAD_JOBS: usize = 8;
+
+/// Where a read stops.
+#[derive(Clone, Copy, Debug)]
+pub struct ReadLimit {
+    /// Only batches that end at or before this offset are returned.
+    pub until: Offset,
+    pub bytes: usize,
+    /// The first batch is returned even if it is larger than `bytes`.
+    pub at_least_one: bool,
+}
+
+impl ReadLimit {
+    /// The bytes to return out of consecutive batches, after `taken` bytes were returned already.
+    pub(crate) fn select(
+        &self,
+        headers: impl Iterator<Item = BatchHeader>,
+        from: Offset,
+        taken: usize,
+    ) -> Range<usize> {
+        let mut part = 0..0;
+        for header in headers {
+            if header.next_offset() <= from {
+                part.start += header.size();
+                part.end = part.start;
+                continue;
+            }
+            let total = taken + part.len();
+            let fits = total + header.size() <= self.bytes || (total == 0 && self.at_least_one);
+            if !fits || header.next_offset() > self.until {
+                break;
+            }
+            part.end += header.size();
+        }
+        part
+    }
+}
+
+/// The result of [`Store::read`].
+#[derive(Debug)]
+pub enum Read<F> {
+    Cached(Slices),
+    Cold(Extent<F>),
+    /// The segment is being opened. Ask again after [`Event::Loaded`].
+    Loading,
+}
+
+/// The result of [`Store::offset_before_time`].
+#[derive(Debug, PartialEq, Eq)]
+pub enum Lookup {
+    /// The wanted record is at this offset or shortly after it.
+    From(Offset),
+    /// Every record is older.
+    Nothing,
+    /// The segment is being opened. Ask again after [`Event::Loaded`].
+    Loading,
+}
+
+#[derive(Debug)]
+pub(super) enum OpenSegment<F> {
+    Loading,
+    /// The log itself holds the index of a segment that is still being written.
+    Ready {
+        file: F,
+        index: Option<Index>,
+    },
+    /// Reported to one reader. The next tries again.
+    Failed(StorageError),
+}
+
+impl<F> OpenSegment<F> {
+    pub(super) fn file(&self) -> Option<&F> {
+        match self {
+            Self::Ready { file, .. } => Some(file),
+            Self::Loading | Self::Failed(_) => None,
+        }
+    }
+}
+
+impl<D: Disk, S: LogState> Store<D, S> {
+    /// Batches of a ready log, from the one that holds `from`, which must be below the log's end.
+    pub fn read(
+        &mut self,
+        id: LogId,
+        from: Offset,
+        limit: ReadLimit,
+    ) -> Result<Read<D::File>, StorageError> {
+        let log = &mut self.logs.get_mut(&id).expect("reads go to ready logs").log;
+        assert!(log.start() <= from && from < log.end(), "reads stay within the log");
+        let used = log.cache.used_bytes();
+        let cached = log.cache.read(from, &limit);
+        self.cached_bytes += log.cache.used_bytes() - used;
+        if let Some(slices) = cached {
+            return Ok(Read::Cached(slices));
+        }
+
+        let segment = log.contents.segment_of(from);
+        let on_disk = segment.size.min(log.cache.start() - segment.start);
+        let path = self.layout.log(id).segment(segment.base);
+        let Some((file, index)) = self.open_segment(id, segment)? else { return Ok(Read::Loading) };
+        // Ending on an index entry lets the next read start exactly there, so none is wasted.
+        let (first, later) = index.entries_from(from).split_first().expect("it has a batch");
+        let mut ends =
+            later.iter().map(|entry| entry.byte).filter(|byte| *byte < on_disk).chain([on_disk]);
+        let shortest = ends.next().expect("the chain is not empty");
+        let end = ends.take_while(|end| end - first.byte <= limit.bytes as u64).last();
+        let range = first.byte..end.unwrap_or(shortest);
+        Ok(Read::Cold(Extent { file: file.clone(), path, range, base: first.offset, from, limit }))
+    }
+
+    /// Where to start looking for the first record of a ready log that is not older than `timestamp`.
+    pub fn offset_before_time(
+        &mut self,
+        id: LogId,
+        timestamp: i64,
+    ) -> Result<Lookup, StorageError> {
+        let contents = &self.logs[&id].log.contents;
+        let Some(&segment) =
+            contents.segments().find(|s| s.size > 0 && s.max_timestamp >= timestamp)
+        else {
+            return Ok(Lookup::Nothing);
+        };
+        let index = match self.logs[&id].log.index_in_memory(segment) {
+            Some(index) => index,
+            None => match self.open_segment(id, segment)? {
+                Some((_, index)) => index,
+                None => return Ok(Lookup::Loading),
+            },
+        };
+        Ok(Lookup::From(index.offset_before_time(timestamp).unwrap_or(segment.base)))
+    }
+
+    /// A segment's file and index, or `None` while they are being loaded.
+    fn open_segment(
+        &mut self,
+        id: LogId,
+        segment: Segment,
+    ) -> Result<Option<(&D::File, &Index)>, StorageError> {
+        let key = (id, segment.base);
+        let entry = self.logs.get_mut(&id).expect("the caller found the log");
+        let needs_index = entry.log.index_in_memory(segment).is_none();
+        match self.segments.get(&key) {
+            Some(OpenSegment::Loading) => return Ok(None),
+            Some(OpenSegment::Ready { index, .. }) if index.is_some() || !needs_index => {}
+            Some(OpenSegment::Failed(error)) => {
+                let error = error.clone();
+                self.segments.pop(&key);
+                return Err(error);
+            }
+            Some(OpenSegment::Ready { .. }) | None => {
+                self.segments.put(key, OpenSegment::Loading);
+                self.loads.push_back(key);
+                entry.loads += 1;
+                return Ok(None);
+            }
+        }
+        let Some(OpenSegment::Ready { file, index }) = self.segments.peek(&key) else {
+            return Ok(None);
+        };
+        Ok(entry.log.index_in_memory(segment).or(index.as_ref()).map(|index| (file, index)))
+    }
+
+    pub(super) fn poll_load(&mut self) -> Option<Job<D, S>> {
+        if self.running[Lane::Load as usize] >= LOAD_JOBS {
+            return None;
+        }
+        let (id, base) = self.loads.pop_front()?;
+        let log = &self.logs[&id].log;
+        let segment = log.contents.segment_of(base);
+        let needs_index = log.index_in_memory(segment).is_none();
+        let (disk, directory) = (self.disk.clone(), self.layout.log(id));
+        let load = async move {
+            let file = disk.open(&directory.segment(base)).await?;
+            let index = match needs_index {
+                true => Some(segment::load_index(&disk, &directory, segment, &file).await?),
+                false => None,
+            };
+            Ok(OpenSegment::Ready { file, index })
+        };
+        Some(Job::new(Lane::Load, async move {
+            Ok(Outcome::Loaded(id, base, load.await.unwrap_or_else(OpenSegment::Failed)))
+        }))
+    }
+
+    pub(super) fn handle_loaded(&mut self, id: LogId, base: Offset, segment: OpenSegment<D::File>) {
+        let entry = self.logs.get_mut(&id).expect("a log stays while it is being loaded");
+        entry.loads -= 1;
+        self.segments.put((id, base), segment);
+        if entry.phase == Phase::Ready {
+            self.events.push_back(Event::Loaded(id));
+        }
+        self.attend(id);
+    }
+}

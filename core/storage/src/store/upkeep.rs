@@ -1,0 +1,148 @@
+//! Keeping the journal and the cache within bounds: write-behind, checkpoints and eviction.
+
+use std::time::Instant;
+
+use super::read::OpenSegment;
+use super::{Entry, Job, Lane, Outcome, Phase, Store};
+use crate::flush::Flushed;
+use crate::log::Depth;
+use crate::{Config, Disk, LogId, LogState, journal};
+
+/// Background jobs in flight while appends are close to being held up. Otherwise there is one,
+/// which staggers checkpoints and leaves the device free for commits.
+const HURRIED_JOBS: usize = 8;
+/// How many chunks that are still needed one eviction looks past.
+const EVICTION_SKIPS: usize = 64;
+
+/// Keeps journal files from being retired until a log's next checkpoint.
+#[derive(Debug)]
+pub(super) struct Pin {
+    pub log: LogId,
+    /// The oldest journal file that may hold the log's records.
+    pub journal: u64,
+    pub since: Instant,
+}
+
+impl<S: LogState> Entry<S> {
+    fn can_flush(&self) -> bool {
+        !self.busy && self.phase == Phase::Ready
+    }
+
+    pub(super) fn is_behind(&self, config: &Config) -> bool {
+        self.can_flush() && self.log.unwritten_bytes() >= config.write_behind_bytes
+    }
+}
+
+impl<D: Disk, S: LogState> Store<D, S> {
+    /// When [`Store::poll_job`] should be called even if nothing else happens.
+    pub fn deadline(&self) -> Option<Instant> {
+        // A running job's end is a reason to poll anyway.
+        let (_, oldest) = self.pins.first_key_value().filter(|_| self.is_idle())?;
+        Some(oldest.since + self.config.checkpoint_age)
+    }
+
+    pub(super) fn poll_background(&mut self, now: Instant) -> Option<Job<D, S>> {
+        let limit = self.config.replay_bytes;
+        let backlog = self.journal.closed_bytes().max(self.bytes_past_checkpoints);
+        let hurried = self.closing || self.starved || backlog > limit + limit / 2;
+        if self.running[Lane::Background as usize] >= if hurried { HURRIED_JOBS } else { 1 } {
+            return None;
+        }
+
+        let oldest = self.pins.values().find(|pin| self.logs[&pin.log].can_flush());
+        if let Some(pin) = oldest {
+            let holds_journal = self.journal.closed_bytes() > limit
+                && pin.journal == self.oldest_journal_needed()?;
+            let is_old = now >= pin.since + self.config.checkpoint_age;
+            if hurried || holds_journal || is_old || self.bytes_past_checkpoints > limit {
+                return Some(self.flush(pin.log, Depth::Checkpoint, Lane::Background));
+            }
+        }
+        loop {
+            let id = self.behind.pop_front()?;
+            let Some(entry) = self.logs.get_mut(&id) else { continue };
+            entry.in_behind = false;
+            if entry.is_behind(&self.config) {
+                return Some(self.flush(id, Depth::Blocks, Lane::Background));
+            }
+        }
+    }
+
+    pub(super) fn flush(&mut self, id: LogId, depth: Depth, lane: Lane) -> Job<D, S> {
+        let entry = self.logs.get_mut(&id).expect("the caller found the log");
+        entry.busy = true;
+        let pin = entry.pin.take_if(|_| depth == Depth::Checkpoint);
+        let used = entry.log.cache.used_bytes();
+        let flush = entry.log.plan_flush(depth, self.layout.log(id), |base| {
+            self.segments.get(&(id, base)).and_then(OpenSegment::file).cloned()
+        });
+        self.cached_bytes += entry.log.cache.used_bytes() - used;
+        let disk = self.disk.clone();
+        Job::new(lane, async move { Ok(Outcome::Flushed(id, pin, flush.run(&disk).await?)) })
+    }
+
+    pub(super) fn handle_flushed(
+        &mut self,
+        id: LogId,
+        pin: Option<u64>,
+        flushed: Flushed<D::File>,
+    ) {
+        let entry = self.logs.get_mut(&id).expect("a busy log stays");
+        entry.busy = false;
+        self.bytes_past_checkpoints -= entry.log.bytes_past_checkpoint();
+        entry.log.handle_flushed(&flushed);
+        self.bytes_past_checkpoints += entry.log.bytes_past_checkpoint();
+        if let Some(pin) = pin {
+            self.pins.remove(&pin);
+        }
+        let (base, file) = flushed.active;
+        self.segments.get_or_insert((id, base), || OpenSegment::Ready { file, index: None });
+        self.settle(id);
+    }
+
+    fn oldest_journal_needed(&self) -> Option<u64> {
+        self.pins.first_key_value().map(|(_, pin)| pin.journal)
+    }
+
+    pub(super) fn poll_journal_upkeep(&mut self) -> Option<Job<D, S>> {
+        if self.running[Lane::Journal as usize] > 0 {
+            return None;
+        }
+        if let Some(number) = self.journal.release(self.oldest_journal_needed()) {
+            let (disk, layout) = (self.disk.clone(), self.layout.clone());
+            return Some(Job::new(Lane::Journal, async move {
+                journal::retire(&disk, &layout, &[number]).await?;
+                Ok(Outcome::Retired(number))
+            }));
+        }
+        if self.closing {
+            return None;
+        }
+        let preparation = self.journal.plan_next(&self.config)?;
+        let (disk, layout) = (self.disk.clone(), self.layout.clone());
+        Some(Job::new(Lane::Journal, async move {
+            Ok(Outcome::Prepared(preparation.run(&disk, &layout).await?))
+        }))
+    }
+
+    /// Evicts the oldest chunks until `bytes` more fit. An empty cache takes a batch of any size.
+    pub(super) fn evict_for(&mut self, bytes: usize) -> bool {
+        let mut skipped = 0;
+        while self.cached_bytes + bytes > self.config.cache_bytes
+            && skipped < self.chunks.len()
+            && (skipped < EVICTION_SKIPS || self.pins.is_empty())
+        {
+            let id = self.chunks.pop_front().expect("there are more chunks than were skipped");
+            let Some(log) = self.logs.get_mut(&id).map(|entry| &mut entry.log) else { continue };
+            let used = log.cache.used_bytes();
+            if log.evict() {
+                self.cached_bytes -= used - log.cache.used_bytes();
+            } else {
+                self.chunks.push_back(id);
+                skipped += 1;
+            }
+        }
+        self.starved = self.cached_bytes > 0 && self.cached_bytes + bytes > self.config.cache_bytes;
+        !self.starved
+    }
+}

@@ -1,0 +1,120 @@
+//! Random work with a crash at any I/O, recovery included. No acknowledged record is lost or changed.
+
+use std::panic::catch_unwind;
+use std::path::Path;
+use std::time::Duration;
+
+use millrace_protocol::Offset;
+
+use super::rig::Rig;
+
+const LIVES: usize = 10;
+
+fn act(rig: &mut Rig) {
+    let ids = rig.ids();
+    if ids.len() < 4 {
+        rig.create();
+        return;
+    }
+    let id = ids[rig.random.usize(..ids.len())];
+    if rig.store(id).log(id).is_none() {
+        return;
+    }
+    let (acknowledged, end) = (rig.models[&id].acknowledged, rig.models[&id].end());
+    match rig.random.u32(..100) {
+        0..60 => {
+            let bytes = rig.random.usize(..3000);
+            rig.append(id, bytes);
+        }
+        60..75 => {
+            let bytes = rig.random.usize(10_000..60_000);
+            rig.append(id, bytes);
+        }
+        75..88 if acknowledged.0 > 0 => {
+            let bytes = rig.random.usize(..40_000);
+            let from = Offset(rig.random.i64(0..acknowledged.0));
+            rig.check_read(id, from, bytes);
+        }
+        88..91 => {
+            let timestamp = rig.random.i64(700..1050);
+            rig.check_time(id, timestamp);
+        }
+        91..95 => {
+            let depth = if rig.random.bool() { 5 } else { 60 };
+            let offset = Offset(rig.random.i64((end.0 - depth).max(0)..=end.0 + 1));
+            rig.truncate(id, offset);
+        }
+        95 if rig.random.u8(..4) == 0 => rig.remove(id),
+        _ => rig.now += Duration::from_secs(8),
+    }
+}
+
+fn run(seed: u64, ignores_sync: fn(&Path) -> bool) {
+    let mut rig = Rig::new(seed);
+    rig.disk.ignore_syncs(ignores_sync);
+    let pace = rig.random.usize(2..80);
+    for _ in 0..LIVES {
+        // Short lives end during recovery, long ones well after it.
+        let longest = if rig.random.bool() { 250 } else { 2500 };
+        rig.disk.stop_after(rig.random.u64(..longest));
+        let cores = rig.random.usize(1..4);
+        if rig.restart(cores).unwrap() {
+            rig.check_all();
+        }
+        while !rig.disk.is_stopped() {
+            act(&mut rig);
+            for _ in 0..rig.random.usize(..pace) {
+                rig.step();
+            }
+            if rig.random.u32(..1500) == 0 {
+                rig.close();
+                break;
+            }
+        }
+        // A killed process leaves its unsynced writes visible, and a later power cut takes them.
+        if rig.random.u8(..3) > 0 {
+            rig.disk.cut_power();
+        }
+    }
+    rig.disk.stop_after(u64::MAX);
+    assert!(rig.restart(1).unwrap());
+    rig.check_all();
+}
+
+fn seeds() -> std::ops::Range<u64> {
+    let Ok(range) = std::env::var("MILLRACE_SEEDS") else { return 0..300 };
+    let (from, to) = range.split_once("..").expect("MILLRACE_SEEDS looks like 0..1000");
+    from.parse().unwrap()..to.parse().unwrap()
+}
+
+#[test]
+fn acknowledged_records_survive_any_crash() {
+    for seed in seeds() {
+        assert!(
+            catch_unwind(|| run(seed, |_| false)).is_ok(),
+            "replay with: MILLRACE_SEEDS={seed}..{} cargo test -p millrace-storage any_crash",
+            seed + 1
+        );
+    }
+}
+
+#[test]
+fn leaving_out_any_kind_of_sync_is_caught() {
+    fn is(path: &Path, extension: &str) -> bool {
+        path.extension().is_some_and(|found| found == extension)
+    }
+    type Matches = fn(&Path) -> bool;
+    let bugs: [(&str, Matches); 7] = [
+        ("commits", |path| is(path, "journal")),
+        ("journal headers", |path| is(path, "spare")),
+        ("segments", |path| is(path, "log")),
+        ("checkpoints", |path| is(path, "checkpoint")),
+        ("the journal directory", |path| path == Path::new("/journal")),
+        ("the directory of logs", |path| path == Path::new("/replicas")),
+        ("a log's directory", |path| path.parent() == Some(Path::new("/replicas"))),
+    ];
+    for (name, bug) in bugs {
+        let caught = (0..300).any(|seed| catch_unwind(|| run(seed, bug)).is_err());
+        assert!(caught, "not syncing {name} went unnoticed");
+    }
+}

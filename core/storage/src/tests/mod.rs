@@ -1,0 +1,4 @@
+mod crash;
+mod limits;
+mod recovery;
+mod rig;

@@ -1,0 +1,343 @@
+//! Stores over a simulated disk, beside a model of what they must hold.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::task::{Context, Poll, Waker};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use futures_util::FutureExt;
+use futures_util::future::LocalBoxFuture;
+use millrace_protocol::batch::{self, BatchBuilder, BatchHeader, Stamp};
+use millrace_protocol::{LeaderEpoch, Offset};
+
+use crate::simulation::SimulatedDisk;
+use crate::{
+    Config, Done, Event, Incoming, Layout, LogId, LogState, Lookup, Read, ReadLimit, StorageError,
+    Store, replay,
+};
+
+/// The end offset of every batch, so that one applied twice or not at all shows.
+#[derive(Debug, Default, PartialEq)]
+pub(super) struct Ends(Vec<i64>);
+
+impl LogState for Ends {
+    fn apply(&mut self, header: &BatchHeader) {
+        self.0.push(header.next_offset().0);
+    }
+
+    fn truncate(&mut self, end: Offset) {
+        self.0.retain(|next| *next <= end.0);
+    }
+
+    fn encode(&self) -> Vec<u8> {
+        self.0.iter().flat_map(|next| next.to_le_bytes()).collect()
+    }
+
+    fn decode(data: &[u8]) -> Option<Self> {
+        Some(Self(data.as_chunks().0.iter().copied().map(i64::from_le_bytes).collect()))
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Model {
+    pub batches: Vec<Bytes>,
+    pub acknowledged: Offset,
+    /// A truncation that was asked for and has not finished.
+    cutting: Option<Offset>,
+    pub failure: Option<StorageError>,
+}
+
+fn header(batch: &[u8]) -> &BatchHeader {
+    BatchHeader::view(batch).unwrap()
+}
+
+impl Model {
+    pub(super) fn end(&self) -> Offset {
+        self.batches.last().map_or(Offset(0), |last| header(last).next_offset())
+    }
+
+    fn cut(&mut self, end: Offset) {
+        self.batches.retain(|batch| header(batch).next_offset() <= end);
+    }
+}
+
+type TestStore = Store<SimulatedDisk, Ends>;
+
+pub(super) struct Rig {
+    pub disk: SimulatedDisk,
+    pub config: Config,
+    pub segment_bytes: u64,
+    pub random: fastrand::Rng,
+    pub models: BTreeMap<LogId, Model>,
+    pub stores: Vec<TestStore>,
+    pub now: Instant,
+    jobs: Vec<(usize, LocalBoxFuture<'static, Done<SimulatedDisk, Ends>>)>,
+    next_id: u64,
+}
+
+pub(super) fn layout() -> Layout {
+    Layout::new(Path::new("/"))
+}
+
+impl Rig {
+    /// Limits are tiny, so that a short run rolls, recycles, evicts and checkpoints.
+    pub(super) fn new(seed: u64) -> Self {
+        let config = Config {
+            cache_bytes: 192 << 10,
+            bypass_bytes: 12 << 10,
+            write_behind_bytes: 16 << 10,
+            commit_bytes: 24 << 10,
+            first_journal_bytes: 16 << 10,
+            journal_file_bytes: 64 << 10,
+            replay_bytes: 96 << 10,
+            checkpoint_age: Duration::from_secs(30),
+            open_files: 4,
+        };
+        Self {
+            disk: SimulatedDisk::new(seed),
+            config,
+            segment_bytes: 100_000,
+            random: fastrand::Rng::with_seed(!seed),
+            models: BTreeMap::new(),
+            stores: Vec::new(),
+            now: Instant::now(),
+            jobs: Vec::new(),
+            next_id: 0,
+        }
+    }
+
+    pub(super) fn store(&mut self, id: LogId) -> &mut TestStore {
+        let core = id.0 as usize % self.stores.len();
+        &mut self.stores[core]
+    }
+
+    /// Abandons the running stores and starts anew. `Ok(false)` if the disk stopped meanwhile.
+    pub(super) fn restart(&mut self, cores: usize) -> Result<bool, StorageError> {
+        self.jobs.clear();
+        self.stores.clear();
+        let (disk, layout, memory) =
+            (self.disk.clone(), layout(), self.random.usize(64 << 10..1 << 20));
+        let replayed =
+            disk.complete(replay::<_, Ends>(&disk, &layout, &self.config, cores, memory));
+        let Some(replayed) = replayed.transpose()? else { return Ok(false) };
+        for plan in replayed.journals {
+            let (config, seed) = (self.config.clone(), self.random.u64(..));
+            let store =
+                disk.complete(Store::start(disk.clone(), layout.clone(), config, plan, seed));
+            let Some(store) = store.transpose()? else { return Ok(false) };
+            self.stores.push(store);
+        }
+        for id in self.ids() {
+            match replayed.logs.contains(&id) {
+                true => self.store(id).open(id),
+                false => {
+                    self.store(id).create(id);
+                    self.handle_opened(id, false);
+                }
+            }
+        }
+        for &id in &replayed.logs {
+            if !self.models.contains_key(&id) {
+                self.store(id).remove(id);
+            }
+        }
+        self.models.values_mut().for_each(|model| model.cutting = None);
+        self.settle();
+        Ok(!self.disk.is_stopped())
+    }
+
+    pub(super) fn ids(&self) -> Vec<LogId> {
+        self.models.keys().copied().collect()
+    }
+
+    pub(super) fn create(&mut self) -> LogId {
+        let id = LogId(self.next_id);
+        self.next_id += 1;
+        self.store(id).create(id);
+        self.models.insert(id, Model::default());
+        id
+    }
+
+    pub(super) fn remove(&mut self, id: LogId) {
+        self.store(id).remove(id);
+        self.models.remove(&id);
+    }
+
+    pub(super) fn truncate(&mut self, id: LogId, offset: Offset) {
+        self.store(id).truncate(id, offset);
+        let model = self.models.get_mut(&id).unwrap();
+        let kept =
+            model.batches.iter().map(|b| header(b).next_offset()).filter(|end| *end <= offset);
+        let end = kept.max().unwrap_or_default();
+        model.acknowledged = model.acknowledged.min(end);
+        model.cutting = Some(end);
+    }
+
+    /// Appends a batch of about `bytes`, unless the store has no room.
+    pub(super) fn append(&mut self, id: LogId, bytes: usize) -> bool {
+        let (records, max_timestamp) = (self.random.usize(1..4), self.random.i64(0..1000));
+        let mut builder = BatchBuilder::new();
+        for _ in 0..records {
+            let mut value = vec![0; bytes / records];
+            self.random.fill(&mut value);
+            builder.push(max_timestamp, None, Some(&value), &[]);
+        }
+        let batch = builder.finish();
+        if !self.store(id).make_room(batch.len()) {
+            return false;
+        }
+        let model = self.models.get_mut(&id).unwrap();
+        let (base_offset, leader_epoch) = (model.end(), LeaderEpoch(3));
+        let stamp = Stamp { base_offset, leader_epoch, max_timestamp, log_append_time: false };
+        let mut stored = batch.to_vec();
+        stamp.apply(&mut stored);
+        model.batches.push(stored.into());
+        let (now, segment_bytes) = (self.now, self.segment_bytes);
+        let incoming = Incoming { buffer_bytes: batch.len(), batch };
+        self.store(id).append(id, incoming, Some(&stamp), segment_bytes, now);
+        true
+    }
+
+    /// Advances one job, picked at random. False if there is none.
+    pub(super) fn step(&mut self) -> bool {
+        for (core, store) in self.stores.iter_mut().enumerate() {
+            while let Some(job) = store.poll_job(self.now) {
+                self.jobs.push((core, job.run().boxed_local()));
+            }
+        }
+        if self.jobs.is_empty() || self.disk.is_stopped() {
+            return false;
+        }
+        let pick = self.random.usize(..self.jobs.len());
+        if let Poll::Ready(done) =
+            self.jobs[pick].1.poll_unpin(&mut Context::from_waker(Waker::noop()))
+        {
+            let (core, _) = self.jobs.swap_remove(pick);
+            self.stores[core].handle_done(done).unwrap();
+            while let Some(event) = self.stores[core].poll_event() {
+                self.handle(event);
+            }
+        }
+        true
+    }
+
+    pub(super) fn settle(&mut self) {
+        while self.step() {}
+    }
+
+    /// Checkpoints every log, as time does.
+    pub(super) fn age(&mut self) {
+        self.now += self.config.checkpoint_age;
+        self.settle();
+    }
+
+    pub(super) fn close(&mut self) {
+        self.stores.iter_mut().for_each(Store::begin_close);
+        self.settle();
+        for store in &self.stores {
+            if !self.disk.is_stopped() {
+                self.disk.complete(store.finish_close()).transpose().unwrap();
+            }
+        }
+    }
+
+    fn handle(&mut self, event: Event) {
+        match event {
+            Event::Opened(id) => self.handle_opened(id, true),
+            Event::Failed(id, error) => self.models.get_mut(&id).unwrap().failure = Some(error),
+            Event::Durable(id) => {
+                let durable = self.store(id).log(id).unwrap().durable();
+                self.models.get_mut(&id).unwrap().acknowledged = durable;
+            }
+            Event::Loaded(_) => {}
+        }
+    }
+
+    /// Whatever an opened log holds may be shown to readers, so from now on it must stay.
+    fn handle_opened(&mut self, id: LogId, from_disk: bool) {
+        let end = self.store(id).log(id).unwrap().end();
+        let model = self.models.get_mut(&id).unwrap();
+        assert!(end >= model.acknowledged, "log {id} lost {end} to {}", model.acknowledged);
+        assert!(end <= model.end(), "log {id} holds records that were cut or never appended");
+        if let Some(cut) = model.cutting.take().filter(|_| from_disk) {
+            assert_eq!(end, cut, "log {id} was truncated in the wrong place");
+        }
+        model.cut(end);
+        assert_eq!(model.end(), end, "log {id} ends inside a batch");
+        model.acknowledged = end;
+        model.failure = None;
+        let ends = Ends(model.batches.iter().map(|batch| header(batch).next_offset().0).collect());
+        assert_eq!(self.store(id).log(id).unwrap().state(), &ends, "the state of log {id}");
+    }
+
+    /// Reads as a fetch does. `None` if the disk stopped.
+    pub(super) fn read(
+        &mut self,
+        id: LogId,
+        from: Offset,
+        limit: ReadLimit,
+    ) -> Option<Result<Vec<u8>, StorageError>> {
+        loop {
+            return match self.store(id).read(id, from, limit) {
+                Ok(Read::Cached(slices)) => Some(Ok(slices.pieces.concat())),
+                Ok(Read::Cold(extent)) => {
+                    self.disk.complete(extent.read(&self.disk)).map(|read| read.map(Vec::from))
+                }
+                Ok(Read::Loading) if self.step() => continue,
+                Ok(Read::Loading) => None,
+                Err(error) => Some(Err(error)),
+            };
+        }
+    }
+
+    /// Checks one read against the model, and returns the offset after it.
+    pub(super) fn check_read(&mut self, id: LogId, from: Offset, bytes: usize) -> Option<Offset> {
+        let until = self.models[&id].acknowledged;
+        let data = self.read(id, from, ReadLimit { until, bytes, at_least_one: true })?.unwrap();
+        let found: Vec<_> = batch::split(&data).map(|(_, batch)| batch).collect();
+        assert_eq!(found.concat().len(), data.len(), "only whole batches are returned");
+        assert!(found.len() == 1 || data.len() <= bytes, "the limit holds");
+        let batches = &self.models[&id].batches;
+        let first = batches.partition_point(|batch| header(batch).next_offset() <= from);
+        assert!(found == batches[first..first + found.len()], "log {id} changed near {from}");
+        let next = header(found.last().expect("a read makes progress")).next_offset();
+        assert!(next <= until, "a read stops at its bound");
+        Some(next)
+    }
+
+    pub(super) fn check_time(&mut self, id: LogId, timestamp: i64) {
+        let found = loop {
+            match self.store(id).offset_before_time(id, timestamp).unwrap() {
+                Lookup::Loading if self.step() => {}
+                Lookup::Loading => return,
+                Lookup::From(offset) => break Some(offset),
+                Lookup::Nothing => break None,
+            }
+        };
+        let batches = &self.models[&id].batches;
+        let Some(wanted) = batches.iter().position(|b| header(b).max_timestamp() >= timestamp)
+        else {
+            return assert_eq!(found, None);
+        };
+        let found = found.expect("a record is new enough");
+        assert!(
+            found <= header(&batches[wanted]).base_offset(),
+            "the look-up went past its record"
+        );
+        let passed = batches[..wanted].iter().filter(|batch| header(batch).base_offset() >= found);
+        assert!(passed.map(Bytes::len).sum::<usize>() <= 16 << 10, "the look-up is far from it");
+    }
+
+    /// Reads every acknowledged record of every log back.
+    pub(super) fn check_all(&mut self) {
+        for id in self.ids() {
+            assert!(self.models[&id].failure.is_none(), "log {id}: {:?}", self.models[&id].failure);
+            let mut at = Some(Offset(0));
+            while let Some(from) = at.filter(|from| *from < self.models[&id].acknowledged) {
+                let bytes = self.random.usize(..150_000);
+                at = self.check_read(id, from, bytes);
+            }
+        }
+    }
+}
