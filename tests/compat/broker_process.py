@@ -1,0 +1,65 @@
+"""A broker run as a child process."""
+
+import os
+import re
+import select
+import subprocess
+from pathlib import Path
+
+from polling import DEADLINE_SECONDS
+
+
+def cpu_list(executors: int) -> str:
+    """A value for `--cores`, which repeats the allowed CPUs if there are too few."""
+    allowed = sorted(os.sched_getaffinity(0))
+    return ",".join(str(allowed[n % len(allowed)]) for n in range(executors))
+
+
+class Broker:
+    """Keeps its data directory and its port from one start to the next."""
+
+    def __init__(self, directory: Path, executors: int) -> None:
+        self.data = directory / "data"
+        self.log = directory / "broker.log"
+        self.port = 0
+        self.start(executors)
+
+    @property
+    def address(self) -> str:
+        return f"localhost:{self.port}"
+
+    def start(self, executors: int) -> None:
+        program = os.environ.get("MILLRACE_BROKER")
+        assert program, "MILLRACE_BROKER is not set: start the suite with tests/compat/run"
+        command = [program, "--port", str(self.port), "--data-dir", str(self.data)]
+        command += ["--cores", cpu_list(executors)]
+        # The broker takes settings from the environment too, and the tests expect its defaults.
+        environment = {k: v for k, v in os.environ.items() if not k.startswith("MILLRACE_")}
+        with self.log.open("ab") as log:
+            self.process = subprocess.Popen(
+                command, stdout=subprocess.PIPE, stderr=log, env=environment, text=True
+            )
+        output = self.process.stdout
+        assert output
+        line = output.readline() if select.select([output], [], [], DEADLINE_SECONDS)[0] else ""
+        if not (ready := re.fullmatch(r"Millrace is ready on localhost:(\d+)\n", line)):
+            self.kill()
+            raise AssertionError(f"the broker printed {line!r} at start-up\n{self.log_tail()}")
+        self.port = int(ready[1])
+
+    def kill(self) -> None:
+        self.process.kill()
+        self.process.communicate()
+
+    def stop(self) -> None:
+        """Sends SIGTERM. Fails unless the broker then exits 0, as one that crashed cannot."""
+        self.process.terminate()
+        try:
+            self.process.communicate(timeout=DEADLINE_SECONDS)
+        except subprocess.TimeoutExpired:
+            self.kill()
+        status = self.process.returncode
+        assert status == 0, f"the broker's exit status was {status}\n{self.log_tail()}"
+
+    def log_tail(self) -> str:
+        return "\n".join(self.log.read_text(errors="replace").splitlines()[-40:])

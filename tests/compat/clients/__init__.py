@@ -1,0 +1,5 @@
+"""Other people's clients, each behind the same few functions and otherwise at its defaults.
+
+Every library has `produce`, `CODECS` and `LARGE_MESSAGE_SETTINGS`. Those that can read without a
+group also have `consume`, `watermarks`, `offset_for_time`, `create_topic` and `delete_topic`.
+"""

@@ -1,0 +1,77 @@
+"""aiokafka."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+
+from clients.kafka_python import received
+from clients.message import Message, Options, Received
+from polling import DEADLINE_SECONDS
+
+T = TypeVar("T")
+
+CODECS = ["gzip", "snappy", "lz4", "zstd"]
+LARGE_MESSAGE_SETTINGS = {"max_request_size": 11 << 20}
+
+
+def _run(kind: Any, address: str, work: Callable[[Any], Awaitable[T]], **settings: Any) -> T:
+    async def with_client() -> T:
+        client = kind(bootstrap_servers=address, **settings)
+        try:
+            await client.start()
+            return await work(client)
+        finally:
+            await (client.close() if kind is AIOKafkaAdminClient else client.stop())
+
+    return asyncio.run(asyncio.wait_for(with_client(), DEADLINE_SECONDS))
+
+
+def produce(address: str, topic: str, messages: list[Message], options: Options) -> list[int]:
+    async def send(producer: Any) -> list[int]:
+        sent = [
+            await producer.send(topic, m.value, m.key, m.partition, m.time, m.headers)
+            for m in messages
+        ]
+        return [report.offset if report else -1 for report in await asyncio.gather(*sent)]
+
+    settings = options.named("compression_type", "acks", "enable_idempotence")
+    return _run(AIOKafkaProducer, address, send, **settings)
+
+
+def consume(address: str, topic: str, count: int, starts: dict[int, int]) -> list[Received]:
+    async def read(consumer: Any) -> list[Received]:
+        consumer.assign([TopicPartition(topic, p) for p in starts])
+        for p, offset in starts.items():
+            consumer.seek(TopicPartition(topic, p), offset)
+        return [received(await consumer.getone()) for _ in range(count)]
+
+    return _run(AIOKafkaConsumer, address, read)
+
+
+def watermarks(address: str, topic: str) -> tuple[int, int]:
+    async def ask(consumer: Any) -> tuple[int, int]:
+        p = TopicPartition(topic, 0)
+        return (await consumer.beginning_offsets([p]))[p], (await consumer.end_offsets([p]))[p]
+
+    return _run(AIOKafkaConsumer, address, ask)
+
+
+def offset_for_time(address: str, topic: str, times: list[int]) -> list[int | None]:
+    async def ask(consumer: Any) -> list[int | None]:
+        p = TopicPartition(topic, 0)
+        found = [(await consumer.offsets_for_times({p: time}))[p] for time in times]
+        return [row and row.offset for row in found]
+
+    return _run(AIOKafkaConsumer, address, ask)
+
+
+def create_topic(address: str, topic: str, partitions: int) -> None:
+    new = NewTopic(topic, partitions, 1)
+    _run(AIOKafkaAdminClient, address, lambda admin: admin.create_topics([new]))
+
+
+def delete_topic(address: str, topic: str) -> None:
+    _run(AIOKafkaAdminClient, address, lambda admin: admin.delete_topics([topic]))

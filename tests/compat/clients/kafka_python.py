@@ -1,0 +1,64 @@
+"""kafka-python."""
+
+from contextlib import closing
+from itertools import islice
+from typing import Any
+
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
+from kafka.admin import NewTopic
+
+from clients.message import Message, Options, Received
+from polling import DEADLINE_SECONDS
+
+CODECS = ["gzip", "snappy", "lz4", "zstd"]
+LARGE_MESSAGE_SETTINGS = {"max_request_size": 11 << 20}
+
+
+def produce(address: str, topic: str, messages: list[Message], options: Options) -> list[int]:
+    settings = options.named("compression_type", "acks", "enable_idempotence")
+    with closing(KafkaProducer(bootstrap_servers=address, **settings)) as producer:
+        sent = [
+            producer.send(topic, m.value, m.key, m.headers, m.partition, m.time) for m in messages
+        ]
+        return [future.get(DEADLINE_SECONDS).offset for future in sent]
+
+
+def _consumer(address: str) -> closing[Any]:
+    timeout = DEADLINE_SECONDS * 1000
+    return closing(KafkaConsumer(bootstrap_servers=address, consumer_timeout_ms=timeout))
+
+
+def received(m: Any) -> Received:
+    message = Message(m.value, m.key, list(m.headers), m.timestamp, m.partition)
+    return Received(message, m.offset, m.timestamp_type == 1)
+
+
+def consume(address: str, topic: str, count: int, starts: dict[int, int]) -> list[Received]:
+    with _consumer(address) as consumer:
+        consumer.assign([TopicPartition(topic, p) for p in starts])
+        for p, offset in starts.items():
+            consumer.seek(TopicPartition(topic, p), offset)
+        return [received(m) for m in islice(consumer, count)]
+
+
+def watermarks(address: str, topic: str) -> tuple[int, int]:
+    p = TopicPartition(topic, 0)
+    with _consumer(address) as consumer:
+        return consumer.beginning_offsets([p])[p], consumer.end_offsets([p])[p]
+
+
+def offset_for_time(address: str, topic: str, times: list[int]) -> list[int | None]:
+    p = TopicPartition(topic, 0)
+    with _consumer(address) as consumer:
+        found = [consumer.offsets_for_times({p: time})[p] for time in times]
+    return [row and row.offset for row in found]
+
+
+def create_topic(address: str, topic: str, partitions: int) -> None:
+    with closing(KafkaAdminClient(bootstrap_servers=address)) as admin:
+        admin.create_topics([NewTopic(topic, partitions, 1)])
+
+
+def delete_topic(address: str, topic: str) -> None:
+    with closing(KafkaAdminClient(bootstrap_servers=address)) as admin:
+        admin.delete_topics([topic])

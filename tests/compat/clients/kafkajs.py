@@ -1,0 +1,24 @@
+"""kafkajs. It only produces here, because its consumer cannot work without a group."""
+
+import json
+import subprocess
+from dataclasses import asdict
+from pathlib import Path
+
+from clients.message import Message, Options
+from polling import DEADLINE_SECONDS
+
+# The others are plug-ins.
+CODECS = ["gzip"]
+LARGE_MESSAGE_SETTINGS: dict[str, int] = {}
+
+
+def produce(address: str, topic: str, messages: list[Message], options: Options) -> list[int]:
+    job = {"address": address, "topic": topic, "messages": [asdict(m) for m in messages]}
+    output = subprocess.check_output(
+        ["node", Path(__file__).with_name("kafkajs_produce.js")],
+        input=json.dumps(job | options.named("codec", "acks", "idempotent"), default=bytes.hex),
+        text=True,
+        timeout=DEADLINE_SECONDS,
+    )
+    return [int(line) for line in output.split()]

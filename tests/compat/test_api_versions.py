@@ -1,0 +1,59 @@
+"""What the broker says that it serves."""
+
+from dataclasses import replace
+
+import pytest
+
+from wire.api_versions import api_versions, read_versions
+from wire.encoding import Reader
+from wire.errors import Error
+from wire.find_coordinator import find_coordinator
+
+# Kafka 4.1's ranges, by API key. Older librdkafka stops compressing unless it sees Produce 0, and
+# turns lz4 off unless it sees FindCoordinator 0.
+RANGES = {
+    0: (0, 13),
+    1: (4, 18),
+    2: (1, 10),
+    3: (0, 13),
+    10: (0, 6),
+    18: (0, 4),
+    19: (2, 7),
+    20: (1, 6),
+    22: (0, 5),
+}
+
+
+@pytest.mark.parametrize("version", range(5))
+def test_the_advertised_ranges_cover_kafkas(link, version):
+    answer = link.call(api_versions(version))
+    assert answer.error == 0
+    for api, (low, high) in RANGES.items():
+        assert answer.ranges[api][0] == low, f"API {api}"
+        assert answer.ranges[api][1] >= high, f"API {api}"
+
+
+def test_too_new_a_version_gets_a_version_0_answer(link):
+    link.send(api_versions(99))
+    answer = read_versions(Reader(link.receive_frame()[4:]))
+    assert answer.error == Error.UNSUPPORTED_VERSION
+    assert answer.ranges[18][0] == 0
+    assert link.call(api_versions()).error == 0
+
+
+@pytest.mark.parametrize("client", [None, ""])
+def test_a_flexible_header_may_have_no_client_id(link, client):
+    assert link.call(api_versions(), client).error == 0
+
+
+def test_a_bad_software_name_is_refused(link):
+    request = api_versions()
+    fields = [request.writer.text("no spaces"), request.writer.text("1")]
+    assert link.call(replace(request, fields=fields)).error == Error.INVALID_REQUEST
+
+
+@pytest.mark.millrace_only
+@pytest.mark.parametrize("version", range(7))
+def test_there_is_no_coordinator(link, version):
+    answer = link.call(find_coordinator("group", version=version))
+    assert (answer.error, answer.node) == (Error.COORDINATOR_NOT_AVAILABLE, -1)

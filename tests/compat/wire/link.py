@@ -1,0 +1,89 @@
+"""A connection with short forms for requests about one topic or partition."""
+
+from typing import Any
+from uuid import UUID
+
+from polling import until
+from wire.connection import Connection
+from wire.create_topics import Created, NewTopic, create_topics
+from wire.delete_topics import Deleted, delete_topics, named
+from wire.encoding import Topic
+from wire.errors import Error
+from wire.fetch import FetchedPartition, fetch
+from wire.init_producer_id import Producer, init_producer_id
+from wire.list_offsets import LATEST, Listed, list_offsets
+from wire.metadata import Described, metadata
+from wire.produce import Produced, produce
+from wire.records import Batch
+
+
+class Link(Connection):
+    def create(
+        self, name: str, *shape: Any, validate_only: bool = False, **options: Any
+    ) -> Created:
+        topic = NewTopic(name, *shape, **options)
+        (row,) = self.call(create_topics([topic], validate_only=validate_only))
+        return row
+
+    def delete(self, name: str) -> Deleted:
+        (row,) = self.call(delete_topics([named(name)]))
+        return row
+
+    def describe(self, topic: Topic, **options: Any) -> Described:
+        (row,) = self.call(metadata([topic], **options)).topics
+        return row
+
+    def produce(
+        self, topic: Topic, data: bytes | None, partition: int = 0, **options: Any
+    ) -> Produced:
+        (row,) = self.call(produce(topic, {partition: data}, **options))
+        return row
+
+    def fetch(
+        self, topic: Topic, offset: int, partition: int = 0, **options: Any
+    ) -> FetchedPartition:
+        (row,) = self.call(fetch(topic, {partition: offset}, **options)).partitions
+        return row
+
+    def offset(self, topic: str, when: int = LATEST, partition: int = 0, **options: Any) -> Listed:
+        (row,) = self.call(list_offsets(topic, [(partition, when)], **options))
+        return row
+
+    def end(self, topic: str, partition: int = 0) -> int:
+        row = self.offset(topic, LATEST, partition)
+        assert row.error == 0
+        return row.offset
+
+    def topic_id(self, name: str) -> UUID:
+        topic_id = self.describe(name).id
+        assert topic_id
+        return topic_id
+
+    def leader_epoch(self, topic: str) -> int | None:
+        return self.describe(topic).partitions[0].epoch
+
+    def new_producer(self) -> Producer:
+        """Retries, since Kafka is not ready until it has been given a block of ids."""
+        return until(lambda: None if (p := self.call(init_producer_id())).error else p, "an id")
+
+    def wait_for(self, topic: str, partitions: int = 1) -> None:
+        """Kafka answers CreateTopics before the new partitions have leaders."""
+        request = list_offsets(topic, [(p, LATEST) for p in range(partitions)])
+        until(lambda: not any(row.error for row in self.call(request)), f"{topic} to be ready")
+
+    def wait_until_gone(self, topic: str) -> None:
+        gone = Error.UNKNOWN_TOPIC_OR_PARTITION
+        until(lambda: self.describe(topic).error == gone, f"{topic} to go")
+
+    def stored(self, topic: str, partition: int = 0) -> list[Batch]:
+        at, end = 0, self.end(topic, partition)
+        found: list[Batch] = []
+        while at < end:
+            more = self.fetch(topic, at, partition).batches
+            assert more, f"nothing was returned at {at}, below the end {end}"
+            found += more
+            at = more[-1].last + 1
+        return found
+
+    def values(self, topic: str, partition: int = 0) -> list[bytes | None]:
+        return [r.value for batch in self.stored(topic, partition) for r in batch.records()]

@@ -1,0 +1,44 @@
+"""Produce."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from wire.connection import Request
+from wire.encoding import Reader, Topic, Writer, i16, i32
+
+
+@dataclass
+class Produced:
+    partition: int
+    error: int
+    offset: int
+    append_time: int
+    start: int | None
+
+    @property
+    def outcome(self) -> tuple[int, int]:
+        return self.error, self.offset
+
+
+def read_produced(r: Reader) -> list[Produced]:
+    def partition() -> Produced:
+        row = Produced(r.i32(), r.i16(), r.i64(), r.i64(), r.since(5, r.i64))
+        r.since(8, lambda: (r.structs(lambda: (r.i32(), r.text())), r.text()))
+        return row
+
+    rows = r.partitions(partition, by_id=r.version >= 13)
+    r.i32()
+    return rows
+
+
+def produce(
+    topic: Topic,
+    by_partition: Mapping[int, bytes | None],
+    *,
+    acks: int = -1,
+    version: int = 7,
+) -> Request[list[Produced]]:
+    w = Writer(version, flexible=version >= 9)
+    partitions = w.array(w.struct(i32(p), w.blob(data)) for p, data in by_partition.items())
+    topics = w.array([w.struct(w.topic(topic), partitions)])
+    return Request(0, w, [w.since(3, w.text(None)), i16(acks), i32(30_000), topics], read_produced)
