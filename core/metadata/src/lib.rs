@@ -18,6 +18,8 @@ mod name;
 mod placement;
 mod settings;
 mod shared_map;
+#[cfg(test)]
+mod tests;
 mod topic;
 
 pub use broker::{Address, Broker};

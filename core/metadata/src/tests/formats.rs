@@ -1,0 +1,110 @@
+use expect_test::expect;
+
+use super::*;
+use crate::message::*;
+
+fn hex(bytes: &[u8]) -> String {
+    let line =
+        |line: &[u8]| line.iter().map(|byte| format!("{byte:02x}")).collect::<String>() + "\n";
+    bytes.chunks(40).map(line).collect()
+}
+
+#[test]
+fn cluster_ids_are_written_as_kafka_writes_them() {
+    let counting = std::array::from_fn(|at| at as u8);
+    for (bytes, text) in
+        [(counting, "AAECAwQFBgcICQoLDA0ODw"), ([255; 16], "_____________________w")]
+    {
+        assert_eq!(ClusterId(bytes).to_string(), text);
+        assert_eq!(text.parse(), Ok(ClusterId(bytes)));
+    }
+    for text in ["", "AAECAwQFBgcICQoLDA0ODw==", "AAECAwQFBgcICQoLDA0ODx", "+AECAwQFBgcICQoLDA0ODw"]
+    {
+        assert_eq!(text.parse::<ClusterId>(), Err(ParseIdError));
+    }
+}
+
+/// Every kind of fact. Released bytes must load for ever: add cases, and never update these.
+#[test]
+fn stored_bytes_do_not_change() {
+    let mut rig = Rig::with_brokers(&[]);
+    rig.register(Registration { rack: Some("r".into()), ..registration(1, 2) }).unwrap();
+    let layout = Layout::Counts { partitions: 2, replication_factor: Some(1) };
+    rig.create(NewTopic { name: "t".into(), layout, settings: vec![setting("flush.ms", "5")] })
+        .unwrap();
+    rig.register(registration(1, 3)).unwrap();
+    rig.apply(Command::AllocateProducerIds);
+    let snapshot = rig.cluster.snapshot();
+    rig.apply(Command::DeleteTopics(vec![TopicRef::Name("t".into())]));
+
+    let (stored, config) = ((rig.changes, snapshot), bincode::config::standard());
+    let bytes = bincode::serde::encode_to_vec(&stored, config).unwrap();
+    expect![[r#"
+        06010100070707070707070707070707070707070202010401000202040101010101010101010101
+        010101010102020202020202020202020202020202096c6f63616c686f7374fb8423033a3a31fb85
+        230101720203030301000000000000000000000000000000017401010108666c7573682e6d730135
+        04010000000000000000000000000000000200010200000101020001020201020000010202010102
+        01040300040202020801010101010101010101010101010101030303030303030303030303030303
+        03096c6f63616c686f7374fb8423033a3a31fb852300020401000000000000000000000000000000
+        02000102020201010200010202010202020102020101020501010403fbd007060105010000000000
+        0000000000000000000005050007070707070707070707070707070707010403fbd0070202080101
+        010101010101010101010101010103030303030303030303030303030303096c6f63616c686f7374
+        fb8423033a3a31fb852300020301000000000000000000000000000000017401010108666c757368
+        2e6d7301350401000000000000000000000000000000020001020202010102000102020102020201
+        0202010102
+    "#]]
+    .assert_eq(&hex(&bytes));
+    assert_eq!(bincode::serde::decode_from_slice(&bytes, config).unwrap(), (stored, bytes.len()));
+}
+
+#[test]
+fn bytes_on_the_network_do_not_change() {
+    let create = Request::CreateTopics { topics: vec![NewTopic::new("t", 3)], validate_only: true };
+    let reply = FromObserver::Reply { version: Version(9), outcome: Outcome::ProducerIds(0..1000) };
+    let client_address = Address::new("h", 1);
+    let identity =
+        Identity { broker_id: Some(BrokerId(1)), cluster_id: Some(CLUSTER), client_address };
+    let frames = [
+        Hello::new(Service::Observer).encode(),
+        ToObserver::Register(registration(1, 2)).encode().unwrap(),
+        ToObserver::Request(create).encode().unwrap(),
+        reply.encode().unwrap(),
+        FromBroker::Identity(identity).encode().unwrap(),
+    ];
+    expect![[r#"
+        4d494c4c524143450100010001
+        0000003a000000010101010101010101010101010101010202020202020202020202020202020200
+        096c6f63616c686f7374fb8423033a3a31fb85230002
+        0000000a01000101740006000001
+        0000000703090400fbd007
+        000000170001020107070707070707070707070707070707016801
+    "#]]
+    .assert_eq(&frames.map(|frame| hex(&frame)).concat());
+}
+
+#[test]
+fn hellos() {
+    let check = |bytes: &[u8]| {
+        Hello::decode(bytes)?.map(|hello| hello.check(Service::Observer)).transpose()
+    };
+    let cases: [(&[u8], _); 6] = [
+        (b"\0", Err(MessageError::NotMillrace)),
+        (b"MILLRACE\x01\0\x01\0", Ok(None)),
+        (b"MILLRACE\x01\0\x01\0\x01", Ok(Some(()))),
+        (b"MILLRACE\x01\0\x01\0\x09", Ok(Some(()))),
+        (b"MILLRACE\x01\0\x08\0\x09", Err(MessageError::NoCommonVersion { oldest: 8, newest: 9 })),
+        (b"MILLRACE\x02\0\x01\0\x01", Err(MessageError::WrongService(Service::Observer))),
+    ];
+    for (bytes, expected) in cases {
+        assert_eq!(check(bytes), expected);
+    }
+}
+
+#[test]
+fn false_lengths_and_leftovers_are_errors() {
+    let huge = [253, 0, 0, 0, 0, 0, 0, 0, 1];
+    let (list, name) = ([&[1, 1][..], &huge].concat(), [&[1, 1, 1, 0][..], &huge].concat());
+    for body in [&[][..], &[9], &[1, 2, 0], &list, &name] {
+        assert!(matches!(ToObserver::decode(body), Err(MessageError::Malformed(_))), "{body:?}");
+    }
+}
