@@ -45,6 +45,9 @@ pub(crate) fn config(entries_per_snapshot: u64) -> Arc<Config> {
         election_timeout_min: 600,
         election_timeout_max: 1200,
         enable_pre_vote: Some(true),
+        // A lone voter has no heartbeats to send or miss, and ticking would be all its idle CPU.
+        // With peers, `runtime_config().tick(true)` must turn it on.
+        enable_tick: false,
         // A leader that resumed its old term could give one log id to two different entries.
         enable_leader_restore: Some(false),
         snapshot_policy: SnapshotPolicy::LogsSinceLast(entries_per_snapshot),
