@@ -1,0 +1,5 @@
+mod checker;
+mod flags;
+mod mock;
+mod runs;
+mod schedule;

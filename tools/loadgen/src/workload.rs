@@ -1,0 +1,28 @@
+//! What producers and consumers share: the records, their timetable and the measurements.
+
+use crate::Options;
+use crate::meter::Meter;
+use crate::payload::Payload;
+use crate::schedule::{Lanes, Schedule};
+
+#[derive(Debug)]
+pub(crate) struct Workload<'a> {
+    pub options: &'a Options,
+    pub lanes: Lanes,
+    pub schedule: Schedule,
+    pub payload: Payload,
+    pub meter: Meter,
+}
+
+impl<'a> Workload<'a> {
+    pub(crate) fn new(options: &'a Options, partitions: usize) -> Self {
+        let lanes = Lanes { producers: options.producers, partitions };
+        Self {
+            options,
+            lanes,
+            schedule: Schedule::new(options, lanes),
+            payload: Payload::new(options),
+            meter: Meter::new(partitions),
+        }
+    }
+}
