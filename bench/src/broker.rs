@@ -1,0 +1,116 @@
+//! The broker's process, and what /proc says about it.
+
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use rustix::fs::OFlags;
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::Result;
+
+const READY: &str = "Millrace is ready on ";
+/// How long a start or a stop may take before the broker counts as hung.
+const PATIENCE: Duration = Duration::from_secs(30);
+/// The directories that hold records. The observer's files are not on the data path.
+const DATA_DIRECTORIES: [&str; 2] = ["journal", "replicas"];
+
+/// A process that does not outlive the gate's interest in it.
+#[derive(Debug)]
+struct Process(Child);
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        _ = self.0.kill();
+        _ = self.0.wait();
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Broker {
+    process: Process,
+    data: PathBuf,
+    pub address: String,
+    pub time_to_ready: Duration,
+}
+
+#[derive(Debug)]
+pub(crate) struct OpenFile {
+    pub path: PathBuf,
+    pub direct: bool,
+}
+
+impl Broker {
+    pub(crate) fn start(program: &Path, data: &Path, cpu: usize) -> Result<Self> {
+        let started = Instant::now();
+        let child = Command::new(program)
+            .args(["--port", "0", "--cores", &cpu.to_string(), "--data-dir"])
+            .arg(data)
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .spawn();
+        let mut process =
+            Process(child.map_err(|error| format!("cannot start {}: {error}", program.display()))?);
+        let output = BufReader::new(process.0.stdout.take().expect("standard output is piped"));
+        let (sender, receiver) = mpsc::channel();
+        thread::spawn(move || {
+            for line in output.lines().map_while(std::io::Result::ok) {
+                if let Some(address) = line.strip_prefix(READY) {
+                    _ = sender.send((address.to_owned(), started.elapsed()));
+                }
+            }
+        });
+        let (address, time_to_ready) = receiver
+            .recv_timeout(PATIENCE)
+            .map_err(|_| "the broker never said that it was ready")?;
+        Ok(Self { process, data: data.to_owned(), address, time_to_ready })
+    }
+
+    pub(crate) fn resident_bytes(&self) -> Result<u64> {
+        let status = fs::read_to_string(self.proc().join("status"))?;
+        let kibibytes: u64 = field(&status, "VmRSS:").ok_or("the broker has exited")?.parse()?;
+        Ok(kibibytes << 10)
+    }
+
+    pub(crate) fn open_data_files(&self) -> Result<Vec<OpenFile>> {
+        let mut files = Vec::new();
+        for descriptor in fs::read_dir(self.proc().join("fd"))? {
+            let descriptor = descriptor?;
+            let details =
+                fs::read_to_string(self.proc().join("fdinfo").join(descriptor.file_name()));
+            // The broker may close a file while it is being looked at.
+            let (Ok(path), Ok(details)) = (fs::read_link(descriptor.path()), details) else {
+                continue;
+            };
+            if path.is_file()
+                && DATA_DIRECTORIES.iter().any(|name| path.starts_with(self.data.join(name)))
+            {
+                let flags = u32::from_str_radix(field(&details, "flags:").unwrap_or_default(), 8)?;
+                files.push(OpenFile { path, direct: flags & OFlags::DIRECT.bits() != 0 });
+            }
+        }
+        Ok(files)
+    }
+
+    pub(crate) fn stop(mut self) -> Result<ExitStatus> {
+        let (child, asked) = (&mut self.process.0, Instant::now());
+        kill_process(Pid::from_child(child), Signal::TERM)?;
+        while child.try_wait()?.is_none() && asked.elapsed() < PATIENCE {
+            thread::sleep(Duration::from_millis(10));
+        }
+        child.kill()?;
+        Ok(child.wait()?)
+    }
+
+    fn proc(&self) -> PathBuf {
+        format!("/proc/{}", self.process.0.id()).into()
+    }
+}
+
+/// The first word after `name` on its line.
+fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
+    text.lines().find_map(|line| line.strip_prefix(name))?.split_whitespace().next()
+}

@@ -1,1 +1,0 @@
-//! Internal to Millrace: benchmarks and the latency gate.
