@@ -1,1 +1,18 @@
-//! Internal to Millrace: executors, connections and request handlers.
+//! Internal to Millrace: executors, connections and request handlers. The only user of glommio.
+//!
+//! [`run`] is the whole broker. Its calling thread becomes the control thread, which accepts
+//! connections, talks to the observer and hands metadata to one pinned executor per core.
+
+mod connection;
+mod control;
+mod disk;
+mod error;
+mod executor;
+mod handlers;
+mod limits;
+mod settings;
+mod startup;
+
+pub use control::run;
+pub use error::BrokerError;
+pub use settings::Settings;

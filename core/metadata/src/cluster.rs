@@ -54,6 +54,11 @@ impl Cluster {
         topics.into_iter()
     }
 
+    /// In an order that means nothing, but is the same for equal clusters.
+    pub fn topics_unsorted(&self) -> impl Iterator<Item = &Arc<Topic>> {
+        self.by_id.values()
+    }
+
     pub fn topic(&self, name: &str) -> Option<&Arc<Topic>> {
         self.by_name.get(name)
     }

@@ -12,9 +12,13 @@ use crate::store::StateMachine;
 openraft::declare_raft_types!(pub(crate) Types: D = Proposal, R = Verdict);
 
 pub(crate) type Raft = openraft::Raft<Types, StateMachine>;
-pub(crate) type Entry = alias::EntryOf<Types>;
-pub(crate) type LogId = alias::LogIdOf<Types>;
-pub(crate) type Vote = alias::VoteOf<Types>;
+// Spelled out, because a `From` for one of openraft's aliases would clash with every blanket `From`
+// in the crates that use this one.
+type LeaderId = openraft::impls::leader_id_adv::LeaderId<u64, u64>;
+pub(crate) type Entry =
+    openraft::Entry<LeaderId, openraft::EntryPayload<Proposal, u64, openraft::BasicNode>>;
+pub(crate) type LogId = openraft::LogId<LeaderId>;
+pub(crate) type Vote = openraft::Vote<LeaderId>;
 pub(crate) type Membership = openraft::Membership<u64, openraft::BasicNode>;
 pub(crate) type StoredMembership = alias::StoredMembershipOf<Types>;
 pub(crate) type SnapshotMeta = alias::SnapshotMetaOf<Types>;

@@ -1,0 +1,129 @@
+//! Cutting a connection's bytes into frames, with memory reserved before each is read.
+
+use std::io::ErrorKind;
+use std::rc::Rc;
+
+use bytes::{Buf, Bytes, BytesMut};
+use millrace_protocol::{SIZE_BYTES, frame_size};
+
+use super::{Close, Pipeline, Socket};
+use crate::executor::{Core, Permit};
+use crate::limits::READ_AHEAD_BYTES;
+
+/// The core's receive buffer holds a few reads, so that it is seldom replaced while they are in use.
+const RECEIVE_BUFFER_BYTES: usize = 2 * READ_AHEAD_BYTES;
+
+/// A request, without its size.
+#[derive(Debug)]
+pub(crate) struct Frame {
+    pub bytes: Bytes,
+    /// The size of the allocation that `bytes` lies in.
+    pub buffer_bytes: usize,
+    pub memory: Rc<Permit>,
+}
+
+pub(super) struct Inbound<'a> {
+    core: &'a Core,
+    socket: &'a Socket,
+    pipeline: &'a Pipeline,
+    /// Received, and not yet part of a frame.
+    ahead: Bytes,
+    ahead_memory: Option<Rc<Permit>>,
+}
+
+impl<'a> Inbound<'a> {
+    pub(super) fn new(core: &'a Core, socket: &'a Socket, pipeline: &'a Pipeline) -> Self {
+        Self { core, socket, pipeline, ahead: Bytes::new(), ahead_memory: None }
+    }
+
+    /// Before a wait: a few unread bytes must not keep the core's whole receive buffer alive.
+    pub(super) fn release_buffer(&mut self) {
+        self.ahead = Bytes::copy_from_slice(&self.ahead);
+    }
+
+    pub(super) async fn next(&mut self) -> Result<Frame, Close> {
+        self.receive().await.map_err(|close| match close {
+            Close::Io(error) if error.kind() == ErrorKind::UnexpectedEof => Close::Left,
+            other => other,
+        })
+    }
+
+    async fn receive(&mut self) -> Result<Frame, Close> {
+        if self.ahead.is_empty() {
+            self.read_ahead().await?;
+        }
+        if self.ahead.len() < SIZE_BYTES {
+            self.ahead = self.complete(SIZE_BYTES).await?;
+        }
+        let limit = self.core.shared.shares.frame_bytes();
+        let size = frame_size(self.ahead.get_i32().to_be_bytes(), limit)?;
+
+        let frame = match &self.ahead_memory {
+            Some(memory) if size <= self.ahead.len() => {
+                let (bytes, memory) = (self.ahead.split_to(size), memory.clone());
+                Frame { bytes, buffer_bytes: RECEIVE_BUFFER_BYTES, memory }
+            }
+            _ => {
+                let memory = self.reserve(size).await;
+                Frame {
+                    bytes: self.complete(size).await?,
+                    buffer_bytes: size,
+                    memory: Rc::new(memory),
+                }
+            }
+        };
+        if self.ahead.is_empty() {
+            (self.ahead, self.ahead_memory) = (Bytes::new(), None);
+        }
+        Ok(frame)
+    }
+
+    /// Waits for bytes, and takes what has arrived. With no memory for that it takes nothing, and
+    /// the next frame is read by its exact size.
+    async fn read_ahead(&mut self) -> Result<(), Close> {
+        while self.ahead.is_empty() {
+            self.pipeline.is_listening.set(true);
+            std::future::poll_fn(|context| self.socket.poll_readable(context)).await?;
+            self.pipeline.is_listening.set(false);
+            let Some(mut memory) = self.core.read_ahead.try_reserve(READ_AHEAD_BYTES) else {
+                let mut first = BytesMut::with_capacity(SIZE_BYTES);
+                self.socket.try_receive(&mut first, SIZE_BYTES)?;
+                self.ahead = first.freeze();
+                continue;
+            };
+            let mut buffer = self.core.receive_buffer.borrow_mut();
+            if !buffer.try_reclaim(RECEIVE_BUFFER_BYTES) && buffer.capacity() < READ_AHEAD_BYTES {
+                *buffer = BytesMut::with_capacity(RECEIVE_BUFFER_BYTES);
+            }
+            self.socket.try_receive(&mut buffer, READ_AHEAD_BYTES)?;
+            if !buffer.is_empty() {
+                memory.try_resize(buffer.len());
+                (self.ahead, self.ahead_memory) = (buffer.split().freeze(), Some(Rc::new(memory)));
+            }
+        }
+        Ok(())
+    }
+
+    async fn reserve(&mut self, size: usize) -> Permit {
+        let small = (size <= READ_AHEAD_BYTES).then(|| self.core.read_ahead.try_reserve(size));
+        if let Some(memory) = small.flatten().or_else(|| self.core.requests.try_reserve(size)) {
+            return memory;
+        }
+        self.release_buffer();
+        let memory = self.core.requests.reserve(size).await;
+        // The wait was not the client's doing.
+        self.socket.touch();
+        memory
+    }
+
+    /// The bytes read ahead, with as many more as make `length`, in a buffer of their own.
+    async fn complete(&mut self, length: usize) -> Result<Bytes, Close> {
+        let mut buffer = BytesMut::with_capacity(length);
+        buffer.extend_from_slice(&std::mem::take(&mut self.ahead));
+        self.ahead_memory = None;
+        self.pipeline.is_receiving.set(true);
+        self.socket.fill(&mut buffer, length).await?;
+        self.pipeline.is_receiving.set(false);
+        Ok(buffer.freeze())
+    }
+}

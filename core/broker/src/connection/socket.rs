@@ -1,0 +1,160 @@
+//! A non-blocking socket that waits through the core's reactor.
+
+use std::cell::{Cell, RefCell};
+use std::io::{self, ErrorKind, IoSlice};
+use std::net::{Shutdown, TcpStream};
+use std::task::{Context, Poll, ready};
+use std::time::{Duration, Instant};
+
+use bytes::{Buf, BytesMut};
+use glommio::io::{PollState, PollableFd};
+use millrace_protocol::Output;
+use socket2::TcpKeepalive;
+
+use crate::executor::Timer;
+
+/// Slices in one send. The kernel takes up to 1,024.
+const SEND_SLICES: usize = 256;
+/// A silent peer is probed after this long, so that a vanished one is noticed.
+const KEEPALIVE: Duration = Duration::from_secs(60);
+/// How long a closing connection discards what its client is still sending.
+const LINGER: Duration = Duration::from_secs(1);
+
+/// One direction of a socket.
+#[derive(Debug, Default)]
+struct Readiness {
+    /// The last call found the socket empty or full, so the next would only waste a system call.
+    must_wait: bool,
+    poll: PollState,
+}
+
+#[derive(Debug)]
+pub(crate) struct Socket {
+    // The polls come first, so that they are cancelled before the descriptor closes.
+    reading: RefCell<Readiness>,
+    writing: RefCell<Readiness>,
+    fd: PollableFd<socket2::Socket>,
+    last_active: Cell<Instant>,
+}
+
+impl Socket {
+    pub(crate) fn new(stream: TcpStream) -> io::Result<Self> {
+        let socket = socket2::Socket::from(stream);
+        socket.set_nonblocking(true)?;
+        socket.set_tcp_nodelay(true)?;
+        socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE))?;
+        let (reading, writing) = Default::default();
+        Ok(Self {
+            reading,
+            writing,
+            fd: PollableFd::new(socket)?,
+            last_active: Cell::new(Instant::now()),
+        })
+    }
+
+    /// When the client last had reason to act.
+    pub(crate) fn last_active(&self) -> Instant {
+        self.last_active.get()
+    }
+
+    pub(crate) fn touch(&self) {
+        self.last_active.set(Instant::now());
+    }
+
+    /// Ready when [`Socket::try_receive`] is worth calling.
+    pub(crate) fn poll_readable(&self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let mut reading = self.reading.borrow_mut();
+        if reading.must_wait {
+            ready!(self.fd.poll_readable(context, &mut reading.poll))?;
+            reading.must_wait = false;
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    /// Adds up to `limit` bytes to `buffer`, within its capacity. The end of the stream is an error.
+    pub(crate) fn try_receive(&self, buffer: &mut BytesMut, limit: usize) -> io::Result<()> {
+        let received = match self.fd.get_ref().recv(&mut buffer.spare_capacity_mut()[..limit]) {
+            Ok(0) => return Err(ErrorKind::UnexpectedEof.into()),
+            Ok(received) => received,
+            Err(error) if error.kind() == ErrorKind::WouldBlock => 0,
+            Err(error) => return Err(error),
+        };
+        // SAFETY: the kernel has initialised that many bytes of the spare capacity.
+        unsafe { buffer.set_len(buffer.len() + received) };
+        self.reading.borrow_mut().must_wait = received < limit;
+        if received > 0 {
+            self.touch();
+        }
+        Ok(())
+    }
+
+    /// Receives until `buffer` holds `length` bytes, for which it has the capacity.
+    pub(crate) async fn fill(&self, buffer: &mut BytesMut, length: usize) -> io::Result<()> {
+        // Copying more in one call would hold the core up.
+        const STEP: usize = 1 << 20;
+        while buffer.len() < length {
+            std::future::poll_fn(|context| self.poll_readable(context)).await?;
+            self.try_receive(buffer, (length - buffer.len()).min(STEP))?;
+            glommio::yield_if_needed().await;
+        }
+        Ok(())
+    }
+
+    /// Sends all of `output`, straight from where its pieces lie.
+    pub(crate) fn poll_send(
+        &self,
+        output: &mut Output,
+        context: &mut Context<'_>,
+    ) -> Poll<io::Result<()>> {
+        let mut writing = self.writing.borrow_mut();
+        while !output.is_empty() {
+            if writing.must_wait {
+                ready!(self.fd.poll_writable(context, &mut writing.poll))?;
+            }
+            self.touch();
+            let socket = self.fd.get_ref();
+            let (offered, result) = if output.chunk().len() == output.len() {
+                (output.len(), socket.send_with_flags(output.chunk(), libc::MSG_NOSIGNAL))
+            } else {
+                let mut slices = [IoSlice::new(&[]); SEND_SLICES];
+                let count = output.chunks_vectored(&mut slices);
+                let offered = slices[..count].iter().map(|slice| slice.len()).sum();
+                (offered, socket.send_vectored_with_flags(&slices[..count], libc::MSG_NOSIGNAL))
+            };
+            let sent = match result {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => 0,
+                result => result?,
+            };
+            output.advance(sent);
+            writing.must_wait = sent < offered;
+            if !output.is_empty() && !writing.must_wait && glommio::executor().need_preempt() {
+                context.waker().wake_by_ref();
+                return Poll::Pending;
+            }
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    /// Closing with unread data resets the connection, which could destroy answers still on their
+    /// way. So a client that is still sending gets a moment to see the end of the stream.
+    pub(crate) async fn close(&self, timer: &mut Timer) {
+        let _ = self.fd.get_ref().shutdown(Shutdown::Write);
+        let mut discarded = BytesMut::with_capacity(16 << 10);
+        let capacity = discarded.capacity();
+        if self.try_receive(&mut discarded, capacity).is_err() || discarded.is_empty() {
+            return;
+        }
+        let deadline = Instant::now() + LINGER;
+        let _ = std::future::poll_fn(|context| {
+            if timer.poll_until(deadline, context).is_ready() {
+                return Poll::Ready(io::Result::Ok(()));
+            }
+            ready!(self.poll_readable(context))?;
+            discarded.clear();
+            self.try_receive(&mut discarded, capacity)?;
+            context.waker().wake_by_ref();
+            Poll::Pending
+        })
+        .await;
+    }
+}

@@ -1,0 +1,205 @@
+//! The real disk: direct I/O through io_uring, or the page cache where there is no direct I/O.
+
+use std::fs;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use glommio::io::{Directory, DmaBuffer, DmaFile, OpenOptions, OwnedDmaFile, ReadResult};
+use millrace_storage::Disk;
+use send_wrapper::SendWrapper;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct LocalDisk {
+    /// Whether the file system takes O_DIRECT.
+    pub direct: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum File {
+    Direct(OwnedDmaFile),
+    /// glommio's buffered files cannot cross cores, so these use its blocking thread.
+    Buffered(Arc<(fs::File, Box<Path>)>),
+}
+
+/// A DMA read buffer inside `Bytes`. It is sent and dropped on the core that read it.
+struct ReadBuffer(SendWrapper<ReadResult>);
+
+impl AsRef<[u8]> for ReadBuffer {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+/// glommio's message names the operation and the path, which its conversion would drop.
+fn described(error: glommio::GlommioError<()>) -> io::Error {
+    let message = error.to_string();
+    io::Error::new(io::Error::from(error).kind(), message)
+}
+
+async fn blocking<T: Send + 'static>(
+    action: &'static str,
+    path: &Path,
+    work: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
+) -> io::Result<T> {
+    let owned = path.to_owned();
+    let result = glommio::executor().spawn_blocking(move || work(&owned)).await;
+    result.map_err(|e| io::Error::new(e.kind(), format!("cannot {action} {}: {e}", path.display())))
+}
+
+async fn buffered<T: Send + 'static>(
+    action: &'static str,
+    file: &Arc<(fs::File, Box<Path>)>,
+    work: impl FnOnce(&fs::File) -> io::Result<T> + Send + 'static,
+) -> io::Result<T> {
+    let shared = file.clone();
+    blocking(action, &file.1, move |_| work(&shared.0)).await
+}
+
+fn local(file: &OwnedDmaFile) -> DmaFile {
+    file.clone().into()
+}
+
+fn ignore(result: io::Result<()>, harmless: io::ErrorKind) -> io::Result<()> {
+    result.or_else(|error| if error.kind() == harmless { Ok(()) } else { Err(error) })
+}
+
+impl LocalDisk {
+    async fn open_file(&self, path: &Path, create: bool) -> io::Result<File> {
+        if self.direct {
+            let mut options = OpenOptions::new();
+            let file = options.read(true).write(true).create(create).dma_open(path).await;
+            return Ok(File::Direct(file.map_err(described)?.into()));
+        }
+        blocking("open", path, move |path| {
+            let file = fs::File::options().read(true).write(true).create(create).open(path)?;
+            Ok(File::Buffered(Arc::new((file, path.into()))))
+        })
+        .await
+    }
+}
+
+impl Disk for LocalDisk {
+    type File = File;
+    type Buffer = DmaBuffer;
+
+    fn buffer(&self, length: usize) -> DmaBuffer {
+        glommio::allocate_dma_buffer_global(length)
+    }
+
+    async fn open(&self, path: &Path) -> io::Result<File> {
+        self.open_file(path, false).await
+    }
+
+    async fn create(&self, path: &Path) -> io::Result<File> {
+        self.open_file(path, true).await
+    }
+
+    async fn size(&self, file: &File) -> io::Result<u64> {
+        match file {
+            File::Direct(file) => local(file).file_size().await.map_err(described),
+            File::Buffered(file) => Ok(buffered("examine", file, fs::File::metadata).await?.len()),
+        }
+    }
+
+    async fn read(&self, file: &File, at: u64, length: usize) -> io::Result<Bytes> {
+        match file {
+            File::Direct(file) => {
+                let read = local(file).read_at_aligned(at, length).await.map_err(described)?;
+                Ok(if read.is_empty() {
+                    Bytes::new()
+                } else {
+                    Bytes::from_owner(ReadBuffer(SendWrapper::new(read)))
+                })
+            }
+            File::Buffered(file) => {
+                buffered("read", file, move |file| {
+                    let stored = file.metadata()?.len().saturating_sub(at);
+                    let mut data = vec![0; length.min(stored as usize)];
+                    file.read_exact_at(&mut data, at).map(|()| data.into())
+                })
+                .await
+            }
+        }
+    }
+
+    async fn write(&self, file: &File, at: u64, buffer: DmaBuffer) -> io::Result<()> {
+        match file {
+            File::Direct(file) => {
+                let length = buffer.len();
+                if local(file).write_at(buffer, at).await.map_err(described)? < length {
+                    let path = file.path().unwrap_or(Path::new("a file")).display();
+                    let message = format!("a write to {path} was cut short: the disk may be full");
+                    return Err(io::Error::new(io::ErrorKind::WriteZero, message));
+                }
+                Ok(())
+            }
+            File::Buffered(file) => {
+                let data = buffer.as_bytes().to_vec();
+                buffered("write", file, move |file| file.write_all_at(&data, at)).await
+            }
+        }
+    }
+
+    async fn truncate(&self, file: &File, size: u64) -> io::Result<()> {
+        match file {
+            File::Direct(file) => local(file).truncate(size).await.map_err(described),
+            File::Buffered(file) => {
+                buffered("truncate", file, move |file| file.set_len(size)).await
+            }
+        }
+    }
+
+    async fn sync(&self, file: &File) -> io::Result<()> {
+        match file {
+            File::Direct(file) => local(file).fdatasync().await.map_err(described),
+            File::Buffered(file) => buffered("sync", file, fs::File::sync_data).await,
+        }
+    }
+
+    async fn list(&self, directory: &Path) -> io::Result<Vec<String>> {
+        blocking("list", directory, |directory| {
+            let name = |entry: fs::DirEntry| entry.file_name().to_string_lossy().into_owned();
+            let mut names: Vec<_> =
+                fs::read_dir(directory)?.map(|entry| entry.map(name)).collect::<Result<_, _>>()?;
+            names.sort_unstable();
+            Ok(names)
+        })
+        .await
+    }
+
+    async fn create_directory(&self, directory: &Path) -> io::Result<()> {
+        let result = blocking("create", directory, |path| fs::create_dir(path)).await;
+        ignore(result, io::ErrorKind::AlreadyExists)
+    }
+
+    /// One file at a time, so that the blocking thread is free for others in between.
+    async fn remove_directory(&self, directory: &Path) -> io::Result<()> {
+        let removal = async {
+            for name in self.list(directory).await? {
+                let path = directory.join(name);
+                ignore(self.remove(&path).await, io::ErrorKind::IsADirectory)?;
+            }
+            blocking("remove", directory, |path| fs::remove_dir_all(path)).await
+        };
+        ignore(removal.await, io::ErrorKind::NotFound)
+    }
+
+    async fn sync_directory(&self, directory: &Path) -> io::Result<()> {
+        let opened = Directory::open(directory).await.map_err(described)?;
+        opened.sync().await.map_err(|error| {
+            io::Error::other(format!("cannot sync {}: {error}", directory.display()))
+        })
+    }
+
+    async fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        let to = to.to_owned();
+        blocking("rename", from, move |from| fs::rename(from, to)).await
+    }
+
+    async fn remove(&self, path: &Path) -> io::Result<()> {
+        blocking("remove", path, |path| fs::remove_file(path)).await
+    }
+}

@@ -1,0 +1,146 @@
+//! What the tasks of one core share.
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::{Instant, SystemTime};
+
+use bytes::BytesMut;
+use futures_channel::oneshot;
+use glommio::TaskQueueHandle;
+use millrace_metadata::{Cluster, CoreId, Version};
+use millrace_shard::{Command, Now, Shard, WatcherId};
+use slab::Slab;
+
+use super::timers::Timers;
+use super::{Budget, CoreHandle, Message, Shared};
+use crate::disk::{File, LocalDisk};
+
+#[derive(Debug)]
+pub(crate) struct Core {
+    pub id: CoreId,
+    pub shared: Arc<Shared>,
+    pub timers: Timers,
+    /// For work that no producer waits for.
+    pub background: TaskQueueHandle,
+
+    pub read_ahead: Budget,
+    pub requests: Budget,
+    pub responses: Budget,
+    pub sessions: Budget,
+    /// All connections read into this, so an idle one holds no buffer.
+    pub receive_buffer: RefCell<BytesMut>,
+    pub producer_ids: RefCell<Range<i64>>,
+
+    /// Wakers of the open connections.
+    pub connections: RefCell<Slab<Waker>>,
+    /// Set once the broker is stopping: the time by which connections must have closed.
+    pub drain_deadline: Cell<Option<Instant>>,
+
+    pub(super) shard: RefCell<Shard<LocalDisk>>,
+    pub(super) cluster: RefCell<Arc<Cluster>>,
+    /// For each core, the messages that its mailbox had no room for. Their requests hold memory,
+    /// which bounds them.
+    pub(super) unsent: RefCell<Vec<VecDeque<Message>>>,
+    inflating: Budget,
+    next_watcher: Cell<u64>,
+}
+
+impl Core {
+    pub(super) fn new(
+        id: CoreId,
+        shared: Arc<Shared>,
+        shard: Shard<LocalDisk>,
+        cluster: Arc<Cluster>,
+        background: TaskQueueHandle,
+    ) -> Self {
+        Self {
+            id,
+            timers: Timers::default(),
+            background,
+            read_ahead: Budget::new(shared.shares.read_ahead),
+            requests: Budget::new(shared.shares.requests),
+            responses: Budget::new(shared.shares.responses),
+            sessions: Budget::new(shared.shares.sessions),
+            receive_buffer: RefCell::default(),
+            producer_ids: RefCell::default(),
+            connections: RefCell::default(),
+            drain_deadline: Cell::new(None),
+            shard: RefCell::new(shard),
+            cluster: RefCell::new(cluster),
+            unsent: RefCell::new(shared.cores.iter().map(|_| VecDeque::new()).collect()),
+            inflating: Budget::new(1),
+            next_watcher: Cell::new(u64::from(id.0) << 48),
+            shared,
+        }
+    }
+
+    pub(crate) fn now() -> Now {
+        let since_1970 = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        Now { instant: Instant::now(), timestamp: since_1970.as_millis() as i64 }
+    }
+
+    pub(crate) fn handle(&self) -> &CoreHandle {
+        &self.shared.cores[usize::from(self.id.0)]
+    }
+
+    /// Makes the driver look for disk work, once the tasks that are ready now have run.
+    pub(crate) fn wake_driver(&self) {
+        self.handle().mailbox.wake();
+    }
+
+    pub(crate) fn cluster(&self) -> Arc<Cluster> {
+        self.cluster.borrow().clone()
+    }
+
+    /// Returns once every core knows of `version`, so that a client finds what it was told of.
+    pub(crate) async fn catch_up(&self, version: Version) {
+        let _ = self.shared.published.subscribe().wait_for(|published| *published >= version).await;
+    }
+
+    pub(crate) fn new_watcher(&self) -> WatcherId {
+        WatcherId(self.next_watcher.replace(self.next_watcher.get() + 1))
+    }
+
+    /// Runs a long decompression on another thread. One at a time bounds the memory that they take.
+    pub(crate) async fn inflate<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> T {
+        let _turn = self.inflating.reserve(1).await;
+        glommio::executor().spawn_blocking(work).await
+    }
+
+    /// Commands for one core arrive in the order in which they were sent.
+    pub(crate) fn send(&self, to: CoreId, command: Command<File>) {
+        if to == self.id {
+            self.shard.borrow_mut().handle(command, Self::now());
+            return self.wake_driver();
+        }
+        let to = usize::from(to.0);
+        let unsent = &mut self.unsent.borrow_mut()[to];
+        let message = Message::Command(command);
+        let refused = if unsent.is_empty() {
+            self.shared.cores[to].mailbox.offer(message)
+        } else {
+            Some(message)
+        };
+        if let Some(message) = refused {
+            unsent.push_back(message);
+            self.wake_driver();
+        }
+    }
+
+    /// Sends a command that has a reply.
+    pub(crate) fn ask<T>(
+        &self,
+        to: CoreId,
+        command: impl FnOnce(oneshot::Sender<T>) -> Command<File>,
+    ) -> oneshot::Receiver<T> {
+        let (reply, answer) = oneshot::channel();
+        self.send(to, command(reply));
+        answer
+    }
+}

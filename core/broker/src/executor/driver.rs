@@ -1,0 +1,133 @@
+//! A core's loop. It takes messages and starts disk jobs, and never waits for the disk itself.
+
+use std::rc::Rc;
+use std::task::{Context, Poll};
+use std::time::Instant;
+
+use futures_channel::oneshot::Sender;
+use millrace_shard::State;
+use millrace_storage::{Job, StorageError};
+
+use super::mailbox::RETRY;
+use super::{Core, Message, Timer};
+use crate::connection;
+use crate::disk::LocalDisk;
+use crate::limits::{DRAIN_TIMEOUT, MAILBOX_MESSAGES};
+
+struct Driver {
+    core: Rc<Core>,
+    timer: Timer,
+    /// Each is used once its stage has been reached.
+    ready: Option<Sender<()>>,
+    drained: Option<Sender<()>>,
+    stopped: Option<Sender<()>>,
+}
+
+/// Runs the core until it is told to stop. `ready` is used once its logs are open.
+pub(super) async fn run(core: Rc<Core>, ready: Sender<()>) {
+    let _timers = glommio::spawn_local(core.timers.clone().run());
+    let timer = core.timers.timer();
+    let mut driver = Driver { core, timer, ready: Some(ready), drained: None, stopped: None };
+    let stopped = std::future::poll_fn(|context| driver.poll(context)).await;
+    let closing = driver.core.shard.borrow_mut().store().finish_close();
+    closing.await.unwrap_or_else(|error| stop_the_process(&error));
+    let _ = stopped.send(());
+}
+
+/// After a failed write or sync, what the disk holds is unknown. Only recovery can find out.
+fn stop_the_process(error: &StorageError) -> ! {
+    tracing::error!("stopping, as the disk failed: {error}; free space or repair it, then restart");
+    // SAFETY: `_exit` has no preconditions, and unlike `exit` is safe while other threads run.
+    unsafe { libc::_exit(1) }
+}
+
+impl Driver {
+    fn poll(&mut self, context: &mut Context<'_>) -> Poll<Sender<()>> {
+        let core = self.core.clone();
+        let mailbox = &core.handle().mailbox;
+        mailbox.register(context.waker());
+        let messages = std::iter::from_fn(|| mailbox.take()).take(MAILBOX_MESSAGES);
+        if messages.map(|message| self.handle(message)).count() == MAILBOX_MESSAGES {
+            mailbox.wake();
+        }
+
+        let now = Core::now();
+        // A job may finish inside `spawn`, so the shard must not stay borrowed.
+        let next_job = || core.shard.borrow_mut().poll_job(now);
+        while let Some(job) = next_job() {
+            self.spawn(job);
+        }
+
+        let mut shard = core.shard.borrow_mut();
+        let retry = self.resend().then(|| now.instant + RETRY);
+        if let Some(deadline) = retry.or(shard.deadline())
+            && self.timer.poll_until(deadline, context).is_ready()
+        {
+            mailbox.wake();
+        }
+        let reached = [
+            self.ready.take_if(|_| !shard.is_opening()),
+            self.drained.take_if(|_| core.connections.borrow().is_empty()),
+        ];
+        for stage in reached.into_iter().flatten() {
+            let _ = stage.send(());
+        }
+        self.stopped.take_if(|_| shard.store().is_idle()).map_or(Poll::Pending, Poll::Ready)
+    }
+
+    fn handle(&mut self, message: Message) {
+        let core = &self.core;
+        match message {
+            Message::Command(command) => core.shard.borrow_mut().handle(command, Core::now()),
+            Message::Connection(stream) => connection::spawn(core.clone(), stream),
+            Message::Assign(cluster, done) => {
+                core.shard.borrow_mut().reconcile(&cluster);
+                let _ = done.send(());
+            }
+            Message::Route(cluster, done) => {
+                core.cluster.replace(cluster);
+                let _ = done.send(());
+            }
+            Message::Drain(done) => {
+                core.drain_deadline.set(Some(Instant::now() + DRAIN_TIMEOUT));
+                core.connections.borrow().iter().for_each(|(_, waker)| waker.wake_by_ref());
+                self.drained = Some(done);
+            }
+            Message::Stop(done) => {
+                core.shard.borrow_mut().store().begin_close();
+                self.stopped = Some(done);
+            }
+        }
+    }
+
+    fn spawn(&self, job: Job<LocalDisk, State>) {
+        let core = self.core.clone();
+        let queue = if job.is_urgent() {
+            glommio::executor().current_task_queue()
+        } else {
+            core.background
+        };
+        let work = async move {
+            let done = job.run().await;
+            let result = core.shard.borrow_mut().handle_done(done, Core::now());
+            result.unwrap_or_else(|error| stop_the_process(&error));
+            core.wake_driver();
+        };
+        glommio::spawn_local_into(work, queue).expect("task queues outlive the driver").detach();
+    }
+
+    /// Offers full mailboxes their messages again, and tells whether any are left.
+    fn resend(&self) -> bool {
+        let mut any_left = false;
+        for (unsent, to) in self.core.unsent.borrow_mut().iter_mut().zip(&self.core.shared.cores) {
+            while let Some(message) = unsent.pop_front() {
+                if let Some(refused) = to.mailbox.offer(message) {
+                    unsent.push_front(refused);
+                    any_left = true;
+                    break;
+                }
+            }
+        }
+        any_left
+    }
+}

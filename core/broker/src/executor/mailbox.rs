@@ -1,0 +1,76 @@
+//! The way into a core.
+
+use std::net::TcpStream;
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::Duration;
+
+use crossbeam_queue::ArrayQueue;
+use futures_channel::oneshot::Sender;
+use futures_util::task::AtomicWaker;
+use millrace_metadata::Cluster;
+use millrace_shard::Command;
+
+use crate::disk::File;
+use crate::limits::MAILBOX_MESSAGES;
+
+/// How long a sender waits before it tries a full mailbox again.
+pub(super) const RETRY: Duration = Duration::from_micros(200);
+
+/// The senders in these are used once the core has acted.
+#[derive(Debug)]
+pub(crate) enum Message {
+    Command(Command<File>),
+    Connection(TcpStream),
+    /// Make the core's own partitions match.
+    Assign(Arc<Cluster>, Sender<()>),
+    /// Answer and route requests by this.
+    Route(Arc<Cluster>, Sender<()>),
+    /// Answer what is in flight, and close the connections.
+    Drain(Sender<()>),
+    /// Checkpoint, and end the executor.
+    Stop(Sender<()>),
+}
+
+/// A bounded queue. One wake-up serves every message that arrives before the core runs.
+#[derive(Debug)]
+pub(crate) struct Mailbox {
+    queue: ArrayQueue<Message>,
+    waker: AtomicWaker,
+}
+
+impl Default for Mailbox {
+    fn default() -> Self {
+        Self { queue: ArrayQueue::new(MAILBOX_MESSAGES), waker: AtomicWaker::new() }
+    }
+}
+
+impl Mailbox {
+    /// Gives the message back if there is no room.
+    pub(super) fn offer(&self, message: Message) -> Option<Message> {
+        let refused = self.queue.push(message).err();
+        self.waker.wake();
+        refused
+    }
+
+    /// From the control thread.
+    pub(crate) async fn deliver(&self, mut message: Message) {
+        while let Some(refused) = self.offer(message) {
+            message = refused;
+            tokio::time::sleep(RETRY).await;
+        }
+    }
+
+    pub(super) fn register(&self, waker: &Waker) {
+        self.waker.register(waker);
+    }
+
+    /// Makes the core look at its queues.
+    pub(super) fn wake(&self) {
+        self.waker.wake();
+    }
+
+    pub(super) fn take(&self) -> Option<Message> {
+        self.queue.pop()
+    }
+}

@@ -1,0 +1,163 @@
+//! Starting and stopping the executors' threads.
+
+use std::path::Path;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use futures_channel::oneshot::{self, Receiver, Sender};
+use glommio::{Latency, LocalExecutorBuilder, Placement, PoolPlacement, Shares};
+use millrace_metadata::{Cluster, CoreId};
+use millrace_shard::{Shard, State};
+use millrace_storage::{Config, JournalPlan, Layout, LogId, Replayed, Store};
+
+use super::{Core, Message, Shared, driver};
+use crate::BrokerError;
+use crate::startup::machine::{self, Resources};
+
+/// How long other work may keep the data path from running.
+const DATA_PATH_LATENCY: Duration = Duration::from_millis(1);
+const DATA_PATH_SHARES: usize = 1000;
+const BACKGROUND_SHARES: usize = 250;
+/// glommio's least. Registered buffers are locked memory, and all but the smallest I/O is
+/// too large for them anyway.
+const REGISTERED_BYTES: usize = 64 << 10;
+
+/// The running executors.
+#[derive(Debug)]
+pub(crate) struct Cores(Vec<JoinHandle<()>>);
+
+/// What a core needs to begin serving.
+struct Start {
+    plan: JournalPlan,
+    logs: Arc<[LogId]>,
+    cluster: Arc<Cluster>,
+    opened: Sender<Result<Receiver<()>, BrokerError>>,
+}
+
+/// One core's side of the start.
+struct Boot {
+    id: CoreId,
+    shared: Arc<Shared>,
+    layout: Layout,
+    config: Config,
+    /// The first core replays all journals, since the number of cores may have changed.
+    replayed: Option<Sender<Result<Replayed, BrokerError>>>,
+    start: Receiver<Start>,
+}
+
+async fn answer<T>(receiver: Receiver<Result<T, BrokerError>>) -> Result<T, BrokerError> {
+    receiver.await.map_err(BrokerError::system("start a core"))?
+}
+
+impl Cores {
+    /// Returns once every log is open. `approve` sees the logs on disk before any is touched by
+    /// metadata, and gives the metadata to start from.
+    pub(crate) async fn start(
+        shared: &Arc<Shared>,
+        resources: &Resources,
+        data_dir: &Path,
+        approve: impl FnOnce(&[LogId]) -> Result<Arc<Cluster>, BrokerError>,
+    ) -> Result<Self, BrokerError> {
+        let config = Config {
+            open_files: resources.segment_files,
+            write_jobs: (shared.shares.write_buffers >> 21).clamp(1, 8),
+            ..Config::new(shared.shares.cache)
+        };
+        let (replayed, replay_result) = oneshot::channel();
+        let mut replayed = Some(replayed);
+        let (mut threads, mut starts) = (Vec::new(), Vec::new());
+        for (id, &cpu) in (0..).map(CoreId).zip(&resources.cpus) {
+            let (starter, start) = oneshot::channel();
+            let (shared, layout, config) = (shared.clone(), Layout::new(data_dir), config.clone());
+            let boot = Boot { id, shared, layout, config, replayed: replayed.take(), start };
+            threads.push(boot.spawn(cpu).await?);
+            starts.push(starter);
+        }
+
+        let Replayed { logs, journals } = answer(replay_result).await?;
+        let (cluster, logs) = (approve(&logs)?, Arc::<[LogId]>::from(logs));
+        let mut results = Vec::new();
+        for (starter, plan) in starts.into_iter().zip(journals) {
+            let (opened, result) = oneshot::channel();
+            let _ =
+                starter.send(Start { plan, logs: logs.clone(), cluster: cluster.clone(), opened });
+            results.push(result);
+        }
+        for result in results {
+            answer(result).await?.await.map_err(BrokerError::system("open a core's logs"))?;
+        }
+        Ok(Self(threads))
+    }
+
+    pub(crate) async fn stop(self, shared: &Shared) {
+        shared.ask_every_core(Message::Stop).await;
+        for thread in self.0 {
+            let _ = thread.join();
+        }
+    }
+}
+
+impl Boot {
+    async fn spawn(self, cpu: usize) -> Result<JoinHandle<()>, BrokerError> {
+        let (made, result) = oneshot::channel();
+        let thread =
+            std::thread::Builder::new().name(format!("core-{}", self.id)).spawn(move || {
+                let executor = LocalExecutorBuilder::new(Placement::Fixed(cpu))
+                    .io_memory(REGISTERED_BYTES)
+                    // One may be inflating a large batch while the other renames a journal.
+                    .blocking_thread_pool_placement(PoolPlacement::Unbound(2))
+                    .make();
+                match executor {
+                    Ok(executor) => {
+                        let _ = made.send(Ok(()));
+                        executor.run(async {
+                            let shares = Shares::Static(DATA_PATH_SHARES);
+                            let latency = Latency::Matters(DATA_PATH_LATENCY);
+                            let queue =
+                                glommio::executor().create_task_queue(shares, latency, "data");
+                            glommio::spawn_local_into(self.run(), queue)
+                                .expect("it was just made")
+                                .await;
+                        });
+                    }
+                    Err(error) => {
+                        drop(made.send(Err(machine::explain(error, self.shared.cores.len()))))
+                    }
+                }
+            });
+        let thread = thread.map_err(BrokerError::system("start a thread"))?;
+        answer(result).await.map(|()| thread)
+    }
+
+    async fn run(self) {
+        let Self { id, shared, layout, config, replayed, start } = self;
+        let (disk, cores) = (shared.disk, shared.cores.len());
+        if let Some(replayed) = replayed {
+            let memory_bytes = cores * (shared.shares.cache + shared.shares.requests);
+            let result =
+                millrace_storage::replay::<_, State>(&disk, &layout, &config, cores, memory_bytes);
+            let _ = replayed.send(result.await.map_err(BrokerError::from));
+        }
+        let Ok(Start { plan, logs, cluster, opened }) = start.await else { return };
+        let seed = u128::from_le_bytes(millrace_observer::random_id());
+        let seed = seed as u64 ^ (seed >> 64) as u64;
+        let store = match Store::start(disk, layout, config, plan, seed).await {
+            Ok(store) => store,
+            Err(error) => return drop(opened.send(Err(error.into()))),
+        };
+        let mut shard = Shard::new(shared.broker, id, store, &logs);
+        if id == CoreId(0) {
+            shard.remove_orphans(&cluster);
+        }
+        shard.reconcile(&cluster);
+
+        let shares = Shares::Static(BACKGROUND_SHARES);
+        let background =
+            glommio::executor().create_task_queue(shares, Latency::NotImportant, "background");
+        let (ready, is_ready) = oneshot::channel();
+        let _ = opened.send(Ok(is_ready));
+        driver::run(Rc::new(Core::new(id, shared, shard, cluster, background)), ready).await;
+    }
+}

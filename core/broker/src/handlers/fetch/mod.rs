@@ -1,0 +1,71 @@
+//! Fetch 4-18. Records are sent from the owner's cache or from read buffers, never copied. A fetch
+//! that finds too little waits on every core that has one of its partitions.
+//!
+//! A session belongs to its connection, which has at most one. Clients begin anew after a
+//! reconnection anyway.
+
+mod gather;
+mod respond;
+mod session;
+
+use std::time::{Duration, Instant};
+
+use millrace_protocol::ErrorCode;
+use millrace_protocol::messages::{FetchRequest, FetchResponse};
+
+use self::gather::Demand;
+pub(super) use self::respond::load;
+pub(super) use self::session::Session;
+use super::{Call, Handler, Reply};
+use crate::limits::FETCH_BYTES;
+
+const OPEN: i32 = 0;
+const CLOSE: i32 = -1;
+
+fn refuse(error_code: ErrorCode) -> Reply<FetchResponse> {
+    FetchResponse { error_code, ..Default::default() }.into()
+}
+
+async fn fetch(request: FetchRequest, call: Call) -> Reply<FetchResponse> {
+    let (kept, by_id) = (&call.client.session, call.version >= 13);
+    let is_named = |session: &mut Session| session.id == request.session_id;
+    let is_incremental = !matches!(request.session_epoch, OPEN | CLOSE);
+    let mut session = if is_incremental {
+        match kept.borrow_mut().as_mut().and_then(|session| is_named(session).then_some(session)) {
+            None => return refuse(ErrorCode::FETCH_SESSION_ID_NOT_FOUND),
+            Some(session) => match session.advance(request.session_epoch, by_id) {
+                Ok(()) => {}
+                Err(code) => return refuse(code),
+            },
+        }
+        kept.take().expect("it was just advanced")
+    } else {
+        kept.borrow_mut().take_if(is_named);
+        Session::new(call.core().clone(), by_id)
+    };
+
+    session.update(request.topics, request.forgotten_topics_data);
+    let is_kept = request.session_epoch != CLOSE && session.reserve();
+    if is_incremental && !is_kept && !session.is_empty() {
+        return refuse(ErrorCode::FETCH_SESSION_ID_NOT_FOUND);
+    }
+
+    let size = |bytes: i32| usize::try_from(bytes).unwrap_or(0).min(FETCH_BYTES);
+    let wait = Duration::from_millis(request.max_wait_ms.try_into().unwrap_or(0));
+    let (min_bytes, max_bytes) = (size(request.min_bytes), size(request.max_bytes));
+    let demand = Demand { min_bytes, max_bytes, deadline: Instant::now() + wait };
+    let (gathered, memory) = gather::gather(&call.client, &mut session, demand).await;
+    let responses = respond::rows(call.core(), &mut session, gathered, max_bytes).await;
+
+    let session_id = if is_kept { session.id } else { 0 };
+    if is_kept {
+        kept.replace(Some(session));
+    }
+    Reply::Send(FetchResponse { session_id, responses, ..Default::default() }, memory)
+}
+
+impl Handler for FetchRequest {
+    async fn handle(self, call: Call) -> impl Future<Output = Reply<FetchResponse>> + 'static {
+        fetch(self, call)
+    }
+}

@@ -1,0 +1,218 @@
+//! The partitions that a consumer follows, and what it was last told about each.
+//!
+//! A fetch without a session gets one too, which lasts for that fetch alone.
+
+use std::collections::{BTreeSet, HashMap};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use millrace_metadata::{Cluster, Replica, ReplicaId};
+use millrace_protocol::messages::fetch::{FetchTopic, ForgottenTopic};
+use millrace_protocol::{ErrorCode, LeaderEpoch, Offset, TopicId};
+use millrace_shard::{Command, Wanted, WatcherId};
+use rustc_hash::FxHashMap;
+use slab::Slab;
+
+use crate::executor::{Core, Permit};
+use crate::handlers::route::{self, ByCore};
+
+/// What following one partition takes, on this core and on its owner.
+const SLOT_BYTES: usize = 320;
+
+/// A topic as the client names it. One of the two is empty.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(super) struct TopicKey {
+    pub name: String,
+    pub id: TopicId,
+}
+
+#[derive(Debug)]
+pub(super) struct Slot {
+    pub topic: Rc<TopicKey>,
+    pub index: i32,
+    pub max_bytes: usize,
+    offset: Offset,
+    epoch: Option<LeaderEpoch>,
+    pub place: Result<Replica, ErrorCode>,
+    /// The start and the watermark last sent.
+    pub told: Option<(Offset, Offset)>,
+    /// Lower goes first. A partition that is served goes to the back.
+    pub turn: u64,
+}
+
+/// What a core's watcher has yet to be told.
+#[derive(Debug, Default)]
+pub(super) struct Changes {
+    pub forget: Vec<ReplicaId>,
+    pub wanted: Vec<Wanted>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Session {
+    pub(super) id: i32,
+    next_epoch: i32,
+    by_id: bool,
+    core: Rc<Core>,
+    cluster: Arc<Cluster>,
+    memory: Permit,
+    name_bytes: usize,
+
+    pub(super) watcher: WatcherId,
+    /// Every core that has had one of the partitions.
+    pub(super) cores: ByCore<Changes>,
+    pub(super) slots: Slab<Slot>,
+    by_key: HashMap<(Rc<TopicKey>, i32), usize>,
+    pub(super) by_replica: FxHashMap<ReplicaId, usize>,
+    /// Slots whose partition is not on this broker.
+    pub(super) misplaced: BTreeSet<usize>,
+    turns: u64,
+}
+
+impl Session {
+    pub(super) fn new(core: Rc<Core>, by_id: bool) -> Self {
+        let watcher = core.new_watcher();
+        // Ids need only differ from those that the same client may have had a moment ago.
+        let id = (watcher.0.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 33).max(1) as i32;
+        Self {
+            id,
+            next_epoch: 1,
+            by_id,
+            cluster: core.cluster(),
+            memory: core.sessions.charge(0),
+            name_bytes: 0,
+            core,
+            watcher,
+            cores: ByCore::default(),
+            slots: Slab::new(),
+            by_key: HashMap::new(),
+            by_replica: FxHashMap::default(),
+            misplaced: BTreeSet::new(),
+            turns: 0,
+        }
+    }
+
+    /// Checks that an incremental fetch is the next one.
+    pub(super) fn advance(&mut self, epoch: i32, by_id: bool) -> Result<(), ErrorCode> {
+        if epoch != self.next_epoch {
+            return Err(ErrorCode::INVALID_FETCH_SESSION_EPOCH);
+        }
+        if by_id != self.by_id {
+            return Err(ErrorCode::FETCH_SESSION_TOPIC_ID_ERROR);
+        }
+        self.next_epoch = epoch.checked_add(1).unwrap_or(1);
+        Ok(())
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.slots.is_empty()
+    }
+
+    /// Whether the session is worth keeping, and there is memory to keep it.
+    pub(super) fn reserve(&mut self) -> bool {
+        !self.is_empty() && self.memory.try_resize(self.slots.len() * SLOT_BYTES + self.name_bytes)
+    }
+
+    pub(super) fn next_turn(&mut self) -> u64 {
+        self.turns += 1;
+        self.turns
+    }
+
+    pub(super) fn update(&mut self, topics: Vec<FetchTopic>, forgotten: Vec<ForgottenTopic>) {
+        let cluster = self.core.cluster();
+        if cluster.version() != std::mem::replace(&mut self.cluster, cluster).version() {
+            let keys: Vec<_> = self.slots.iter().map(|(key, _)| key).collect();
+            for key in keys {
+                if self.find(&self.slots[key].topic, self.slots[key].index) != self.slots[key].place
+                {
+                    self.detach(key);
+                    self.attach(key);
+                }
+            }
+        }
+
+        for FetchTopic { topic: name, topic_id: id, partitions } in topics {
+            let topic = Rc::new(TopicKey { name, id });
+            for asked in partitions {
+                let (index, turn) = (asked.partition, self.next_turn());
+                let key = *self.by_key.entry((topic.clone(), index)).or_insert_with(|| {
+                    self.name_bytes += topic.name.len();
+                    let (offset, place) = (Offset(0), Err(ErrorCode::NONE));
+                    let topic = topic.clone();
+                    self.slots.insert(Slot {
+                        topic,
+                        index,
+                        max_bytes: 0,
+                        offset,
+                        epoch: None,
+                        place,
+                        told: None,
+                        turn,
+                    })
+                });
+                let slot = &mut self.slots[key];
+                slot.offset = Offset(asked.fetch_offset);
+                slot.max_bytes = usize::try_from(asked.partition_max_bytes).unwrap_or(0);
+                slot.epoch =
+                    Some(LeaderEpoch(asked.current_leader_epoch)).filter(|epoch| epoch.0 >= 0);
+                self.attach(key);
+            }
+        }
+
+        for ForgottenTopic { topic: name, topic_id: id, partitions } in forgotten {
+            let topic = Rc::new(TopicKey { name, id });
+            for index in partitions {
+                if let Some(key) = self.by_key.remove(&(topic.clone(), index)) {
+                    self.name_bytes -= topic.name.len();
+                    self.detach(key);
+                    self.slots.remove(key);
+                }
+            }
+        }
+    }
+
+    fn find(&self, topic: &TopicKey, index: i32) -> Result<Replica, ErrorCode> {
+        let topic = match self.by_id {
+            true => route::by_id(&self.cluster, topic.id),
+            false => route::by_name(&self.cluster, &topic.name),
+        };
+        route::replica(topic?, index, self.core.shared.broker)
+    }
+
+    /// Finds a slot's partition, and plans to tell its core what is wanted of it.
+    fn attach(&mut self, key: usize) {
+        if self.slots[key].place.is_err() {
+            self.slots[key].place = self.find(&self.slots[key].topic, self.slots[key].index);
+            match self.slots[key].place {
+                Ok(replica) => {
+                    self.misplaced.remove(&key);
+                    self.by_replica.insert(replica.id, key);
+                }
+                Err(_) => drop(self.misplaced.insert(key)),
+            }
+        }
+        if let Slot { place: Ok(replica), offset, max_bytes, epoch, .. } = self.slots[key] {
+            self.cores.of(replica.core).wanted.push(Wanted {
+                replica: replica.id,
+                offset,
+                max_bytes,
+                epoch,
+            });
+        }
+    }
+
+    fn detach(&mut self, key: usize) {
+        self.misplaced.remove(&key);
+        if let Ok(replica) = std::mem::replace(&mut self.slots[key].place, Err(ErrorCode::NONE)) {
+            self.by_replica.remove(&replica.id);
+            self.cores.of(replica.core).forget.push(replica.id);
+        }
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        for (core, _) in &self.cores.0 {
+            self.core.send(*core, Command::Unwatch(self.watcher));
+        }
+    }
+}

@@ -1,0 +1,174 @@
+//! ListOffsets 1-10: the start of a log, its committed end, or the first record at or after a time.
+
+use std::collections::HashMap;
+
+use bytes::Bytes;
+use futures_util::{StreamExt, stream};
+use millrace_metadata::Replica;
+use millrace_protocol::batch::{self, Compression};
+use millrace_protocol::messages::list_offsets::{
+    ListOffsetsPartition, ListOffsetsPartitionResponse, ListOffsetsTopicResponse,
+};
+use millrace_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
+use millrace_protocol::{ErrorCode, LeaderEpoch, Offset};
+use millrace_shard::{Command, Locate, Search, Searched};
+
+use super::route::{self, ByCore};
+use super::{Call, Handler, Reply, fetch};
+
+/// Partitions that one request searches at once.
+const CONCURRENT_SEARCHES: usize = 8;
+
+/// A timestamp, an offset and its leader epoch.
+type Found = Result<Option<(i64, Offset, LeaderEpoch)>, ErrorCode>;
+
+#[derive(Clone, Copy)]
+enum Query {
+    Start,
+    End,
+    /// There is no tiered storage, so nothing is found.
+    TieredEnd,
+    /// `None` is the greatest.
+    Time(Option<i64>),
+}
+
+fn query(timestamp: i64, version: i16) -> Result<Query, ErrorCode> {
+    match (timestamp, version) {
+        (0.., _) => Ok(Query::Time(Some(timestamp))),
+        (ListOffsetsPartition::LATEST, _) => Ok(Query::End),
+        (ListOffsetsPartition::EARLIEST, _) | (ListOffsetsPartition::EARLIEST_LOCAL, 8..) => {
+            Ok(Query::Start)
+        }
+        (ListOffsetsPartition::MAX_TIMESTAMP, 7..) => Ok(Query::Time(None)),
+        (ListOffsetsPartition::LATEST_TIERED, 9..) => Ok(Query::TieredEnd),
+        _ => Err(ErrorCode::UNSUPPORTED_VERSION),
+    }
+}
+
+async fn search(
+    call: &Call,
+    replica: Replica,
+    epoch: Option<LeaderEpoch>,
+    mut timestamp: Option<i64>,
+) -> Found {
+    let (core, mut resume) = (call.core(), None);
+    loop {
+        let search = |reply| {
+            Command::Search(Search { replica: replica.id, epoch, timestamp, resume, reply })
+        };
+        let searched =
+            core.ask(replica.core, search).await.map_err(|_| ErrorCode::REQUEST_TIMED_OUT)?;
+        let Some(Searched { timestamp: wanted, data }) = searched? else { return Ok(None) };
+        timestamp = Some(wanted);
+        let _memory = core.responses.reserve(data.memory_bytes()).await;
+        for piece in fetch::load(core, data).await? {
+            for (header, bytes) in batch::split(&piece) {
+                resume = Some(header.next_offset());
+                if header.max_timestamp() < wanted {
+                    continue;
+                }
+                let found = if header.compression() == Some(Compression::None) {
+                    batch::first_at_or_after(bytes, wanted)
+                } else {
+                    // A read buffer must not leave its core.
+                    let copy = Bytes::copy_from_slice(bytes);
+                    core.inflate(move || batch::first_at_or_after(&copy, wanted)).await
+                };
+                if let Some((offset, time)) = found.map_err(|_| ErrorCode::CORRUPT_MESSAGE)? {
+                    return Ok(Some((time, offset, header.leader_epoch())));
+                }
+            }
+        }
+    }
+}
+
+fn fill(row: &mut ListOffsetsPartitionResponse, found: Found) {
+    match found {
+        Ok(Some((timestamp, offset, epoch))) => {
+            (row.timestamp, row.offset, row.leader_epoch) = (timestamp, offset.0, epoch.0);
+        }
+        Ok(None) => {}
+        Err(code) => row.error_code = code,
+    }
+}
+
+async fn list(request: ListOffsetsRequest, call: &Call) -> Vec<ListOffsetsTopicResponse> {
+    let (core, cluster) = (call.core(), call.core().cluster());
+    let mut mentions = HashMap::<_, usize>::new();
+    for topic in &request.topics {
+        for partition in &topic.partitions {
+            *mentions.entry((&topic.name, partition.partition_index)).or_default() += 1;
+        }
+    }
+
+    let mut topics = Vec::new();
+    let mut edges = ByCore::<(Vec<_>, Vec<_>)>::default();
+    let mut searches = Vec::new();
+    for topic in &request.topics {
+        let mut rows = Vec::new();
+        for asked in &topic.partitions {
+            let partition_index = asked.partition_index;
+            let Some(count) = mentions.remove(&(&topic.name, partition_index)) else { continue };
+            let mut row = ListOffsetsPartitionResponse { partition_index, ..Default::default() };
+            let epoch = (asked.current_leader_epoch != -1)
+                .then_some(LeaderEpoch(asked.current_leader_epoch));
+            let place = (topics.len(), rows.len());
+            let target = route::by_name(&cluster, &topic.name)
+                .and_then(|topic| route::replica(topic, partition_index, core.shared.broker))
+                .and_then(|replica| Ok((replica, query(asked.timestamp, call.version)?)));
+            match target {
+                _ if count > 1 => row.error_code = ErrorCode::INVALID_REQUEST,
+                Err(code) => row.error_code = code,
+                Ok((replica, Query::Time(timestamp))) => {
+                    searches.push((place, replica, epoch, timestamp))
+                }
+                Ok((replica, edge)) => {
+                    let (partitions, places) = edges.of(replica.core);
+                    partitions.push((replica.id, epoch));
+                    places.push((place, edge));
+                }
+            }
+            rows.push(row);
+        }
+        topics.push(ListOffsetsTopicResponse { name: topic.name.clone(), partitions: rows });
+    }
+
+    let answers: Vec<_> = (edges.0.into_iter())
+        .map(|(to, (partitions, places))| {
+            (core.ask(to, |reply| Command::Locate(Locate { partitions, reply })), places)
+        })
+        .collect();
+    for (answer, places) in answers {
+        let mut results = answer.await.unwrap_or_default().into_iter();
+        for ((topic, partition), edge) in places {
+            let edges = results.next().unwrap_or(Err(ErrorCode::REQUEST_TIMED_OUT));
+            let found = edges.map(|edges| match edge {
+                Query::Start => Some((-1, edges.start.0, edges.start.1)),
+                Query::End => Some((-1, edges.high_watermark.0, edges.high_watermark.1)),
+                Query::TieredEnd | Query::Time(_) => None,
+            });
+            fill(&mut topics[topic].partitions[partition], found);
+        }
+    }
+
+    let mut searches = stream::iter(searches)
+        .map(async |(place, replica, epoch, timestamp)| {
+            (place, search(call, replica, epoch, timestamp).await)
+        })
+        .buffer_unordered(CONCURRENT_SEARCHES);
+    while let Some(((topic, partition), found)) = searches.next().await {
+        fill(&mut topics[topic].partitions[partition], found);
+    }
+    topics
+}
+
+impl Handler for ListOffsetsRequest {
+    async fn handle(
+        self,
+        call: Call,
+    ) -> impl Future<Output = Reply<ListOffsetsResponse>> + 'static {
+        async move {
+            ListOffsetsResponse { topics: list(self, &call).await, throttle_time_ms: 0 }.into()
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! Metadata 0-13. Unknown topics are created if the request allows it, as it always does below
+//! version 4, and are then described in the same response.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use millrace_metadata::{Cluster, NewTopic, Partition, Topic, check_topic_name};
+use millrace_protocol::messages::metadata::{
+    MetadataRequestTopic, MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
+};
+use millrace_protocol::messages::{MetadataRequest, MetadataResponse};
+use millrace_protocol::{ErrorCode, TopicId};
+
+use super::{Call, Handler, Reply, create_topics, route};
+use crate::executor::Core;
+
+/// What describing one partition takes, built and encoded.
+const PARTITION_BYTES: usize = 192;
+/// With no access control, every operation that applies is allowed. Each is a bit, by its number.
+const TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
+const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
+
+type Found<'a> = Result<&'a Arc<Topic>, MetadataResponseTopic>;
+
+/// Returns the error to report for each topic that could not be created.
+async fn auto_create(core: &Core, asked: &[MetadataRequestTopic]) -> HashMap<String, ErrorCode> {
+    let cluster = core.cluster();
+    let names = asked.iter().filter_map(|topic| topic.name.as_deref());
+    let missing: Vec<_> = names
+        .filter(|name| cluster.topic(name).is_none() && check_topic_name(name).is_ok())
+        .collect();
+    let topics = missing.iter().map(|name| NewTopic::new(*name, core.shared.default_partitions));
+    let results = create_topics::create(core, topics.collect(), false).await;
+    let failures = missing.into_iter().zip(results).filter_map(|(name, result)| {
+        let code = match result.err()?.0 {
+            ErrorCode::REQUEST_TIMED_OUT | ErrorCode::TOPIC_ALREADY_EXISTS => {
+                ErrorCode::LEADER_NOT_AVAILABLE
+            }
+            code => code,
+        };
+        Some((name.to_owned(), code))
+    });
+    failures.collect()
+}
+
+fn find<'a>(
+    cluster: &'a Cluster,
+    MetadataRequestTopic { topic_id, name }: MetadataRequestTopic,
+    version: i16,
+    failures: &HashMap<String, ErrorCode>,
+) -> Found<'a> {
+    let found = match &name {
+        _ if topic_id != TopicId::default() && version >= 12 => route::by_id(cluster, topic_id),
+        Some(name) if topic_id == TopicId::default() => match check_topic_name(name) {
+            Ok(()) => {
+                route::by_name(cluster, name).map_err(|code| *failures.get(name).unwrap_or(&code))
+            }
+            Err(_) => Err(ErrorCode::INVALID_TOPIC_EXCEPTION),
+        },
+        _ => Err(ErrorCode::INVALID_REQUEST),
+    };
+    found.map_err(|error_code| {
+        let name = name.filter(|_| error_code != ErrorCode::UNKNOWN_TOPIC_ID);
+        MetadataResponseTopic { error_code, name, topic_id, ..Default::default() }
+    })
+}
+
+fn describe_partition(partition: &Partition) -> MetadataResponsePartition {
+    MetadataResponsePartition {
+        error_code: partition.leader.map_or(ErrorCode::LEADER_NOT_AVAILABLE, |_| ErrorCode::NONE),
+        partition_index: partition.index,
+        leader_id: partition.leader.map_or(-1, |leader| leader.0),
+        leader_epoch: partition.leader_epoch.0,
+        replica_nodes: partition.replicas.iter().map(|replica| replica.broker.0).collect(),
+        isr_nodes: partition.isr.iter().map(|broker| broker.0).collect(),
+        offline_replicas: Vec::new(),
+    }
+}
+
+fn operations(is_wanted: bool, allowed: i32) -> i32 {
+    if is_wanted { allowed } else { i32::MIN }
+}
+
+impl Handler for MetadataRequest {
+    async fn handle(self, call: Call) -> impl Future<Output = Reply<MetadataResponse>> + 'static {
+        let mut asked = self.topics.filter(|topics| call.version > 0 || !topics.is_empty());
+        let mut failures = HashMap::new();
+        if let Some(topics) = &mut asked {
+            let has_id = |topic: &MetadataRequestTopic| topic.topic_id != TopicId::default();
+            let (by_id, mut seen) = (topics.iter().any(has_id), HashSet::new());
+            topics.retain(|topic| {
+                has_id(topic) == by_id && seen.insert((topic.topic_id, topic.name.clone()))
+            });
+            if self.allow_auto_topic_creation && !by_id {
+                failures = Box::pin(auto_create(call.core(), topics)).await;
+            }
+        }
+
+        async move {
+            let cluster = call.core().cluster();
+            let found: Vec<Found<'_>> = match asked {
+                Some(topics) => topics
+                    .into_iter()
+                    .map(|topic| find(&cluster, topic, call.version, &failures))
+                    .collect(),
+                None => cluster.topics().map(Ok).collect(),
+            };
+            let rows: usize =
+                found.iter().flatten().map(|topic| 2 + topic.partitions().len()).sum();
+            let memory = call.reserve_response(rows * PARTITION_BYTES).await;
+
+            let describe = |topic: &Arc<Topic>| MetadataResponseTopic {
+                name: Some(topic.name.to_string()),
+                topic_id: topic.id,
+                partitions: topic.partitions().iter().map(describe_partition).collect(),
+                topic_authorized_operations: operations(
+                    self.include_topic_authorized_operations,
+                    TOPIC_OPERATIONS,
+                ),
+                ..Default::default()
+            };
+            let brokers = cluster.brokers().map(|broker| MetadataResponseBroker {
+                node_id: broker.id.0,
+                host: broker.client_address.host.clone(),
+                port: broker.client_address.port.into(),
+                rack: broker.rack.clone(),
+            });
+            let response = MetadataResponse {
+                brokers: brokers.collect(),
+                cluster_id: cluster.id().map(|id| id.to_string()),
+                // Any broker takes admin requests.
+                controller_id: call.core().shared.broker.0,
+                topics: found
+                    .into_iter()
+                    .map(|found| found.map_or_else(|row| row, describe))
+                    .collect(),
+                cluster_authorized_operations: operations(
+                    self.include_cluster_authorized_operations,
+                    CLUSTER_OPERATIONS,
+                ),
+                ..Default::default()
+            };
+            Reply::Send(response, memory)
+        }
+    }
+}

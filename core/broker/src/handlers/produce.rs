@@ -1,0 +1,157 @@
+//! Produce 3-13. Batches are validated on the connection's core and appended on their owners'.
+//! The answer, for acks=1 and acks=all alike, means that they are synced. acks=0 has no answer,
+//! so a failure closes the connection.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use bytes::Bytes;
+use millrace_metadata::{TimestampType, TopicSettings};
+use millrace_protocol::batch::{self, BatchError, BatchHeader, Rules, Validated};
+use millrace_protocol::messages::produce::{
+    BatchIndexAndErrorMessage, PartitionProduceResponse, TopicProduceResponse,
+};
+use millrace_protocol::messages::{ProduceRequest, ProduceResponse};
+use millrace_protocol::{ErrorCode, Request};
+use millrace_shard::{Append, Appended, Command, Produce, Refusal};
+use millrace_storage::Incoming;
+
+use super::route::{self, ByCore};
+use super::{Call, Handler, Reply};
+use crate::connection::Close;
+use crate::executor::Core;
+use crate::limits::{INFLATED_BYTES, INLINE_INFLATED_BYTES, MESSAGE_BYTES};
+
+fn rules(settings: &TopicSettings, version: i16, now: i64) -> Rules {
+    let milliseconds = |limit: Duration| i64::try_from(limit.as_millis()).unwrap_or(i64::MAX);
+    let timestamp_bounds = match settings.timestamp_type {
+        TimestampType::LogAppendTime => i64::MIN..=i64::MAX,
+        TimestampType::CreateTime => {
+            now.saturating_sub(milliseconds(settings.timestamp_before_max))
+                ..=now.saturating_add(milliseconds(settings.timestamp_after_max))
+        }
+    };
+    Rules {
+        max_batch_bytes: settings.max_message_bytes as usize,
+        max_message_bytes: MESSAGE_BYTES,
+        max_inflated_bytes: INLINE_INFLATED_BYTES,
+        allow_zstd: version >= 7,
+        require_keys: false,
+        timestamp_bounds,
+    }
+}
+
+async fn validate(core: &Core, records: &Bytes, rules: &Rules) -> Result<Validated, BatchError> {
+    match batch::validate(records, rules) {
+        Err(BatchError::InflatesPastLimit { .. }) => {
+            let (records, rules) =
+                (records.clone(), Rules { max_inflated_bytes: INFLATED_BYTES, ..rules.clone() });
+            Box::pin(core.inflate(move || batch::validate(&records, &rules))).await
+        }
+        result => result,
+    }
+}
+
+fn refuse(row: &mut PartitionProduceResponse, Refusal { code, message }: Refusal) {
+    (row.error_code, row.error_message) = (code, message);
+}
+
+/// An error for every partition of the request.
+fn refusal_of_all(request: &ProduceRequest) -> Option<ErrorCode> {
+    let partitions = request.topic_data.iter().flat_map(|topic| &topic.partition_data);
+    let mut headers =
+        partitions.filter_map(|partition| BatchHeader::view(partition.records.as_ref()?));
+    if headers.any(BatchHeader::is_transactional) {
+        // No transaction can be open, since none can be begun.
+        return Some(match request.transactional_id {
+            Some(_) => ErrorCode::INVALID_TXN_STATE,
+            None => ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+        });
+    }
+    (!(-1..=1).contains(&request.acks)).then_some(ErrorCode::INVALID_REQUIRED_ACKS)
+}
+
+impl Handler for ProduceRequest {
+    /// Older librdkafka silently stops compressing unless version 0 is advertised.
+    const ADVERTISED: RangeInclusive<i16> = 0..=*Self::VERSIONS.end();
+
+    async fn handle(self, call: Call) -> impl Future<Output = Reply<ProduceResponse>> + 'static {
+        let core = call.core();
+        let (cluster, now) = (core.cluster(), Core::now().timestamp);
+        let (refusal, acks) = (refusal_of_all(&self), self.acks);
+        let mut responses = Vec::with_capacity(self.topic_data.len());
+        let mut work = ByCore::<(Vec<Append>, Vec<(usize, usize)>)>::default();
+
+        for data in self.topic_data {
+            let topic = match call.version {
+                13.. => route::by_id(&cluster, data.topic_id),
+                _ => route::by_name(&cluster, &data.name),
+            };
+            let topic = topic.map(|topic| (topic, rules(&topic.settings, call.version, now)));
+            let mut rows = Vec::with_capacity(data.partition_data.len());
+            for partition in data.partition_data {
+                let index = partition.index;
+                let mut row =
+                    PartitionProduceResponse { index, base_offset: -1, ..Default::default() };
+                let target = topic.as_ref().map_err(|code| *code).and_then(|(topic, rules)| {
+                    let replica = route::replica(topic, index, core.shared.broker)?;
+                    refusal.map_or(Ok((replica, rules)), Err)
+                });
+                let batch = partition.records.unwrap_or_default();
+                match target {
+                    Err(code) => refuse(&mut row, code.into()),
+                    Ok((replica, rules)) => match validate(core, &batch, rules).await {
+                        Ok(Validated { max_timestamp }) => {
+                            let (appends, places) = work.of(replica.core);
+                            let incoming = Incoming { batch, buffer_bytes: call.buffer_bytes };
+                            appends.push(Append { replica: replica.id, incoming, max_timestamp });
+                            places.push((responses.len(), rows.len()));
+                        }
+                        Err(error) => {
+                            let message = Some(error.to_string());
+                            row.record_errors.extend(error.record_index().map(|batch_index| {
+                                BatchIndexAndErrorMessage {
+                                    batch_index,
+                                    batch_index_error_message: message.clone(),
+                                }
+                            }));
+                            refuse(&mut row, Refusal { code: error.code(), message });
+                        }
+                    },
+                }
+                rows.push(row);
+            }
+            let (name, topic_id) = (data.name, data.topic_id);
+            responses.push(TopicProduceResponse { name, topic_id, partition_responses: rows });
+        }
+
+        let answers: Vec<_> = (work.0.into_iter())
+            .map(|(to, (appends, places))| {
+                (core.ask(to, |reply| Command::Produce(Produce { appends, reply })), places)
+            })
+            .collect();
+
+        async move {
+            for (answer, places) in answers {
+                let mut results = answer.await.unwrap_or_default().into_iter();
+                for (topic, partition) in places {
+                    let row = &mut responses[topic].partition_responses[partition];
+                    // Without a result the outcome is unknown, which is what a time-out says.
+                    match results.next().unwrap_or(Err(ErrorCode::REQUEST_TIMED_OUT.into())) {
+                        Ok(Appended { base, append_time, log_start }) => {
+                            (row.base_offset, row.log_start_offset) = (base.0, log_start.0);
+                            row.log_append_time_ms = append_time.unwrap_or(-1);
+                        }
+                        Err(refusal) => refuse(row, refusal),
+                    }
+                }
+            }
+            if acks != 0 {
+                return ProduceResponse { responses, ..Default::default() }.into();
+            }
+            let rows = responses.iter().flat_map(|topic| &topic.partition_responses);
+            let failure = rows.map(|row| row.error_code).find(|code| code.is_error());
+            failure.map_or(Reply::Nothing, |code| Reply::Close(Close::UnacknowledgedFailure(code)))
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! The broker's limits, each with its reason.
+
+use std::time::Duration;
+
+const MIB: usize = 1 << 20;
+
+/// A record's key plus its value.
+pub(crate) const MESSAGE_BYTES: usize = 10 * MIB;
+/// Kafka's `socket.request.max.bytes`. A larger frame closes its connection.
+pub(crate) const FRAME_BYTES: usize = 100 * MIB;
+/// What a batch may inflate to. Every consumer has to hold that much to read it.
+pub(crate) const INFLATED_BYTES: usize = 64 * MIB;
+/// A batch that inflates further is validated on another thread, so that it cannot stall its core.
+pub(crate) const INLINE_INFLATED_BYTES: usize = MIB;
+/// Kafka's `fetch.max.bytes`.
+pub(crate) const FETCH_BYTES: usize = 55 * MIB;
+
+/// One read from a socket. It takes in many small requests at once.
+pub(crate) const READ_AHEAD_BYTES: usize = 64 << 10;
+/// Unanswered requests on one connection. At the limit, reading pauses.
+pub(crate) const PIPELINE_DEPTH: usize = 128;
+/// A response this small is sent without reserving memory. A connection holds few of them.
+pub(crate) const SMALL_RESPONSE_BYTES: usize = 16 << 10;
+/// Messages on their way to one core. When it is full, senders keep theirs in order and retry.
+pub(crate) const MAILBOX_MESSAGES: usize = 1024;
+
+/// A client that stops in the middle of a request or a response holds memory that others need.
+pub(crate) const STALL_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long a stop waits for clients to take their answers.
+pub(crate) const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
+/// How long a start waits for a dying predecessor's lock or port.
+pub(crate) const PREDECESSOR_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// The least memory with which a core works.
+pub(crate) const MIN_CORE_MEMORY_BYTES: usize = 8 * MIB;
+/// The most memory that a core gets by default.
+pub(crate) const DEFAULT_CORE_MEMORY_BYTES: usize = 1024 * MIB;
+
+/// How a core's memory is divided. The parts never borrow from each other, so none can be kept
+/// waiting by another.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Shares {
+    /// Small requests, which therefore pass while large ones wait.
+    pub read_ahead: usize,
+    pub requests: usize,
+    pub responses: usize,
+    /// Fetch sessions. When it is spent, consumers fetch without one.
+    pub sessions: usize,
+    pub write_buffers: usize,
+    pub cache: usize,
+}
+
+impl Shares {
+    pub(crate) fn of(core_bytes: usize) -> Self {
+        // From 32 MiB on, a request and a response can each hold the largest message.
+        let transfers = (core_bytes / 4).clamp((core_bytes / 8 * 3).min(12 * MIB), 128 * MIB);
+        let (read_ahead, sessions) = (core_bytes / 64, core_bytes / 64);
+        let write_buffers = (core_bytes / 16).min(18 * MIB);
+        let cache = core_bytes - 2 * transfers - read_ahead - sessions - write_buffers;
+        Self {
+            read_ahead,
+            requests: transfers,
+            responses: transfers,
+            sessions,
+            write_buffers,
+            cache,
+        }
+    }
+
+    pub(crate) fn frame_bytes(&self) -> usize {
+        self.requests.min(FRAME_BYTES)
+    }
+
+    /// What a request may take once decoded. Handling it takes a few times as much.
+    pub(crate) fn decoded_bytes(&self) -> usize {
+        self.requests / 8
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn shares_add_up_and_leave_a_cache() {
+        for mib in [8, 9, 31, 32, 48, 64, 500, 1024, 65_536] {
+            let s = Shares::of(mib * MIB);
+            let total =
+                s.read_ahead + s.requests + s.responses + s.sessions + s.write_buffers + s.cache;
+            assert_eq!(total, mib * MIB);
+            assert!(s.cache >= mib * MIB / 8 && s.read_ahead >= READ_AHEAD_BYTES);
+            assert_eq!(s.frame_bytes() > MESSAGE_BYTES + MIB, mib >= 30);
+            assert_eq!(s.frame_bytes() == FRAME_BYTES, mib >= 400);
+        }
+    }
+}

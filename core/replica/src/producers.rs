@@ -1,0 +1,227 @@
+//! Sequence numbers, which let an idempotent producer retry without writing twice.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use millrace_protocol::batch::BatchHeader;
+use millrace_protocol::{ErrorCode, Offset};
+use serde::{Deserialize, Serialize};
+
+/// Clients keep at most this many batches in flight for a partition.
+const REMEMBERED_BATCHES: usize = 5;
+/// Idle producers are looked for each time a partition has gained this many.
+const SWEEP_EVERY: usize = 64;
+/// Kafka's `producer.id.expiration.ms`. Time is the log's own, so that replicas agree.
+const IDLE_MILLISECONDS: i64 = 24 * 60 * 60 * 1000;
+/// With this many producers, a partition forgets the eighth that wrote least recently.
+const MAX_PRODUCERS: usize = 256 * SWEEP_EVERY;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct Written {
+    first_sequence: i32,
+    last_sequence: i32,
+    base: Offset,
+    timestamp: i64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct Producer {
+    epoch: i16,
+    /// Oldest first, and never empty.
+    recent: VecDeque<Written>,
+}
+
+impl Producer {
+    fn last(&self) -> &Written {
+        self.recent.back().expect("a producer is known by its batches")
+    }
+}
+
+/// What to do with a batch whose sequence is in order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Admission {
+    Append,
+    /// A retry, to be answered as the original was.
+    Duplicate {
+        base: Offset,
+        timestamp: i64,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum SequenceError {
+    #[error("producer epoch {sent} has been replaced by {current}")]
+    StaleEpoch { sent: i16, current: i16 },
+    #[error("the batch starts at sequence {sent}, but {expected} comes next")]
+    OutOfOrder { sent: i32, expected: i32 },
+}
+
+impl SequenceError {
+    pub fn code(self) -> ErrorCode {
+        match self {
+            Self::StaleEpoch { .. } => ErrorCode::INVALID_PRODUCER_EPOCH,
+            Self::OutOfOrder { .. } => ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER,
+        }
+    }
+}
+
+/// The latest batches of each producer that wrote to a partition.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Producers(BTreeMap<i64, Producer>);
+
+impl Producers {
+    /// As in Kafka, an unknown producer may start at any sequence: it may have been forgotten.
+    pub fn admit(&self, header: &BatchHeader) -> Result<Admission, SequenceError> {
+        let Some(known) = self.0.get(&header.producer_id()) else { return Ok(Admission::Append) };
+        let (epoch, sent) = (header.producer_epoch(), header.base_sequence());
+        if epoch < known.epoch {
+            return Err(SequenceError::StaleEpoch { sent: epoch, current: known.epoch });
+        }
+        let mut expected = 0;
+        if epoch == known.epoch {
+            let sequences = (sent, header.last_sequence());
+            let same = |old: &&Written| (old.first_sequence, old.last_sequence) == sequences;
+            if let Some(&Written { base, timestamp, .. }) = known.recent.iter().find(same) {
+                return Ok(Admission::Duplicate { base, timestamp });
+            }
+            expected = known.last().last_sequence.checked_add(1).unwrap_or(0);
+        }
+        if sent != expected {
+            return Err(SequenceError::OutOfOrder { sent, expected });
+        }
+        Ok(Admission::Append)
+    }
+
+    pub(crate) fn apply(&mut self, header: &BatchHeader) {
+        let (id, epoch, timestamp) =
+            (header.producer_id(), header.producer_epoch(), header.max_timestamp());
+        if id < 0 {
+            return;
+        }
+        let count = self.0.len();
+        let producer =
+            self.0.entry(id).or_insert_with(|| Producer { epoch, recent: VecDeque::new() });
+        if producer.epoch != epoch {
+            producer.epoch = epoch;
+            producer.recent.clear();
+        } else if producer.recent.len() == REMEMBERED_BATCHES {
+            producer.recent.pop_front();
+        }
+        producer.recent.push_back(Written {
+            first_sequence: header.base_sequence(),
+            last_sequence: header.last_sequence(),
+            base: header.base_offset(),
+            timestamp,
+        });
+        if self.0.len() > count && self.0.len().is_multiple_of(SWEEP_EVERY) {
+            self.sweep(timestamp);
+        }
+    }
+
+    fn sweep(&mut self, now: i64) {
+        // A producer that sets old timestamps is not idle, so age is judged by place in the log:
+        // only those that wrote before all with a recent timestamp are forgotten.
+        let is_recent = |last: &&Written| last.timestamp >= now.saturating_sub(IDLE_MILLISECONDS);
+        let recent = self.0.values().map(Producer::last).filter(is_recent);
+        let mut keep_from = recent.map(|last| last.base).min().unwrap_or_default();
+        if self.0.len() >= MAX_PRODUCERS {
+            let mut bases: Vec<_> = self.0.values().map(|producer| producer.last().base).collect();
+            keep_from = keep_from.max(*bases.select_nth_unstable(MAX_PRODUCERS / 8).1);
+        }
+        self.0.retain(|_, producer| producer.last().base >= keep_from);
+    }
+
+    /// A producer that loses all its remembered batches is forgotten.
+    pub(crate) fn truncate(&mut self, end: Offset) {
+        self.0.retain(|_, producer| {
+            producer.recent.retain(|written| written.base < end);
+            !producer.recent.is_empty()
+        });
+    }
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use millrace_protocol::LeaderEpoch;
+    use millrace_protocol::batch::{BatchBuilder, Stamp};
+
+    use super::*;
+
+    pub(crate) fn header(
+        (id, epoch, sequence): (i64, i16, i32),
+        records: usize,
+        base: i64,
+        max_timestamp: i64,
+    ) -> BatchHeader {
+        let mut builder = BatchBuilder::new().producer(id, epoch, sequence);
+        (0..records).for_each(|_| builder.push(max_timestamp, None, None, &[]));
+        let mut batch = builder.finish().to_vec();
+        let (base_offset, leader_epoch) = (Offset(base), LeaderEpoch(3));
+        Stamp { base_offset, leader_epoch, max_timestamp, log_append_time: false }
+            .apply(&mut batch);
+        *BatchHeader::view(&batch).unwrap()
+    }
+
+    /// Offers batches of two records, each given as epoch, sequence and the expected answer.
+    #[track_caller]
+    fn check(steps: &[(i16, i32, &str)]) -> Producers {
+        let (mut producers, mut end) = (Producers::default(), 0);
+        for &(epoch, sequence, expected) in steps {
+            let header = header((1, epoch, sequence), 2, end, 0);
+            let answer = match producers.admit(&header) {
+                Ok(Admission::Append) => {
+                    producers.apply(&header);
+                    end += 2;
+                    "append".into()
+                }
+                Ok(Admission::Duplicate { base, .. }) => format!("at {base}"),
+                Err(SequenceError::StaleEpoch { .. }) => "stale".into(),
+                Err(SequenceError::OutOfOrder { expected, .. }) => format!("wants {expected}"),
+            };
+            assert_eq!(answer, expected, "epoch {epoch}, sequence {sequence}");
+        }
+        producers
+    }
+
+    #[test]
+    fn the_last_five_batches_are_recognised() {
+        let mut steps: Vec<_> = (0..6).map(|n| (0, 2 * n, "append")).collect();
+        steps.extend([(0, 2, "at 2"), (0, 10, "at 10"), (0, 0, "wants 12"), (0, 3, "wants 12")]);
+        check(&steps);
+    }
+
+    #[test]
+    fn a_new_epoch_starts_at_zero_and_fences_the_old() {
+        check(&[(0, 7, "append"), (1, 9, "wants 0"), (1, 0, "append"), (0, 7, "stale")]);
+    }
+
+    #[test]
+    fn sequences_wrap() {
+        check(&[(0, i32::MAX - 1, "append"), (0, 0, "append")]);
+        check(&[(0, i32::MAX, "append"), (0, 0, "wants 1"), (0, i32::MAX, "at 0")]);
+    }
+
+    #[test]
+    fn a_truncated_batch_can_be_written_again() {
+        let mut producers = check(&[(0, 0, "append"), (0, 2, "append")]);
+        producers.truncate(Offset(2));
+        assert_eq!(producers.admit(&header((1, 0, 2), 2, 0, 0)), Ok(Admission::Append));
+        assert!(producers.admit(&header((1, 0, 4), 2, 0, 0)).is_err());
+    }
+
+    #[test]
+    fn idle_producers_are_forgotten_but_not_one_with_old_timestamps() {
+        let mut producers = Producers::default();
+        for id in 0..SWEEP_EVERY as i64 {
+            let timestamp = if id < 10 || id == 20 { 0 } else { 2 * IDLE_MILLISECONDS };
+            producers.apply(&header((id, 0, 0), 1, id, timestamp));
+        }
+        assert!(producers.0.keys().copied().eq(10..SWEEP_EVERY as i64));
+    }
+
+    #[test]
+    fn the_number_of_producers_is_bounded() {
+        let mut producers = Producers::default();
+        (0..20_000).for_each(|id| producers.apply(&header((id, 0, 0), 1, id, 0)));
+        assert!(producers.0.len() < MAX_PRODUCERS && producers.0.contains_key(&6000));
+    }
+}

@@ -1,0 +1,157 @@
+//! What connections ask of the core that owns a partition. All of it can cross cores.
+
+use std::time::Instant;
+
+use futures_channel::oneshot::Sender;
+use millrace_metadata::ReplicaId;
+use millrace_protocol::{ErrorCode, LeaderEpoch, Offset};
+use millrace_storage::{Extent, Incoming, Slices};
+
+/// The time, by both clocks.
+#[derive(Clone, Copy, Debug)]
+pub struct Now {
+    pub instant: Instant,
+    /// Milliseconds since 1970, for log-append time.
+    pub timestamp: i64,
+}
+
+/// `F` is the disk's type of open file.
+#[derive(Debug)]
+pub enum Command<F> {
+    Produce(Produce),
+    Fetch(Fetch<F>),
+    /// Forgets a watcher.
+    Unwatch(WatcherId),
+    Locate(Locate),
+    Search(Search<F>),
+}
+
+/// Appends are made in the order in which their commands arrive.
+#[derive(Debug)]
+pub struct Produce {
+    pub appends: Vec<Append>,
+    /// One result for each append, sent once all that were accepted are durable.
+    pub reply: Sender<Vec<Result<Appended, Refusal>>>,
+}
+
+/// A batch that has been validated.
+#[derive(Debug)]
+pub struct Append {
+    pub replica: ReplicaId,
+    pub incoming: Incoming,
+    pub max_timestamp: i64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Appended {
+    pub base: Offset,
+    /// Set if the topic uses log-append time.
+    pub append_time: Option<i64>,
+    pub log_start: Offset,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Refusal {
+    pub code: ErrorCode,
+    pub message: Option<String>,
+}
+
+impl From<ErrorCode> for Refusal {
+    fn from(code: ErrorCode) -> Self {
+        Self { code, message: None }
+    }
+}
+
+/// Names a consumer's standing interest in partitions. It is unique within a broker.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct WatcherId(pub u64);
+
+/// Updates a watcher, making it if need be, and reads those of its partitions that have news.
+/// The cost follows the partitions that changed, not the number watched.
+#[derive(Debug)]
+pub struct Fetch<F> {
+    pub watcher: WatcherId,
+    pub wanted: Vec<Wanted>,
+    /// Applied after `wanted`.
+    pub forget: Vec<ReplicaId>,
+    /// The limit on records; only the first batch may exceed it.
+    pub max_bytes: usize,
+    /// The limit on the memory that the reply keeps alive, after its first partition.
+    pub max_memory_bytes: usize,
+    /// The reply waits for this many bytes or an error, or until the watcher's next fetch.
+    pub min_bytes: usize,
+    pub reply: Sender<Vec<(ReplicaId, Result<View<F>, ErrorCode>)>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Wanted {
+    pub replica: ReplicaId,
+    pub offset: Offset,
+    pub max_bytes: usize,
+    pub epoch: Option<LeaderEpoch>,
+}
+
+/// A partition as a consumer sees it.
+#[derive(Debug)]
+pub struct View<F> {
+    pub start: Offset,
+    pub high_watermark: Offset,
+    pub data: Option<Data<F>>,
+}
+
+#[derive(Debug)]
+pub enum Data<F> {
+    Cached(Slices),
+    /// For the asking core to read.
+    Cold(Box<Extent<F>>),
+}
+
+impl<F> Data<F> {
+    /// Exact for cached batches, and an estimate for cold ones.
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::Cached(slices) => slices.bytes,
+            Self::Cold(extent) => extent.expected_bytes(),
+        }
+    }
+
+    /// The memory held until the batches have been sent.
+    pub fn memory_bytes(&self) -> usize {
+        match self {
+            Self::Cached(slices) => slices.pinned_bytes,
+            Self::Cold(extent) => extent.buffer_bytes(),
+        }
+    }
+}
+
+/// Asks where partitions start and end.
+#[derive(Debug)]
+pub struct Locate {
+    pub partitions: Vec<(ReplicaId, Option<LeaderEpoch>)>,
+    pub reply: Sender<Vec<Result<Edges, ErrorCode>>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Edges {
+    pub start: (Offset, LeaderEpoch),
+    pub high_watermark: (Offset, LeaderEpoch),
+}
+
+/// Asks for the committed batches in which to look for a time.
+#[derive(Debug)]
+pub struct Search<F> {
+    pub replica: ReplicaId,
+    pub epoch: Option<LeaderEpoch>,
+    /// `None` stands for the greatest in the log.
+    pub timestamp: Option<i64>,
+    /// Where the previous step ended. The first starts from the time index.
+    pub resume: Option<Offset>,
+    /// `None` if no committed record is new enough.
+    pub reply: Sender<Result<Option<Searched<F>>, ErrorCode>>,
+}
+
+#[derive(Debug)]
+pub struct Searched<F> {
+    pub timestamp: i64,
+    pub data: Data<F>,
+}

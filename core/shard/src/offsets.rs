@@ -1,0 +1,84 @@
+//! Finding offsets: a partition's edges, and the batches around a time.
+
+use std::task::Poll;
+
+use millrace_protocol::{ErrorCode, Offset};
+use millrace_storage::{Disk, Lookup, ReadLimit};
+
+use crate::partition::log_id;
+use crate::{Edges, Locate, Search, Searched, Shard, fetch};
+
+/// What one step of a search reads.
+const SEARCH_BYTES: usize = 256 << 10;
+
+#[derive(Debug)]
+pub(crate) struct PendingSearch<F> {
+    search: Search<F>,
+    /// The greatest timestamp may be in a record that is not committed yet, so it is waited for.
+    committed: Offset,
+}
+
+impl<D: Disk> Shard<D> {
+    pub(crate) fn handle_locate(&self, Locate { partitions, reply }: Locate) {
+        let edges = partitions.into_iter().map(|(replica, claimed)| {
+            let partition =
+                self.partitions.get(&replica).ok_or(ErrorCode::NOT_LEADER_OR_FOLLOWER)?;
+            let (log, epoch) = partition.serve(&self.store, claimed)?;
+            let start = (log.start(), log.state().0.epochs.at(log.start()).unwrap_or(epoch));
+            Ok(Edges { start, high_watermark: (partition.replica.high_watermark(), epoch) })
+        });
+        let _ = reply.send(edges.collect());
+    }
+
+    pub(crate) fn handle_search(&mut self, mut search: Search<D::File>) {
+        let mut committed = Offset(0);
+        if let (None, Some(log)) = (search.timestamp, self.store.log(log_id(search.replica))) {
+            (search.timestamp, committed) = (log.max_timestamp(), log.end());
+        }
+        self.answer_search(PendingSearch { search, committed });
+    }
+
+    pub(crate) fn answer_search(&mut self, pending: PendingSearch<D::File>) {
+        let result = match self.search(&pending) {
+            Ok(Poll::Pending) if !pending.search.reply.is_canceled() => {
+                return self.searches.push(pending);
+            }
+            Ok(Poll::Pending) => return,
+            Ok(Poll::Ready(found)) => Ok(found),
+            Err(code) => Err(code),
+        };
+        let _ = pending.search.reply.send(result);
+    }
+
+    fn search(
+        &mut self,
+        PendingSearch { search, committed }: &PendingSearch<D::File>,
+    ) -> Result<Poll<Option<Searched<D::File>>>, ErrorCode> {
+        let partition =
+            self.partitions.get(&search.replica).ok_or(ErrorCode::NOT_LEADER_OR_FOLLOWER)?;
+        let (log, _) = partition.serve(&self.store, search.epoch)?;
+        let (start, until) = (log.start(), partition.replica.high_watermark());
+        let Some(timestamp) = search.timestamp else { return Ok(Poll::Ready(None)) };
+        if until < *committed {
+            return Ok(Poll::Pending);
+        }
+        let from = match search.resume {
+            Some(offset) => offset.max(start),
+            None => match self.store.offset_before_time(log_id(partition.id), timestamp) {
+                Ok(Lookup::From(offset)) => offset,
+                Ok(Lookup::Nothing) => return Ok(Poll::Ready(None)),
+                Ok(Lookup::Loading) => return Ok(Poll::Pending),
+                Err(error) => {
+                    tracing::error!("cannot search partition {partition}: {error}");
+                    return Err(ErrorCode::KAFKA_STORAGE_ERROR);
+                }
+            },
+        };
+        if from >= until {
+            return Ok(Poll::Ready(None));
+        }
+        let limit = ReadLimit { until, bytes: SEARCH_BYTES, at_least_one: true };
+        let data = fetch::read(&mut self.store, partition, from, limit)?;
+        Ok(data.map_or(Poll::Pending, |data| Poll::Ready(Some(Searched { timestamp, data }))))
+    }
+}
