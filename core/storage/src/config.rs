@@ -25,6 +25,9 @@ pub struct Config {
     pub checkpoint_age: Duration,
     /// Open segment files, each with its index. The least recently used is closed first.
     pub open_files: usize,
+    /// Bypasses in flight, and as many checkpoints when appends are close to being held up.
+    /// Each holds up to 1 MiB of write buffers.
+    pub write_jobs: usize,
 }
 
 impl Config {
@@ -41,6 +44,7 @@ impl Config {
             replay_bytes,
             checkpoint_age: Duration::from_secs(30),
             open_files: 512,
+            write_jobs: 8,
         }
     }
 }

@@ -10,8 +10,8 @@ use bytes::Bytes;
 pub const BLOCK: usize = 4096;
 
 /// The most that one read or write of a longer transfer moves. A commit that queues behind it in
-/// the device waits for about a millisecond.
-pub(crate) const PIECE: usize = 512 << 10;
+/// the device waits for about a millisecond. Tests use less, so that their transfers split too.
+pub(crate) const PIECE: usize = if cfg!(test) { 16 << 10 } else { 512 << 10 };
 
 /// A file system. Nothing is durable until synced, and errors name their path.
 #[allow(async_fn_in_trait, reason = "a disk's futures never leave their core")]

@@ -31,6 +31,11 @@ impl Layout {
         Self(data_directory.into())
     }
 
+    /// Whether a store has ever run in this directory of the local file system.
+    pub fn exists(&self) -> bool {
+        self.journals().exists() || self.logs().exists()
+    }
+
     pub(crate) fn root(&self) -> &Path {
         &self.0
     }

@@ -110,10 +110,6 @@ impl<S: LogState> Log<S> {
         &self.state
     }
 
-    pub(crate) fn state_mut(&mut self) -> &mut S {
-        &mut self.state
-    }
-
     pub(crate) fn append(&mut self, incoming: Incoming, stamp: Option<&Stamp>, segment_bytes: u64) {
         let held = self.contents.active.size;
         if held > 0 && held + incoming.batch.len() as u64 > segment_bytes {

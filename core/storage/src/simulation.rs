@@ -153,6 +153,14 @@ impl SimulatedDisk {
         }
     }
 
+    /// The power cut in which no unsynced change is kept.
+    pub fn lose_unsynced(&self) {
+        for node in &mut self.0.borrow_mut().nodes {
+            node.unsynced.clear();
+            node.visible = node.durable.clone();
+        }
+    }
+
     /// Plants a bug: syncs of the matching files and directories do nothing.
     pub fn ignore_syncs(&self, of: fn(&Path) -> bool) {
         self.0.borrow_mut().ignores_sync = of;

@@ -19,6 +19,14 @@ impl Stored for Identity {
     const MAGIC: [u8; 4] = *b"MRjn";
 }
 
+/// A position in one of the journal files.
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
+#[repr(C)]
+pub(crate) struct Place {
+    pub file: U64,
+    pub byte: U64,
+}
+
 #[derive(FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
 #[repr(C)]
 pub(crate) struct CommitHeader {
@@ -27,6 +35,9 @@ pub(crate) struct CommitHeader {
     /// The bytes of the records that follow.
     pub length: U32,
     pub checksum: U32,
+    /// Where the commit before it ended. Without this, damage at the end of a full file would pass
+    /// for a torn write.
+    pub follows: Place,
 }
 
 /// Says that the bytes after it belong at a place in a segment file.
@@ -50,24 +61,26 @@ impl Identity {
         self.salt.wrapping_add(position)
     }
 
-    pub(crate) fn checksum(&self, position: u64, records: &[u8]) -> u32 {
+    pub(crate) fn checksum(&self, position: u64, follows: Place, records: &[u8]) -> u32 {
         let mut crc = Crc32c::new();
         crc.update(
             [self.number, self.salt, position, records.len() as u64].map(U64::new).as_bytes(),
         );
+        crc.update(follows.as_bytes());
         crc.update(records);
         crc.finish()
     }
 
     /// Completes a commit whose `length` bytes of records are in place after the header's room.
-    pub(crate) fn seal(&self, position: u64, commit: &mut [u8], length: usize) {
+    pub(crate) fn seal(&self, position: u64, follows: Place, commit: &mut [u8], length: usize) {
         let (header, rest) = commit.split_at_mut(COMMIT_HEADER_BYTES);
         let (records, padding) = rest.split_at_mut(length);
         padding.fill(0);
         let sealed = CommitHeader {
             tag: self.tag(position).into(),
             length: u32::try_from(length).expect("commits are bounded").into(),
-            checksum: self.checksum(position, records).into(),
+            checksum: self.checksum(position, follows, records).into(),
+            follows,
         };
         header.copy_from_slice(sealed.as_bytes());
     }

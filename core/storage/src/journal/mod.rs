@@ -8,6 +8,7 @@ use std::collections::VecDeque;
 
 pub(crate) use files::{JournalFile, Preparation, retire};
 
+use self::format::Place;
 use crate::disk::BLOCK;
 use crate::{Config, Disk, Layout, StorageError};
 
@@ -58,6 +59,11 @@ impl<F> Journal<F> {
     /// What a restart would have to replay, apart from the current file.
     pub(crate) fn closed_bytes(&self) -> u64 {
         self.closed_bytes
+    }
+
+    /// Where the last commit ended.
+    pub(crate) fn end(&self) -> Place {
+        Place { file: self.current.number.into(), byte: self.position.into() }
     }
 
     /// Finds the place for a commit. If the next file is not ready the current one grows, since a

@@ -8,7 +8,8 @@ use crate::contents::Contents;
 use crate::disk::{block_floor, read_whole, write_padded};
 use crate::layout::{DAMAGE_NOTE, LogDirectory, SEGMENT, bases};
 use crate::scan::Scanner;
-use crate::{BLOCK, Disk, LogState, StorageError, segment};
+use crate::segment::{self, Segment};
+use crate::{BLOCK, Disk, LogState, StorageError};
 
 /// A log whose files hold exactly what its checkpoint says, durably.
 #[derive(Debug)]
@@ -27,11 +28,14 @@ pub(crate) async fn recover<D: Disk, S: LogState>(
     let names = disk.list(&directory.path).await?;
     let note = directory.damage_note();
     if names.iter().any(|name| name == DAMAGE_NOTE) {
-        let text = read_whole(disk, &disk.open(&note).await?).await?;
+        let file = disk.open(&note).await?;
+        // A killed process may have left it readable but not durable.
+        disk.sync(&file).await?;
+        let text = read_whole(disk, &file).await?;
         // An empty note was torn by a crash; the journal that proves the damage is then still there.
         let text = String::from_utf8_lossy(&text).trim_end_matches(['\0', '\n']).to_owned();
-        if text.starts_with(NOTE_START) {
-            return Err(StorageError::damaged(&directory.path, &text[NOTE_START.len()..]));
+        if let Some(detail) = text.strip_prefix(NOTE_START) {
+            return Err(StorageError::damaged(&directory.path, detail));
         }
     }
 
@@ -68,7 +72,9 @@ async fn restore<D: Disk, S: LogState>(
             first
         }
     };
-    check_files(disk, directory, &checkpoint.contents, on_disk).await?;
+    check_active(disk, directory, checkpoint.contents.active, on_disk).await?;
+    let is_missing = |segment: &Segment| on_disk.binary_search(&segment.base).is_err();
+    let missing = checkpoint.contents.sealed.iter().copied().find(is_missing);
     if checkpoint.cutting {
         cut::finish(disk, directory, &mut checkpoint).await?;
     } else if slots.other_is_unsafe {
@@ -107,29 +113,36 @@ async fn restore<D: Disk, S: LogState>(
     } else if lost || active != saved {
         checkpoint.save_next(disk, directory).await?;
     }
-    Ok(Recovered { checkpoint, state })
+    // Reported last, so that the journal's records are saved for when the file is put back.
+    match missing {
+        Some(segment) => Err(incomplete(directory, segment, MISSING)),
+        None => Ok(Recovered { checkpoint, state }),
+    }
+}
+
+const MISSING: &str = "the file is missing";
+
+fn incomplete(directory: &LogDirectory, segment: Segment, problem: &str) -> StorageError {
+    let detail = format!("{problem}; it held offsets {} up to {}", segment.base, segment.next);
+    StorageError::damaged(directory.segment(segment.base), detail)
 }
 
 /// Makes sure that what the checkpoint counts on is there, before any write could hide its absence.
-async fn check_files<D: Disk>(
+async fn check_active<D: Disk>(
     disk: &D,
     directory: &LogDirectory,
-    contents: &Contents,
+    active: Segment,
     on_disk: &[Offset],
 ) -> Result<(), StorageError> {
-    for segment in contents.segments().filter(|segment| segment.size > 0) {
-        let path = directory.segment(segment.base);
-        let problem = if on_disk.binary_search(&segment.base).is_err() {
-            "the file is missing"
-        } else if *segment == contents.active
-            && disk.size(&disk.open(&path).await?).await? < block_floor(segment.size)
-        {
-            "the file is shorter than what was synced"
-        } else {
-            continue;
-        };
-        let detail = format!("{problem}; it held offsets {} up to {}", segment.base, segment.next);
-        return Err(StorageError::damaged(path, detail));
+    if active.size == 0 {
+        return Ok(());
+    }
+    if on_disk.binary_search(&active.base).is_err() {
+        return Err(incomplete(directory, active, MISSING));
+    }
+    let file = disk.open(&directory.segment(active.base)).await?;
+    if disk.size(&file).await? < block_floor(active.size) {
+        return Err(incomplete(directory, active, "the file is shorter than what was synced"));
     }
     Ok(())
 }

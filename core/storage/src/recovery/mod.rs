@@ -54,20 +54,24 @@ pub async fn replay<D: Disk, S: LogState>(
         live.push((number, file));
     }
 
-    let passes = live_bytes.div_ceil(memory_bytes as u64);
+    let passes = live_bytes.div_ceil(memory_bytes as u64).max(1);
     for pass in 0..passes {
         let mut overlays = BTreeMap::<LogId, Overlay>::new();
+        let mut spans = BTreeMap::new();
         for (number, file) in &live {
             let path = layout.journal(*number, JOURNAL);
             let data = read_whole(disk, file).await?;
-            let broken = reader::read(&data, *number, &path, |header, payload| {
+            let span = reader::read(&data, *number, &path, |header, payload| {
                 if header.log.get() % passes == pass {
                     overlays.entry(LogId(header.log.get())).or_default().add(header, payload);
                 }
             })?;
-            if let (Some(byte), 0) = (broken, pass) {
-                tracing::warn!("cut an unfinished commit at byte {byte} of {}", path.display());
-            }
+            spans.insert(*number, span);
+        }
+        reader::check_links(layout, &spans)?;
+        for (number, span) in spans.iter().filter(|(_, span)| span.broken && pass == 0) {
+            let path = layout.journal(*number, JOURNAL);
+            tracing::warn!("cut an unfinished commit at byte {} of {}", span.end, path.display());
         }
         let mut results =
             stream::iter(overlays)

@@ -71,8 +71,9 @@ impl<D: Disk, S: LogState> Store<D, S> {
             front.copy_from_slice(header.as_bytes());
             self.logs[&LogId(header.log.get())].log.cache.copy(*position, payload);
         }
+        let follows = self.journal.end();
         let at = self.journal.reserve(padded as u64);
-        self.journal.current.identity.seal(at, buffer.as_mut(), length);
+        self.journal.current.identity.seal(at, follows, buffer.as_mut(), length);
 
         let (disk, file) = (self.disk.clone(), self.journal.current.file.clone());
         Some(Job::new(Lane::Commit, async move {

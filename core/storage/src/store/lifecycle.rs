@@ -1,5 +1,7 @@
 //! Opening, truncating and removing logs, and the other work that someone waits for.
 
+use std::time::Instant;
+
 use millrace_protocol::Offset;
 
 use super::{Entry, Event, Job, Lane, Outcome, Phase, Store};
@@ -7,12 +9,10 @@ use crate::log::Depth;
 use crate::recovery::{self, Overlay, Recovered};
 use crate::{Disk, Log, LogId, LogState, StorageError};
 
-/// Bypasses and opens in flight. Each holds up to two write buffers.
-const URGENT_JOBS: usize = 8;
-
 enum Step {
     Recover,
-    Flush(Depth),
+    Bypass,
+    Checkpoint,
     Cut(Offset),
     Discard,
 }
@@ -29,8 +29,8 @@ impl<S: LogState> Entry<S> {
             _ if self.busy => None,
             Phase::Opening => Some(Step::Recover),
             Phase::Removing => (self.loads == 0).then_some(Step::Discard),
-            Phase::Truncating(_) if self.pin.is_some() => Some(Step::Flush(Depth::Checkpoint)),
-            _ if log.needs_sync() => Some(Step::Flush(Depth::Blocks)),
+            Phase::Truncating(_) if self.pin.is_some() => Some(Step::Checkpoint),
+            _ if log.needs_sync() => Some(Step::Bypass),
             Phase::Truncating(offset) if log.durable() == log.end() && self.loads == 0 => {
                 Some(Step::Cut(offset))
             }
@@ -80,14 +80,19 @@ impl<D: Disk, S: LogState> Store<D, S> {
         }
     }
 
-    pub(super) fn poll_urgent(&mut self) -> Option<Job<D, S>> {
-        while self.running[Lane::Urgent as usize] < URGENT_JOBS {
+    pub(super) fn poll_urgent(&mut self, now: Instant) -> Option<Job<D, S>> {
+        while self.running[Lane::Urgent as usize] < self.config.write_jobs {
             let id = self.urgent.pop_front()?;
             let Some(entry) = self.logs.get_mut(&id) else { continue };
             entry.in_urgent = false;
             let cut = match entry.urgent_step() {
                 None => continue,
-                Some(Step::Flush(depth)) => return Some(self.flush(id, depth, Lane::Urgent)),
+                Some(Step::Bypass) => {
+                    return Some(self.flush(id, self.bypass_depth(id, now), Lane::Urgent));
+                }
+                Some(Step::Checkpoint) => {
+                    return Some(self.flush(id, Depth::Checkpoint, Lane::Urgent));
+                }
                 Some(Step::Discard) => {
                     self.forget(id);
                     self.doomed.push_back(id);

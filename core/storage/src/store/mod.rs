@@ -14,7 +14,7 @@ use std::time::Instant;
 use lru::LruCache;
 use millrace_protocol::Offset;
 use millrace_protocol::batch::Stamp;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 pub use self::job::{Done, Job};
 use self::job::{Lane, Outcome};
@@ -29,11 +29,11 @@ use crate::{Config, Disk, Incoming, JournalPlan, Layout, Log, LogId, LogState, S
 pub enum Event {
     /// The log is ready, after [`Store::open`] or [`Store::truncate`].
     Opened(LogId),
-    /// The log could not be opened, and stays closed. Its files are left as they are.
+    /// The log could not be opened, and stays closed. Nothing damaged is cut or removed.
     Failed(LogId, StorageError),
     /// [`Log::durable`] has moved.
     Durable(LogId),
-    /// A read that was [`Read::Loading`] can be tried again.
+    /// A read that was [`Read::Loading`] can be tried again, if the log is still ready.
     Loaded(LogId),
 }
 
@@ -97,6 +97,8 @@ pub struct Store<D: Disk, S> {
     stale_chunks: usize,
     segments: LruCache<(LogId, Offset), OpenSegment<D::File>, FxBuildHasher>,
     loads: VecDeque<(LogId, Offset)>,
+    /// Loads queued or running. Kept apart from `segments`, which forgets, so none is queued twice.
+    loading: FxHashSet<(LogId, Offset)>,
 }
 
 impl<D: Disk, S: LogState> Store<D, S> {
@@ -133,17 +135,13 @@ impl<D: Disk, S: LogState> Store<D, S> {
             stale_chunks: 0,
             segments: LruCache::with_hasher(open_files, FxBuildHasher),
             loads: VecDeque::new(),
+            loading: FxHashSet::default(),
         })
     }
 
     /// The log, if it is ready.
     pub fn log(&self, id: LogId) -> Option<&Log<S>> {
         self.logs.get(&id).filter(|entry| entry.phase == Phase::Ready).map(|entry| &entry.log)
-    }
-
-    /// For changes that need not survive a crash, such as forgetting idle producers.
-    pub fn state_mut(&mut self, id: LogId) -> Option<&mut S> {
-        self.logs.get_mut(&id).map(|entry| entry.log.state_mut())
     }
 
     /// Whether an append of this size is welcome now. If not, a finished job will make room.
@@ -187,7 +185,7 @@ impl<D: Disk, S: LogState> Store<D, S> {
     pub fn poll_job(&mut self, now: Instant) -> Option<Job<D, S>> {
         let job = self
             .poll_commit()
-            .or_else(|| self.poll_urgent())
+            .or_else(|| self.poll_urgent(now))
             .or_else(|| self.poll_load())
             .or_else(|| self.poll_journal_upkeep())
             .or_else(|| self.poll_removal())

@@ -70,12 +70,8 @@ pub enum Lookup {
 
 #[derive(Debug)]
 pub(super) enum OpenSegment<F> {
-    Loading,
     /// The log itself holds the index of a segment that is still being written.
-    Ready {
-        file: F,
-        index: Option<Index>,
-    },
+    Ready { file: F, index: Option<Index> },
     /// Reported to one reader. The next tries again.
     Failed(StorageError),
 }
@@ -84,7 +80,7 @@ impl<F> OpenSegment<F> {
     pub(super) fn file(&self) -> Option<&F> {
         match self {
             Self::Ready { file, .. } => Some(file),
-            Self::Loading | Self::Failed(_) => None,
+            Self::Failed(_) => None,
         }
     }
 }
@@ -152,7 +148,6 @@ impl<D: Disk, S: LogState> Store<D, S> {
         let entry = self.logs.get_mut(&id).expect("the caller found the log");
         let needs_index = entry.log.index_in_memory(segment).is_none();
         match self.segments.get(&key) {
-            Some(OpenSegment::Loading) => return Ok(None),
             Some(OpenSegment::Ready { index, .. }) if index.is_some() || !needs_index => {}
             Some(OpenSegment::Failed(error)) => {
                 let error = error.clone();
@@ -160,9 +155,10 @@ impl<D: Disk, S: LogState> Store<D, S> {
                 return Err(error);
             }
             Some(OpenSegment::Ready { .. }) | None => {
-                self.segments.put(key, OpenSegment::Loading);
-                self.loads.push_back(key);
-                entry.loads += 1;
+                if self.loading.insert(key) {
+                    self.loads.push_back(key);
+                    entry.loads += 1;
+                }
                 return Ok(None);
             }
         }
@@ -197,8 +193,9 @@ impl<D: Disk, S: LogState> Store<D, S> {
     pub(super) fn handle_loaded(&mut self, id: LogId, base: Offset, segment: OpenSegment<D::File>) {
         let entry = self.logs.get_mut(&id).expect("a log stays while it is being loaded");
         entry.loads -= 1;
+        self.loading.remove(&(id, base));
         self.segments.put((id, base), segment);
-        if entry.phase == Phase::Ready {
+        if entry.phase != Phase::Removing {
             self.events.push_back(Event::Loaded(id));
         }
         self.attend(id);

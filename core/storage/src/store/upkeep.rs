@@ -8,9 +8,6 @@ use crate::flush::Flushed;
 use crate::log::Depth;
 use crate::{Config, Disk, LogId, LogState, journal};
 
-/// Background jobs in flight while appends are close to being held up. Otherwise there is one,
-/// which staggers checkpoints and leaves the device free for commits.
-const HURRIED_JOBS: usize = 8;
 /// How many chunks that are still needed one eviction looks past.
 const EVICTION_SKIPS: usize = 64;
 
@@ -41,22 +38,41 @@ impl<D: Disk, S: LogState> Store<D, S> {
         Some(oldest.since + self.config.checkpoint_age)
     }
 
-    pub(super) fn poll_background(&mut self, now: Instant) -> Option<Job<D, S>> {
+    fn is_far_behind(&self) -> bool {
         let limit = self.config.replay_bytes;
-        let backlog = self.journal.closed_bytes().max(self.bytes_past_checkpoints);
-        let hurried = self.closing || self.starved || backlog > limit + limit / 2;
-        if self.running[Lane::Background as usize] >= if hurried { HURRIED_JOBS } else { 1 } {
+        self.journal.closed_bytes().max(self.bytes_past_checkpoints) > limit + limit / 2
+    }
+
+    fn is_due(&self, pin: &Pin, now: Instant) -> bool {
+        let limit = self.config.replay_bytes;
+        let holds_journal = self.journal.closed_bytes() > limit
+            && Some(pin.journal) == self.oldest_journal_needed();
+        let is_old = now >= pin.since + self.config.checkpoint_age;
+        holds_journal || is_old || self.bytes_past_checkpoints > limit
+    }
+
+    /// A log that goes from one bypass to the next is never free for a background checkpoint, so
+    /// when its turn comes a bypass takes the checkpoint along.
+    pub(super) fn bypass_depth(&self, id: LogId, now: Instant) -> Depth {
+        let has_turn = |(_, oldest): (_, &Pin)| oldest.log == id && self.is_due(oldest, now);
+        if self.is_far_behind() || self.pins.first_key_value().is_some_and(has_turn) {
+            Depth::Checkpoint
+        } else {
+            Depth::Blocks
+        }
+    }
+
+    pub(super) fn poll_background(&mut self, now: Instant) -> Option<Job<D, S>> {
+        let hurried = self.closing || self.starved || self.is_far_behind();
+        // One job at a time staggers checkpoints, and leaves the device free for commits.
+        let allowed = if hurried { self.config.write_jobs } else { 1 };
+        if self.running[Lane::Background as usize] >= allowed {
             return None;
         }
 
         let oldest = self.pins.values().find(|pin| self.logs[&pin.log].can_flush());
-        if let Some(pin) = oldest {
-            let holds_journal = self.journal.closed_bytes() > limit
-                && pin.journal == self.oldest_journal_needed()?;
-            let is_old = now >= pin.since + self.config.checkpoint_age;
-            if hurried || holds_journal || is_old || self.bytes_past_checkpoints > limit {
-                return Some(self.flush(pin.log, Depth::Checkpoint, Lane::Background));
-            }
+        if let Some(pin) = oldest.filter(|pin| hurried || self.is_due(pin, now)) {
+            return Some(self.flush(pin.log, Depth::Checkpoint, Lane::Background));
         }
         loop {
             let id = self.behind.pop_front()?;

@@ -18,11 +18,18 @@ fn act(rig: &mut Rig) {
     }
     let id = ids[rig.random.usize(..ids.len())];
     if rig.store(id).log(id).is_none() {
+        if rig.random.u8(..40) == 0 {
+            rig.remove(id);
+        }
         return;
     }
     let (acknowledged, end) = (rig.models[&id].acknowledged, rig.models[&id].end());
     match rig.random.u32(..100) {
-        0..60 => {
+        0..12 => {
+            let (blocks, beyond) = (rig.random.usize(..6), [0, 0, 0, 1, 14][rig.random.usize(..5)]);
+            rig.append_to_boundary(id, blocks, beyond);
+        }
+        12..60 => {
             let bytes = rig.random.usize(..3000);
             rig.append(id, bytes);
         }
@@ -30,7 +37,11 @@ fn act(rig: &mut Rig) {
             let bytes = rig.random.usize(10_000..60_000);
             rig.append(id, bytes);
         }
-        75..88 if acknowledged.0 > 0 => {
+        75..80 if end.0 > 0 => {
+            let from = Offset(rig.random.i64(0..end.0));
+            rig.begin_read(id, from);
+        }
+        80..88 if acknowledged.0 > 0 => {
             let bytes = rig.random.usize(..40_000);
             let from = Offset(rig.random.i64(0..acknowledged.0));
             rig.check_read(id, from, bytes);
@@ -45,6 +56,7 @@ fn act(rig: &mut Rig) {
             rig.truncate(id, offset);
         }
         95 if rig.random.u8(..4) == 0 => rig.remove(id),
+        96 if rig.random.u8(..4) == 0 => rig.check_rest(),
         _ => rig.now += Duration::from_secs(8),
     }
 }
@@ -52,6 +64,9 @@ fn act(rig: &mut Rig) {
 fn run(seed: u64, ignores_sync: fn(&Path) -> bool) {
     let mut rig = Rig::new(seed);
     rig.disk.ignore_syncs(ignores_sync);
+    // Tiny segments put several rolls into one commit or flush, and a tiny cache makes reads cold.
+    rig.segment_bytes = [100_000, 100_000, 16 << 10, 3000][rig.random.usize(..4)];
+    rig.config.cache_bytes >>= rig.random.u8(..3);
     let pace = rig.random.usize(2..80);
     for _ in 0..LIVES {
         // Short lives end during recovery, long ones well after it.
@@ -79,6 +94,7 @@ fn run(seed: u64, ignores_sync: fn(&Path) -> bool) {
     rig.disk.stop_after(u64::MAX);
     assert!(rig.restart(1).unwrap());
     rig.check_all();
+    rig.check_rest();
 }
 
 fn seeds() -> std::ops::Range<u64> {

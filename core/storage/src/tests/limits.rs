@@ -1,5 +1,7 @@
 //! What stays bounded, and what is written how often.
 
+use millrace_protocol::Offset;
+
 use super::rig::{Rig, layout};
 use crate::layout::{JOURNAL, numbered};
 use crate::{Config, Disk};
@@ -100,4 +102,46 @@ fn a_removed_log_leaves_nothing() {
     assert_eq!((list(&rig, &layout().logs()), rig.stores[0].cached_bytes()), (vec![], 0));
     assert!(rig.restart(1).unwrap());
     assert_eq!(list(&rig, &layout().logs()), Vec::<String>::new());
+}
+
+/// Logs whose one batch is on disk only, and whose files are closed.
+fn cold(logs: usize) -> Rig {
+    let mut rig = started(logs);
+    for id in rig.ids() {
+        assert!(rig.append(id, 100));
+    }
+    rig.settle();
+    assert!(rig.restart(1).unwrap());
+    rig
+}
+
+#[test]
+fn a_segment_is_loaded_once_however_many_others_are_waited_for() {
+    let mut rig = cold(12);
+    assert!(rig.config.open_files < 12);
+    for id in rig.ids().into_iter().cycle().take(600) {
+        rig.begin_read(id, Offset(0));
+    }
+    rig.settle();
+    assert_eq!(rig.models.values().map(|model| model.loads).collect::<Vec<_>>(), [1; 12]);
+}
+
+#[test]
+fn a_truncation_leaves_no_reader_waiting() {
+    let mut rig = cold(1);
+    let id = rig.ids()[0];
+    rig.begin_read(id, Offset(0));
+    rig.truncate(id, Offset(0));
+    rig.check_rest();
+}
+
+#[test]
+fn a_log_that_is_always_in_a_bypass_still_gets_checkpoints() {
+    let mut rig = started(1);
+    let id = rig.ids()[0];
+    for round in 0..60 {
+        assert!(rig.append(id, 13_000), "appends were held up in round {round}");
+        rig.finish_due_jobs();
+    }
+    rig.check_all();
 }

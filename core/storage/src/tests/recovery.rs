@@ -109,6 +109,35 @@ fn a_broken_earlier_commit_or_header_stops_the_start() {
 }
 
 #[test]
+fn a_broken_commit_that_ends_an_earlier_file_stops_the_start() {
+    let damages: [fn(&mut Vec<u8>); 4] = [
+        |data| data[3 * BLOCK + 500] ^= 1,
+        |data| data[3 * BLOCK..].fill(0),
+        |data| data.truncate(2 * BLOCK),
+        Vec::clear,
+    ];
+    for damage in damages {
+        let mut rig = Rig::new(1);
+        assert!(rig.restart(1).unwrap());
+        let (_, other) = (rig.create(), rig.create());
+        append(&mut rig, &[SMALL; 3]);
+        assert!(rig.append(other, SMALL));
+        rig.settle();
+        rig.disk.edit(&journal(), damage);
+        assert!(
+            matches!(rig.restart(1), Err(StorageError::Damaged { path, .. }) if path == journal())
+        );
+    }
+}
+
+#[test]
+fn an_emptied_journal_stops_the_start() {
+    let mut rig = written(&[SMALL]);
+    rig.disk.edit(&journal(), Vec::clear);
+    assert!(matches!(rig.restart(1), Err(StorageError::Damaged { .. })));
+}
+
+#[test]
 fn journalled_bytes_repair_their_segment() {
     let rig = written(&[SMALL; 30]);
     flip(&rig, &first_segment(), 5000);
@@ -131,14 +160,47 @@ fn an_unfinished_write_is_cut() {
     assert!(contents(&rig, &first_segment()) == before);
 }
 
-#[test]
-fn a_damaged_bypass_that_was_acknowledged_is_not_cut() {
+fn with_damaged_bypass() -> Rig {
     let mut rig = written(&[LARGE]);
     let other = rig.create();
     assert!(rig.append(other, SMALL));
     rig.settle();
     flip(&rig, &first_segment(), 5000);
-    check_offline(rig, "the acknowledged offsets from 0");
+    rig
+}
+
+#[test]
+fn a_damaged_bypass_that_was_acknowledged_is_not_cut() {
+    check_offline(with_damaged_bypass(), "the acknowledged offsets from 0");
+}
+
+#[test]
+fn damage_is_remembered_through_a_kill_and_a_power_cut() {
+    for steps in 0..80 {
+        let mut rig = with_damaged_bypass();
+        rig.disk.stop_after(steps);
+        rig.restart(1).unwrap();
+        rig.disk.stop_after(u64::MAX);
+        assert!(rig.restart(1).unwrap());
+        rig.disk.lose_unsynced();
+        check_offline(rig, "the acknowledged offsets from 0");
+    }
+}
+
+#[test]
+fn journalled_records_outlast_the_repair_of_a_missing_segment() {
+    let mut rig = written(&[LARGE; 6]);
+    rig.age();
+    append(&mut rig, &[SMALL]);
+    let copy = contents(&rig, &first_segment());
+    delete(&rig, &first_segment());
+    assert!(rig.restart(1).unwrap());
+    assert!(rig.models[&LOG].failure.is_some());
+
+    rig.disk.complete(rig.disk.create(&first_segment())).unwrap().unwrap();
+    rig.disk.edit(&first_segment(), |data| *data = copy);
+    delete(&rig, &layout().log(LOG).damage_note());
+    check_whole(rig);
 }
 
 #[test]

@@ -13,8 +13,8 @@ use millrace_protocol::{LeaderEpoch, Offset};
 
 use crate::simulation::SimulatedDisk;
 use crate::{
-    Config, Done, Event, Incoming, Layout, LogId, LogState, Lookup, Read, ReadLimit, StorageError,
-    Store, replay,
+    BLOCK, Config, Done, Event, Incoming, Layout, LogId, LogState, Lookup, Read, ReadLimit,
+    StorageError, Store, replay,
 };
 
 /// The end offset of every batch, so that one applied twice or not at all shows.
@@ -46,6 +46,9 @@ pub(super) struct Model {
     /// A truncation that was asked for and has not finished.
     cutting: Option<Offset>,
     pub failure: Option<StorageError>,
+    /// A reader was told to wait for [`Event::Loaded`].
+    awaits_load: bool,
+    pub loads: usize,
 }
 
 fn header(batch: &[u8]) -> &BatchHeader {
@@ -93,6 +96,7 @@ impl Rig {
             replay_bytes: 96 << 10,
             checkpoint_age: Duration::from_secs(30),
             open_files: 4,
+            write_jobs: 3,
         };
         Self {
             disk: SimulatedDisk::new(seed),
@@ -116,6 +120,7 @@ impl Rig {
     pub(super) fn restart(&mut self, cores: usize) -> Result<bool, StorageError> {
         self.jobs.clear();
         self.stores.clear();
+        self.models.values_mut().for_each(|model| model.awaits_load = false);
         let (disk, layout, memory) =
             (self.disk.clone(), layout(), self.random.usize(64 << 10..1 << 20));
         let replayed =
@@ -183,7 +188,25 @@ impl Rig {
             self.random.fill(&mut value);
             builder.push(max_timestamp, None, Some(&value), &[]);
         }
-        let batch = builder.finish();
+        self.append_batch(id, builder.finish(), max_timestamp)
+    }
+
+    /// Appends a batch that ends `beyond` bytes after a block boundary, unless it starts a segment.
+    pub(super) fn append_to_boundary(&mut self, id: LogId, blocks: usize, beyond: usize) -> bool {
+        let held = self.store(id).log(id).unwrap().contents.active.size as usize;
+        let size = (blocks + 1) * BLOCK + beyond - held % BLOCK;
+        let mut value = vec![0; size];
+        self.random.fill(&mut value);
+        let build = |length: usize| {
+            let mut builder = BatchBuilder::new();
+            builder.push(0, None, Some(&value[..length]), &[]);
+            builder.finish()
+        };
+        let framing = build(size).len() - size;
+        self.append_batch(id, build(size.saturating_sub(framing)), 0)
+    }
+
+    fn append_batch(&mut self, id: LogId, batch: Bytes, max_timestamp: i64) -> bool {
         if !self.store(id).make_room(batch.len()) {
             return false;
         }
@@ -199,13 +222,27 @@ impl Rig {
         true
     }
 
-    /// Advances one job, picked at random. False if there is none.
-    pub(super) fn step(&mut self) -> bool {
+    fn start_jobs(&mut self) {
         for (core, store) in self.stores.iter_mut().enumerate() {
             while let Some(job) = store.poll_job(self.now) {
                 self.jobs.push((core, job.run().boxed_local()));
             }
         }
+    }
+
+    /// Finishes the jobs that are due now, and starts none of those that follow from them.
+    pub(super) fn finish_due_jobs(&mut self) {
+        self.start_jobs();
+        while self.advance_job() {}
+    }
+
+    /// Advances one job, picked at random. False if there is none.
+    pub(super) fn step(&mut self) -> bool {
+        self.start_jobs();
+        self.advance_job()
+    }
+
+    fn advance_job(&mut self) -> bool {
         if self.jobs.is_empty() || self.disk.is_stopped() {
             return false;
         }
@@ -250,7 +287,10 @@ impl Rig {
                 let durable = self.store(id).log(id).unwrap().durable();
                 self.models.get_mut(&id).unwrap().acknowledged = durable;
             }
-            Event::Loaded(_) => {}
+            Event::Loaded(id) => {
+                let model = self.models.get_mut(&id).unwrap();
+                (model.awaits_load, model.loads) = (false, model.loads + 1);
+            }
         }
     }
 
@@ -269,6 +309,32 @@ impl Rig {
         model.failure = None;
         let ends = Ends(model.batches.iter().map(|batch| header(batch).next_offset().0).collect());
         assert_eq!(self.store(id).log(id).unwrap().state(), &ends, "the state of log {id}");
+    }
+
+    /// Asks for a read without waiting for it, which may leave a load in flight.
+    pub(super) fn begin_read(&mut self, id: LogId, from: Offset) {
+        let limit = ReadLimit { until: self.models[&id].end(), bytes: 1, at_least_one: true };
+        if let Read::Loading = self.store(id).read(id, from, limit).unwrap() {
+            self.models.get_mut(&id).unwrap().awaits_load = true;
+        }
+    }
+
+    /// Lets all work end. Then nobody may be left waiting, and after a while nothing may be held.
+    pub(super) fn check_rest(&mut self) {
+        self.settle();
+        if self.disk.is_stopped() {
+            return;
+        }
+        for (id, model) in &self.models {
+            assert_eq!(model.cutting, None, "log {id} is stuck in a truncation");
+            assert_eq!(model.acknowledged, model.end(), "log {id} is stuck in an append");
+            assert!(!model.awaits_load, "a reader of log {id} was never woken");
+        }
+        self.age();
+        for store in self.stores.iter_mut().filter(|_| !self.disk.is_stopped()) {
+            assert!(store.make_room(self.config.cache_bytes), "an idle store has no room");
+            assert_eq!((store.cached_bytes(), store.deadline()), (0, None));
+        }
     }
 
     /// Reads as a fetch does. `None` if the disk stopped.
