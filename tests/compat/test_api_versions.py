@@ -8,6 +8,7 @@ from wire.api_versions import api_versions, read_versions
 from wire.encoding import Reader
 from wire.errors import Error
 from wire.find_coordinator import find_coordinator
+from wire.metadata import metadata
 
 # Kafka 4.1's ranges, by API key. Older librdkafka stops compressing unless it sees Produce 0, and
 # turns lz4 off unless it sees FindCoordinator 0.
@@ -54,6 +55,6 @@ def test_a_bad_software_name_is_refused(link):
 
 @pytest.mark.millrace_only
 @pytest.mark.parametrize("version", range(7))
-def test_there_is_no_coordinator(link, version):
+def test_the_broker_names_itself_as_coordinator(link, version):
     answer = link.call(find_coordinator("group", version=version))
-    assert (answer.error, answer.node) == (Error.COORDINATOR_NOT_AVAILABLE, -1)
+    assert (answer.error, answer.node) == (0, link.call(metadata([])).brokers[0].id)

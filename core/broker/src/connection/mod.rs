@@ -116,6 +116,7 @@ async fn serve(core: &Rc<Core>, slot: usize, socket: &Socket) -> Close {
         if !std::mem::replace(&mut is_registered, true) {
             core.connections.borrow_mut()[slot] = context.waker().clone();
         }
+        core.timers.note_activity();
         loop {
             let drain_deadline = core.drain_deadline.get();
             if let Some(Poll::Ready(ended)) = reader.as_mut().as_pin_mut().map(|r| r.poll(context))

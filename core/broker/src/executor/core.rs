@@ -54,11 +54,12 @@ impl Core {
         shared: Arc<Shared>,
         shard: Shard<LocalDisk>,
         cluster: Arc<Cluster>,
+        timers: Timers,
         background: TaskQueueHandle,
     ) -> Self {
         Self {
             id,
-            timers: Timers::default(),
+            timers,
             background,
             read_ahead: Budget::new(shared.shares.read_ahead),
             requests: Budget::new(shared.shares.requests),

@@ -25,7 +25,6 @@ struct Driver {
 
 /// Runs the core until it is told to stop. `ready` is used once its logs are open.
 pub(super) async fn run(core: Rc<Core>, ready: Sender<()>) {
-    let _timers = glommio::spawn_local(core.timers.clone().run());
     let timer = core.timers.timer();
     let mut driver = Driver { core, timer, ready: Some(ready), drained: None, stopped: None };
     let stopped = std::future::poll_fn(|context| driver.poll(context)).await;
@@ -46,6 +45,7 @@ impl Driver {
         let core = self.core.clone();
         let mailbox = &core.handle().mailbox;
         mailbox.register(context.waker());
+        core.timers.note_activity();
         let messages = std::iter::from_fn(|| mailbox.take()).take(MAILBOX_MESSAGES);
         if messages.map(|message| self.handle(message)).count() == MAILBOX_MESSAGES {
             mailbox.wake();

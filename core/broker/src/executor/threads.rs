@@ -12,13 +12,16 @@ use millrace_metadata::{Cluster, CoreId};
 use millrace_shard::{Shard, State};
 use millrace_storage::{Config, JournalPlan, Layout, LogId, Replayed, Store};
 
+use super::timers::Timers;
 use super::{Core, Message, Shared, driver};
 use crate::BrokerError;
 use crate::startup::machine::{self, Resources};
 
-/// How long other work may keep the data path from running.
-const DATA_PATH_LATENCY: Duration = Duration::from_millis(1);
-const DATA_PATH_SHARES: usize = 1000;
+/// How long any work runs before the core looks for I/O. It is set for the whole executor, since a
+/// `Latency::Matters` queue shortens it only while that queue has work, and makes every wake-up from
+/// another core a system call.
+const PREEMPTION: Duration = Duration::from_millis(1);
+/// The data path has 1,000.
 const BACKGROUND_SHARES: usize = 250;
 /// glommio's least. Registered buffers are locked memory, and all but the smallest I/O is
 /// too large for them anyway.
@@ -105,6 +108,7 @@ impl Boot {
         let thread =
             std::thread::Builder::new().name(format!("core-{}", self.id)).spawn(move || {
                 let executor = LocalExecutorBuilder::new(Placement::Fixed(cpu))
+                    .preempt_timer(PREEMPTION)
                     .io_memory(REGISTERED_BYTES)
                     // One may be inflating a large batch while the other renames a journal.
                     .blocking_thread_pool_placement(PoolPlacement::Unbound(2))
@@ -112,15 +116,7 @@ impl Boot {
                 match executor {
                     Ok(executor) => {
                         let _ = made.send(Ok(()));
-                        executor.run(async {
-                            let shares = Shares::Static(DATA_PATH_SHARES);
-                            let latency = Latency::Matters(DATA_PATH_LATENCY);
-                            let queue =
-                                glommio::executor().create_task_queue(shares, latency, "data");
-                            glommio::spawn_local_into(self.run(), queue)
-                                .expect("it was just made")
-                                .await;
-                        });
+                        executor.run(self.run());
                     }
                     Err(error) => {
                         drop(made.send(Err(machine::explain(error, self.shared.cores.len()))))
@@ -133,6 +129,8 @@ impl Boot {
 
     async fn run(self) {
         let Self { id, shared, layout, config, replayed, start } = self;
+        let timers = Timers::default();
+        let _timer_task = glommio::spawn_local(timers.clone().run());
         let (disk, cores) = (shared.disk, shared.cores.len());
         if let Some(replayed) = replayed {
             let memory_bytes = cores * (shared.shares.cache + shared.shares.requests);
@@ -158,6 +156,7 @@ impl Boot {
             glommio::executor().create_task_queue(shares, Latency::NotImportant, "background");
         let (ready, is_ready) = oneshot::channel();
         let _ = opened.send(Ok(is_ready));
-        driver::run(Rc::new(Core::new(id, shared, shard, cluster, background)), ready).await;
+        driver::run(Rc::new(Core::new(id, shared, shard, cluster, timers, background)), ready)
+            .await;
     }
 }

@@ -6,7 +6,13 @@ use std::collections::BTreeMap;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
-use std::time::Instant;
+use std::time::{Duration, Instant};
+
+// glommio goes to sleep with tasks still runnable if an event that wakes nobody, such as its own
+// preemption timer, arrives just as it is about to run them. They run at the next event. So the
+// timer always fires again soon: very soon while the core has work, less so as it stays idle.
+const SHORTEST_NAP: Duration = Duration::from_millis(2);
+const LONGEST_NAP: Duration = Duration::from_millis(32);
 
 type Key = (Instant, u64);
 
@@ -17,6 +23,8 @@ struct State {
     /// When the task will wake. It is left alone if deadlines only move later.
     armed: Option<Instant>,
     task: Option<Waker>,
+    was_active: bool,
+    is_dozing: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -27,9 +35,19 @@ impl Timers {
         Timer { timers: self.clone(), key: None }
     }
 
+    /// Says that the core has work, which shortens its naps.
+    pub(crate) fn note_activity(&self) {
+        let mut state = self.0.borrow_mut();
+        state.was_active = true;
+        if std::mem::take(&mut state.is_dozing) {
+            state.task.iter().for_each(Waker::wake_by_ref);
+        }
+    }
+
     /// The task that wakes the others.
     pub(super) async fn run(self) {
-        let mut alarm = None;
+        let mut alarm: Option<glommio::timer::Timer> = None;
+        let mut nap = SHORTEST_NAP;
         std::future::poll_fn(|context| {
             loop {
                 let now = Instant::now();
@@ -38,9 +56,15 @@ impl Timers {
                 }
                 let mut state = self.0.borrow_mut();
                 state.task.get_or_insert_with(|| context.waker().clone());
-                state.armed = state.deadlines.keys().next().map(|(at, _)| *at);
-                alarm = state.armed.map(|at| glommio::timer::Timer::new(at - now));
-                if alarm.as_mut().is_none_or(|alarm| Pin::new(alarm).poll(context).is_pending()) {
+                nap = match std::mem::take(&mut state.was_active) {
+                    true => SHORTEST_NAP,
+                    false => LONGEST_NAP.min(nap * 2),
+                };
+                let first = state.deadlines.keys().next().map(|(at, _)| *at);
+                let at = first.map_or(now + nap, |first| first.min(now + nap));
+                (state.armed, state.is_dozing) = (Some(at), nap > SHORTEST_NAP);
+                let alarm = alarm.insert(glommio::timer::Timer::new(at - now));
+                if Pin::new(alarm).poll(context).is_pending() {
                     return Poll::Pending;
                 }
             }

@@ -44,21 +44,32 @@ impl Handler for DeleteTopicsRequest {
         let either =
             self.topics.into_iter().map(|DeleteTopicState { name, topic_id }| (name, topic_id));
         let named: Vec<_> = by_name.chain(either).collect();
-        let mut mentions = HashMap::<_, usize>::new();
+        // A topic given once by name and once by id is a duplicate too.
+        let cluster = call.core().cluster();
+        let identify = |(name, id): &(Option<String>, TopicId)| {
+            let known = match name {
+                Some(name) => cluster.topic(name).filter(|_| *id == TopicId::default()),
+                None => cluster.topic_by_id(*id),
+            };
+            known.map_or((name.clone(), *id), |topic| (Some(topic.name.to_string()), topic.id))
+        };
+        let mut mentions = HashMap::<_, Vec<_>>::new();
         for topic in &named {
-            *mentions.entry(topic.clone()).or_default() += 1;
+            mentions.entry(identify(topic)).or_default().push(topic);
         }
 
         let (mut results, mut wanted) = (Vec::new(), Vec::new());
-        for topic in named {
-            let Some(count) = mentions.remove(&topic) else { continue };
+        for topic in &named {
+            let Some((full, spellings)) = mentions.remove_entry(&identify(topic)) else { continue };
             let reference = match (&topic.0, topic.1 != TopicId::default()) {
-                _ if count > 1 => Err(failure(&DeleteTopicError::Duplicate)),
+                _ if spellings.len() > 1 => Err(failure(&DeleteTopicError::Duplicate)),
                 (Some(name), false) => Ok(TopicRef::Name(name.clone())),
                 (None, true) => Ok(TopicRef::Id(topic.1)),
                 _ => Err((ErrorCode::INVALID_REQUEST, "give either a name or an id".into())),
             };
-            results.push((topic, reference.map(|reference| wanted.push(reference))));
+            let shown =
+                if spellings.iter().all(|each| *each == topic) { topic.clone() } else { full };
+            results.push((shown, reference.map(|reference| wanted.push(reference))));
         }
         let mut deleted = Box::pin(delete(call.core(), wanted)).await.into_iter();
 

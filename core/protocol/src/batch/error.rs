@@ -38,8 +38,6 @@ pub enum BatchError {
     NegativeSequence { producer_id: i64, base_sequence: i32 },
     #[error("the batch is transactional but has no producer id")]
     TransactionWithoutProducer,
-    #[error("only brokers may set the timestamp type to LogAppendTime")]
-    LogAppendTimeFromClient,
     #[error("record {index} is missing, or its fields do not match its length")]
     MalformedRecord { index: i32 },
     #[error("data follows the batch's last record")]
@@ -66,9 +64,7 @@ impl BatchError {
             Self::UnknownCompression { .. } | Self::ZstdNotAllowed => {
                 ErrorCode::UNSUPPORTED_COMPRESSION_TYPE
             }
-            Self::LogAppendTimeFromClient | Self::TimestampOutOfBounds { .. } => {
-                ErrorCode::INVALID_TIMESTAMP
-            }
+            Self::TimestampOutOfBounds { .. } => ErrorCode::INVALID_TIMESTAMP,
             Self::Truncated { .. }
             | Self::WrongMagic { .. }
             | Self::MoreThanOneBatch { .. }

@@ -82,9 +82,6 @@ fn check_header(header: &BatchHeader) -> Result<(), BatchError> {
     if producer_id < 0 && header.is_transactional() {
         return Err(BatchError::TransactionWithoutProducer);
     }
-    if header.is_log_append_time() {
-        return Err(BatchError::LogAppendTimeFromClient);
-    }
     Ok(())
 }
 

@@ -49,7 +49,6 @@ fn bad_headers() {
         UnknownCompression { id: 5 },
         UNSUPPORTED_COMPRESSION_TYPE
     );
-    refused!(patched(&[(22, &[0x08])]), RULES, LogAppendTimeFromClient, INVALID_TIMESTAMP);
     refused!(patched(&[(22, &[0x10])]), RULES, TransactionWithoutProducer, INVALID_RECORD);
     refused!(patched(&[(22, &[0x20])]), RULES, ControlBatch, INVALID_RECORD);
     refused!(patched(&[(26, &[1])]), RULES, WrongCount { .. }, INVALID_RECORD);
