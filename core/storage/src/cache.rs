@@ -46,6 +46,15 @@ struct Chunk {
     bytes: usize,
 }
 
+/// How many leading items satisfy `is_before`. Most look-ups are for the newest items, and a binary
+/// search would miss the processor's cache at every step.
+fn count_from_back<T>(items: &VecDeque<T>, is_before: impl Fn(&T) -> bool) -> usize {
+    match items.iter().rev().take(4).position(&is_before) {
+        Some(after) => items.len() - after,
+        None => items.partition_point(is_before),
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct Cache {
     runs: VecDeque<Run>,
@@ -127,7 +136,7 @@ impl Cache {
     fn parts(&self, range: Range<u64>) -> impl Iterator<Item = (&Bytes, Range<usize>)> {
         assert!(self.start() <= range.start && range.end <= self.end, "unwritten bytes are cached");
         let first =
-            self.runs.partition_point(|run| run.position + run.data.len() as u64 <= range.start);
+            count_from_back(&self.runs, |run| run.position + run.data.len() as u64 <= range.start);
         self.runs.range(first..).take_while(move |run| run.position < range.end).map(move |run| {
             let from = range.start.saturating_sub(run.position) as usize;
             (&run.data, from..run.data.len().min((range.end - run.position) as usize))
@@ -160,7 +169,7 @@ impl Cache {
     /// The batches from the one that holds `from`; `None` if that one has been evicted.
     pub(crate) fn read(&mut self, from: Offset, limit: &ReadLimit) -> Option<Slices> {
         self.close_run();
-        let first = self.runs.partition_point(|run| run.base <= from).checked_sub(1)?;
+        let first = count_from_back(&self.runs, |run| run.base <= from).checked_sub(1)?;
         let mut slices = Slices::default();
         let mut span = 0..0;
         for (number, run) in (first..).zip(self.runs.range(first..)) {
@@ -185,7 +194,7 @@ impl Cache {
             }
         }
         if !span.is_empty() {
-            let first = self.chunks.partition_point(|chunk| chunk.position <= span.start) - 1;
+            let first = count_from_back(&self.chunks, |chunk| chunk.position <= span.start) - 1;
             let touched = self.chunks.range(first..).take_while(|chunk| chunk.position < span.end);
             slices.pinned_bytes = touched.map(|chunk| chunk.bytes).sum();
         }

@@ -13,6 +13,9 @@ use std::time::{Duration, Instant};
 // timer always fires again soon: very soon while the core has work, less so as it stays idle.
 const SHORTEST_NAP: Duration = Duration::from_millis(2);
 const LONGEST_NAP: Duration = Duration::from_millis(32);
+/// The timer task can be left asleep like any other, so later alarms stand behind the first.
+const ALARM_DELAYS: [Duration; 4] =
+    [Duration::ZERO, Duration::from_millis(4), Duration::from_millis(200), Duration::from_secs(60)];
 
 type Key = (Instant, u64);
 
@@ -46,7 +49,7 @@ impl Timers {
 
     /// The task that wakes the others.
     pub(super) async fn run(self) {
-        let mut alarm: Option<glommio::timer::Timer> = None;
+        let mut alarms = None;
         let mut nap = SHORTEST_NAP;
         std::future::poll_fn(|context| {
             loop {
@@ -63,8 +66,9 @@ impl Timers {
                 let first = state.deadlines.keys().next().map(|(at, _)| *at);
                 let at = first.map_or(now + nap, |first| first.min(now + nap));
                 (state.armed, state.is_dozing) = (Some(at), nap > SHORTEST_NAP);
-                let alarm = alarm.insert(glommio::timer::Timer::new(at - now));
-                if Pin::new(alarm).poll(context).is_pending() {
+                let alarm = |delay| glommio::timer::Timer::new(at - now + delay);
+                let alarms = alarms.insert(ALARM_DELAYS.map(alarm));
+                if alarms.iter_mut().all(|alarm| Pin::new(alarm).poll(context).is_pending()) {
                     return Poll::Pending;
                 }
             }

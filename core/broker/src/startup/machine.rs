@@ -50,7 +50,7 @@ impl Resources {
         // Connections must never use up the descriptors that storage needs.
         let limit = raise(Resource::Nofile);
         let spare = limit.saturating_sub(CONTROL_FILES + cores as u64 * CORE_FILES);
-        let segment_files = (spare / 4 / cores as u64).min(*SEGMENT_FILES.end());
+        let segment_files = (spare / 8 / cores as u64).min(*SEGMENT_FILES.end());
         if segment_files < *SEGMENT_FILES.start() {
             return Err(BrokerError::OpenFiles { limit, cores });
         }
