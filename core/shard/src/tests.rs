@@ -1,1 +1,180 @@
+//! A shard over a simulated disk, where a test decides when the disk gets to work.
 
+use std::path::Path;
+use std::time::Instant;
+
+use futures_channel::oneshot::{self, Receiver};
+use millrace_metadata::{
+    Address, BrokerId, Cluster, ClusterId, Command as Order, CoreId, DirectoryId, Incarnation,
+    NewTopic, Registration, ReplicaId, TopicRef,
+};
+use millrace_protocol::batch::BatchBuilder;
+use millrace_protocol::{ErrorCode, Offset, TopicId};
+use millrace_storage::simulation::SimulatedDisk;
+use millrace_storage::{Config, Incoming, Layout, Store, replay};
+
+use crate::{
+    Append, Appended, Command, Fetch, Now, Produce, Refusal, Search, Shard, State, View, Wanted,
+    WatcherId,
+};
+
+const FIRST: ReplicaId = ReplicaId(1);
+const SECOND: ReplicaId = ReplicaId(2);
+
+type Views = Vec<(ReplicaId, Result<View<usize>, ErrorCode>)>;
+
+struct Rig {
+    disk: SimulatedDisk,
+    cluster: Cluster,
+    shard: Shard<SimulatedDisk>,
+    now: Now,
+}
+
+impl Rig {
+    fn new() -> Self {
+        let mut cluster = Cluster::default();
+        cluster.apply(&Order::Found(ClusterId([1; 16])));
+        cluster.apply(&Order::Register(Registration {
+            cluster_id: None,
+            broker_id: None,
+            directory: DirectoryId([2; 16]),
+            incarnation: Incarnation([3; 16]),
+            reconnecting: false,
+            client_address: Address::new("localhost", 1),
+            internal_address: Address::new("localhost", 2),
+            rack: None,
+            cores: 1,
+        }));
+        let topics = vec![(TopicId([4; 16]), NewTopic::new("t", 2))];
+        cluster.apply(&Order::CreateTopics { topics, validate_only: false });
+
+        let (disk, layout, config) =
+            (SimulatedDisk::new(1), Layout::new(Path::new("/")), Config::new(1 << 20));
+        let replayed = disk.complete(replay::<_, State>(&disk, &layout, &config, 1, 1 << 20));
+        let plan = replayed.unwrap().unwrap().journals.remove(0);
+        let store =
+            disk.complete(Store::start(disk.clone(), layout, config, plan, 1)).unwrap().unwrap();
+        let mut shard = Shard::new(BrokerId(1), CoreId(0), store, &[]);
+        shard.reconcile(&cluster);
+        Self { disk, cluster, shard, now: Now { instant: Instant::now(), timestamp: 0 } }
+    }
+
+    fn run_disk(&mut self) {
+        while let Some(job) = self.shard.poll_job(self.now) {
+            self.shard.handle_done(self.disk.complete(job.run()).unwrap(), self.now).unwrap();
+        }
+    }
+
+    fn ask<T>(
+        &mut self,
+        command: impl FnOnce(oneshot::Sender<T>) -> Command<usize>,
+    ) -> Receiver<T> {
+        let (reply, answer) = oneshot::channel();
+        self.shard.handle(command(reply), self.now);
+        answer
+    }
+
+    fn produce(
+        &mut self,
+        replica: ReplicaId,
+        sequence: i32,
+        bytes: usize,
+    ) -> Receiver<Vec<Result<Appended, Refusal>>> {
+        let mut builder = BatchBuilder::new().producer(1, 0, sequence);
+        builder.push(5, None, Some(&vec![0; bytes]), &[]);
+        let batch = builder.finish();
+        let incoming = Incoming { buffer_bytes: batch.len(), batch };
+        let appends = vec![Append { replica, incoming, max_timestamp: 5 }];
+        self.ask(|reply| Command::Produce(Produce { appends, reply }))
+    }
+
+    fn fetch(&mut self, from: &[(ReplicaId, i64)], min_bytes: usize) -> Receiver<Views> {
+        let (watcher, forget, max_bytes, max_memory_bytes) =
+            (WatcherId(1), Vec::new(), 1 << 20, 1 << 20);
+        let want = |&(replica, offset): &_| Wanted {
+            replica,
+            offset: Offset(offset),
+            max_bytes,
+            epoch: None,
+        };
+        let wanted = from.iter().map(want).collect();
+        self.ask(|reply| {
+            Command::Fetch(Fetch {
+                watcher,
+                wanted,
+                forget,
+                max_bytes,
+                max_memory_bytes,
+                min_bytes,
+                reply,
+            })
+        })
+    }
+}
+
+fn base(answer: &mut Receiver<Vec<Result<Appended, Refusal>>>) -> Option<Result<i64, ErrorCode>> {
+    let result = answer.try_recv().unwrap()?.remove(0);
+    Some(result.map(|appended| appended.base.0).map_err(|refusal| refusal.code))
+}
+
+/// Each partition in the reply, and whether it has records.
+fn news(answer: &mut Receiver<Views>) -> Option<Vec<(ReplicaId, Result<bool, ErrorCode>)>> {
+    let views = answer.try_recv().unwrap()?;
+    Some(
+        views
+            .into_iter()
+            .map(|(replica, view)| (replica, view.map(|view| view.data.is_some())))
+            .collect(),
+    )
+}
+
+#[test]
+fn nothing_is_acknowledged_or_shown_before_it_is_synced() {
+    let mut rig = Rig::new();
+    let (mut original, mut retry) = (rig.produce(FIRST, 0, 10), rig.produce(FIRST, 0, 10));
+    let mut fetch = rig.fetch(&[(FIRST, 0)], 1);
+    let (replica, epoch, timestamp, resume) = (FIRST, None, None, None);
+    let mut newest =
+        rig.ask(|reply| Command::Search(Search { replica, epoch, timestamp, resume, reply }));
+    assert_eq!((base(&mut original), base(&mut retry), news(&mut fetch)), (None, None, None));
+    assert!(newest.try_recv().unwrap().is_none());
+
+    rig.run_disk();
+    assert_eq!((base(&mut original), base(&mut retry)), (Some(Ok(0)), Some(Ok(0))));
+    assert_eq!(news(&mut fetch), Some(vec![(FIRST, Ok(true))]));
+    assert_eq!(newest.try_recv().unwrap().unwrap().unwrap().unwrap().timestamp, 5);
+}
+
+#[test]
+fn a_full_store_holds_appends_back_in_order() {
+    let mut rig = Rig::new();
+    let mut answers: Vec<_> =
+        (0..12).map(|n| rig.produce(FIRST, n, [400_000, 10][n as usize % 2])).collect();
+    assert!(!rig.shard.queued.is_empty());
+    rig.run_disk();
+    assert!(answers.iter_mut().map(base).eq((0..12).map(|offset| Some(Ok(offset)))));
+}
+
+#[test]
+fn a_watcher_hears_only_of_what_changed_even_if_it_missed_a_reply() {
+    let mut rig = Rig::new();
+    assert_eq!(news(&mut rig.fetch(&[(FIRST, 0), (SECOND, 0)], 0)).unwrap().len(), 2);
+    let missed = rig.fetch(&[], 1);
+    rig.produce(SECOND, 0, 10);
+    rig.run_disk();
+    drop(missed);
+    assert_eq!(news(&mut rig.fetch(&[], 1)), Some(vec![(SECOND, Ok(true))]));
+    assert_eq!(news(&mut rig.fetch(&[(SECOND, 1)], 1)), None);
+}
+
+#[test]
+fn deleting_a_topic_answers_everyone_who_waits_for_it() {
+    let mut rig = Rig::new();
+    let (mut produce, mut fetch) = (rig.produce(FIRST, 0, 10), rig.fetch(&[(FIRST, 0)], 1));
+    rig.cluster.apply(&Order::DeleteTopics(vec![TopicRef::Name("t".into())]));
+    rig.shard.reconcile(&rig.cluster);
+    assert_eq!(base(&mut produce), Some(Err(ErrorCode::NOT_LEADER_OR_FOLLOWER)));
+    assert_eq!(news(&mut fetch), Some(vec![(FIRST, Err(ErrorCode::NOT_LEADER_OR_FOLLOWER))]));
+    rig.run_disk();
+    assert!(rig.shard.produces.is_empty() && rig.shard.store.cached_bytes() == 0);
+}

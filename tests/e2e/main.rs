@@ -1,0 +1,9 @@
+//! The real programs, end to end. All traffic stays on loopback.
+
+mod client;
+mod connections;
+mod durability;
+mod process;
+mod running;
+mod settings;
+mod startup;
