@@ -46,4 +46,48 @@ pub struct Broker {
     pub internal_address: Address,
     pub rack: Option<String>,
     pub cores: u16,
+    /// Whether this incarnation's recovery cut an unfinished write.
+    pub was_cut: bool,
+    pub(crate) fenced: bool,
+    /// Lasts as long as the incarnation, whether or not it is fenced meanwhile.
+    pub(crate) handing_over: bool,
+    pub(crate) membership: Membership,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Membership {
+    Member,
+    Leaving,
+    Released,
+}
+
+impl Broker {
+    /// Whether it may be elected, and may join an ISR.
+    pub fn is_alive(&self) -> bool {
+        !self.fenced && !self.handing_over && !self.is_released()
+    }
+
+    /// The observers have stopped hearing from it.
+    pub fn is_fenced(&self) -> bool {
+        self.fenced
+    }
+
+    /// It is shutting down, and leads only what nobody else can.
+    pub fn is_handing_over(&self) -> bool {
+        self.handing_over
+    }
+
+    /// It was disconnected, and serves its replicas until they have been replaced.
+    pub fn is_leaving(&self) -> bool {
+        self.membership == Membership::Leaving
+    }
+
+    /// It was disconnected and holds nothing. It stays out until it is readmitted.
+    pub fn is_released(&self) -> bool {
+        self.membership == Membership::Released
+    }
+
+    pub(crate) fn takes_replicas(&self) -> bool {
+        self.is_alive() && !self.is_leaving()
+    }
 }

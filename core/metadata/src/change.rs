@@ -1,8 +1,9 @@
 //! The facts that a cluster is built from: what observers store and brokers are sent.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use millrace_protocol::TopicId;
+use millrace_protocol::{LeaderEpoch, TopicId};
 use serde::{Deserialize, Serialize};
 
 use crate::{Broker, Cluster, ClusterId, Partition, ReplicaId, Topic, TopicSettings, Version};
@@ -15,6 +16,8 @@ use crate::{Broker, Cluster, ClusterId, Partition, ReplicaId, Topic, TopicSettin
 /// facts, so it follows.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Change {
+    /// One below `version`, except in a recovery.
+    pub(crate) follows: Version,
     pub(crate) version: Version,
     pub(crate) facts: Vec<Fact>,
 }
@@ -53,6 +56,16 @@ pub(crate) enum Fact {
         partitions: Vec<Partition>,
     },
     TopicDeleted(TopicId),
+    PartitionDeleted {
+        topic: TopicId,
+        index: i32,
+    },
+    /// The leader epoch at which the topic's new partitions start.
+    FirstEpoch {
+        topic: TopicId,
+        epoch: LeaderEpoch,
+    },
+    ReplicaIdsSkipped(Range<ReplicaId>),
 }
 
 /// Ids that are never handed out twice.
@@ -82,7 +95,7 @@ pub enum ReplayError {
 impl Cluster {
     /// Takes in a change made by [`Cluster::apply`] on an equal cluster. On error nothing changes.
     pub fn replay(&mut self, change: &Change) -> Result<(), ReplayError> {
-        if self.version.0.checked_add(1) != Some(change.version.0) {
+        if self.version != change.follows {
             return Err(ReplayError::OutOfOrder { cluster: self.version, change: change.version });
         }
         *self = self.clone().with(change.version, &change.facts)?;
@@ -92,11 +105,16 @@ impl Cluster {
     pub fn snapshot(&self) -> Snapshot {
         let mut facts = Vec::from_iter(self.id.map(Fact::Founded));
         facts.push(Fact::Counters(self.counters));
+        facts.extend(self.skipped_replica_ids.iter().cloned().map(Fact::ReplicaIdsSkipped));
         facts.extend(self.brokers().cloned().map(Fact::Broker));
         for topic in self.topics() {
-            let Topic { id, name, settings, replication_factor, partitions } = Topic::clone(topic);
+            let Topic { id, name, settings, replication_factor, partitions, first_epoch } =
+                Topic::clone(topic);
             facts.push(Fact::Topic { id, name, replication_factor, settings });
             facts.push(Fact::Partitions { topic: id, partitions });
+            if first_epoch != LeaderEpoch(0) {
+                facts.push(Fact::FirstEpoch { topic: id, epoch: first_epoch });
+            }
         }
         Snapshot { version: self.version, facts }
     }
@@ -128,18 +146,34 @@ impl Cluster {
                     settings: settings.clone(),
                     replication_factor: *replication_factor,
                     partitions: Vec::new(),
+                    first_epoch: LeaderEpoch(0),
                 }));
             }
-            Fact::Partitions { topic, partitions } => {
-                let mut shared = self.take_topic(*topic).ok_or(ReplayError::UnknownTopic)?;
-                let topic = Arc::make_mut(&mut shared);
+            Fact::Partitions { topic, partitions } => self.edit_topic(*topic, |topic| {
                 partitions.iter().for_each(|partition| topic.put(partition.clone()));
-                self.put_topic(shared);
-            }
+            })?,
             Fact::TopicDeleted(id) => {
                 self.take_topic(*id).ok_or(ReplayError::UnknownTopic)?;
             }
+            Fact::PartitionDeleted { topic, index } => {
+                self.edit_topic(*topic, |topic| topic.remove(*index))?;
+            }
+            Fact::FirstEpoch { topic, epoch } => {
+                self.edit_topic(*topic, |topic| topic.first_epoch = *epoch)?;
+            }
+            Fact::ReplicaIdsSkipped(ids) => self.skipped_replica_ids.push(ids.clone()),
         }
+        Ok(())
+    }
+
+    fn edit_topic(
+        &mut self,
+        id: TopicId,
+        edit: impl FnOnce(&mut Topic),
+    ) -> Result<(), ReplayError> {
+        let mut topic = self.take_topic(id).ok_or(ReplayError::UnknownTopic)?;
+        edit(Arc::make_mut(&mut topic));
+        self.put_topic(topic);
         Ok(())
     }
 }

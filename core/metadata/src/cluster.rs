@@ -1,6 +1,7 @@
 //! The state of the cluster at one version.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use millrace_protocol::TopicId;
@@ -16,6 +17,7 @@ pub struct Cluster {
     pub(crate) id: Option<ClusterId>,
     pub(crate) version: Version,
     pub(crate) counters: Counters,
+    pub(crate) skipped_replica_ids: Vec<Range<ReplicaId>>,
     pub(crate) brokers: Arc<BTreeMap<BrokerId, Broker>>,
     by_id: SharedMap<TopicId, Arc<Topic>>,
     by_name: SharedMap<Arc<str>, Arc<Topic>>,
@@ -32,13 +34,23 @@ impl Cluster {
         self.version
     }
 
-    /// Every id below this one was handed out, so an unassigned one was deleted. Data under an id
-    /// at or above it means that this metadata is older than the data.
+    /// Data under an id at or above this one means that this metadata is older than the data.
     pub fn next_replica_id(&self) -> ReplicaId {
         self.counters.next_replica_id
     }
 
-    /// In order of id.
+    /// Whether this metadata handed the id out, so that an unassigned replica with it was deleted.
+    /// Ids that a recovery skipped were not: their data belongs to a history that was lost.
+    pub fn was_issued(&self, id: ReplicaId) -> bool {
+        id < self.counters.next_replica_id
+            && !self.skipped_replica_ids.iter().any(|skipped| skipped.contains(&id))
+    }
+
+    pub fn is_alive(&self, broker: BrokerId) -> bool {
+        self.broker(broker).is_some_and(Broker::is_alive)
+    }
+
+    /// In order of id, released ones included.
     pub fn brokers(&self) -> impl ExactSizeIterator<Item = &Broker> {
         self.brokers.values()
     }

@@ -66,7 +66,7 @@ number! {
     PartitionEpoch(i32)
 }
 number! {
-    /// How many changes the cluster has seen.
+    /// Rises with every change to the cluster: by one, except in a recovery.
     Version(u64)
 }
 

@@ -27,7 +27,8 @@ pub use change::{Change, ReplayError, Snapshot};
 pub use cluster::Cluster;
 pub use command::{
     Applied, Assignment, Command, CreateTopicError, CreatedTopic, DeleteTopicError, DeletedTopic,
-    Layout, NewTopic, Outcome, RegisterError, Registered, Registration, TopicRef,
+    IsrChange, Layout, NewTopic, OperatorError, Outcome, RegisterError, Registered, Registration,
+    TopicRef,
 };
 pub use ids::{
     BrokerEpoch, BrokerId, ClusterId, CoreId, DirectoryId, Incarnation, ParseIdError,
@@ -35,4 +36,4 @@ pub use ids::{
 };
 pub use name::{NameError, check_topic_name};
 pub use settings::{EffectiveSetting, SettingError, SettingSource, TimestampType, TopicSettings};
-pub use topic::{Partition, Replica, Topic};
+pub use topic::{Move, Partition, Replica, Topic};

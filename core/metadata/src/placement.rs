@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::limits::REPLICAS_PER_CORE;
-use crate::{BrokerId, Cluster, CoreId};
+use crate::{BrokerId, Cluster, CoreId, Topic};
 
 /// How many replicas each core of one broker holds.
 #[derive(Clone, Debug)]
@@ -45,13 +45,16 @@ struct BrokerLoad<'a> {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Placement<'a> {
+    cluster: &'a Cluster,
+    /// Only those that take new replicas.
     brokers: BTreeMap<BrokerId, BrokerLoad<'a>>,
 }
 
 impl<'a> Placement<'a> {
     pub(crate) fn of(cluster: &'a Cluster) -> Self {
+        let open = || cluster.brokers().filter(|broker| broker.takes_replicas());
         let mut counts: BTreeMap<_, _> =
-            cluster.brokers().map(|each| (each.id, (0, vec![0; each.cores.into()]))).collect();
+            open().map(|each| (each.id, (0, vec![0; each.cores.into()]))).collect();
         for partition in cluster.partitions() {
             for replica in &partition.replicas {
                 if let Some((leaders, cores)) = counts.get_mut(&replica.broker) {
@@ -60,20 +63,19 @@ impl<'a> Placement<'a> {
                 }
             }
         }
-        let loads =
-            cluster.brokers().zip(counts.into_values()).map(|(broker, (leaders, cores))| {
-                let load = BrokerLoad {
-                    rack: broker.rack.as_deref(),
-                    replicas: cores.iter().sum(),
-                    leaders,
-                    topic_replicas: 0,
-                    topic_leaders: 0,
-                    room: cores.iter().map(|&held| REPLICAS_PER_CORE.saturating_sub(held)).sum(),
-                    cores: CoreLoads::new(cores),
-                };
-                (broker.id, load)
-            });
-        Self { brokers: loads.collect() }
+        let loads = open().zip(counts.into_values()).map(|(broker, (leaders, cores))| {
+            let load = BrokerLoad {
+                rack: broker.rack.as_deref(),
+                replicas: cores.iter().sum(),
+                leaders,
+                topic_replicas: 0,
+                topic_leaders: 0,
+                room: cores.iter().map(|&held| REPLICAS_PER_CORE.saturating_sub(held)).sum(),
+                cores: CoreLoads::new(cores),
+            };
+            (broker.id, load)
+        });
+        Self { cluster, brokers: loads.collect() }
     }
 
     /// How many more replicas fit in the whole cluster.
@@ -88,18 +90,47 @@ impl<'a> Placement<'a> {
         }
     }
 
+    /// Like [`Placement::begin_topic`], for one that has replicas already.
+    pub(crate) fn resume_topic(&mut self, topic: &Topic) {
+        self.begin_topic();
+        let mut held = BTreeMap::<_, usize>::new();
+        for partition in topic.partitions() {
+            for replica in &partition.replicas {
+                if let Some(load) = self.brokers.get_mut(&replica.broker) {
+                    load.topic_replicas += 1;
+                    load.topic_leaders += usize::from(partition.leader == Some(replica.broker));
+                    *held.entry((replica.broker, replica.core)).or_default() += 1;
+                }
+            }
+        }
+        for (&broker, load) in &mut self.brokers {
+            let count = |core| held.get(&(broker, core)).copied().unwrap_or(0);
+            let cores = load.cores.cores.iter().map(|&(_, all, core)| (count(core), all, core));
+            load.cores.cores = cores.collect();
+        }
+    }
+
+    /// The best broker with room that is not `taken`, away from the racks of `beside`.
+    pub(crate) fn choose_broker(
+        &self,
+        taken: &[BrokerId],
+        beside: &[BrokerId],
+    ) -> Option<BrokerId> {
+        let rack = |id: &BrokerId| self.cluster.broker(*id)?.rack.as_deref();
+        let free = self.brokers.iter().filter(|(id, load)| load.room > 0 && !taken.contains(id));
+        let best = free.min_by_key(|(_, load)| {
+            let neighbours = beside.iter().filter(|id| rack(id) == load.rack);
+            (neighbours.count(), load.topic_replicas, load.replicas)
+        });
+        best.map(|(&id, _)| id)
+    }
+
     /// Distinct brokers with room for one partition, on distinct racks as far as possible, the
     /// leader first.
     pub(crate) fn choose_brokers(&self, count: usize) -> Option<Vec<BrokerId>> {
         let mut chosen: Vec<BrokerId> = Vec::with_capacity(count);
         for _ in 0..count {
-            let free =
-                self.brokers.iter().filter(|(id, load)| load.room > 0 && !chosen.contains(id));
-            let (&best, _) = free.min_by_key(|(_, load)| {
-                let neighbours = chosen.iter().filter(|id| self.brokers[id].rack == load.rack);
-                (neighbours.count(), load.topic_replicas, load.replicas)
-            })?;
-            chosen.push(best);
+            chosen.push(self.choose_broker(&chosen, &chosen)?);
         }
         chosen.sort_by_key(|id| (self.brokers[id].topic_leaders, self.brokers[id].leaders));
         Some(chosen)

@@ -17,6 +17,9 @@ pub struct Topic {
     pub replication_factor: Option<u16>,
     /// Sorted by index.
     pub(crate) partitions: Vec<Partition>,
+    /// Where a new partition's leader epoch starts. Clients ignore an epoch below one that they
+    /// have seen for the same topic id and index, so a refilled gap must start above its past.
+    pub(crate) first_epoch: LeaderEpoch,
 }
 
 impl Topic {
@@ -31,6 +34,16 @@ impl Topic {
             Some(partition) if partition.index == index => Some(partition),
             _ => self.position(index).ok().map(|at| &self.partitions[at]),
         }
+    }
+
+    /// The watermark stands still while the partition's committed ISR is smaller than this.
+    pub fn min_isr(&self, partition: &Partition) -> usize {
+        let replicas = partition.replication();
+        (self.settings.min_insync_replicas_for(replicas) as usize).min(replicas)
+    }
+
+    pub(crate) fn remove(&mut self, index: i32) {
+        self.partitions.retain(|partition| partition.index != index);
     }
 
     pub(crate) fn put(&mut self, partition: Partition) {
@@ -55,11 +68,55 @@ pub struct Partition {
     /// Each on a different broker. The first is the preferred leader.
     pub replicas: Vec<Replica>,
     pub isr: Vec<BrokerId>,
+    /// Out of the ISR, yet holding every committed record, because the watermark has stood still
+    /// since they left (KIP-966). Empty whenever the ISR is at its minimum or above.
+    pub electable: Vec<BrokerId>,
+    /// Both ends of each are among the replicas.
+    pub moves: Vec<Move>,
+}
+
+/// A replica being replaced. The change that brings `to` into the ISR removes `from`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Move {
+    pub from: BrokerId,
+    pub to: BrokerId,
 }
 
 impl Partition {
     pub fn replica_on(&self, broker: BrokerId) -> Option<&Replica> {
         self.replicas.iter().find(|replica| replica.broker == broker)
+    }
+
+    /// The number of replicas, counting both ends of a move as one.
+    pub fn replication(&self) -> usize {
+        self.replicas.len() - self.moves.len()
+    }
+
+    /// Whether the broker's replica is known to hold every committed record.
+    pub fn is_complete_on(&self, broker: BrokerId) -> bool {
+        self.isr.contains(&broker) || self.electable.contains(&broker)
+    }
+
+    /// For a replica that keeps its data. It stays electable only if the ISR ends up too small.
+    pub(crate) fn leave_isr(&mut self, broker: BrokerId) {
+        if self.isr.contains(&broker) {
+            self.disqualify(broker);
+            self.electable.push(broker);
+        }
+    }
+
+    /// For a replica that may lack committed records.
+    pub(crate) fn disqualify(&mut self, broker: BrokerId) {
+        self.isr.retain(|&member| member != broker);
+        self.electable.retain(|&member| member != broker);
+        self.leader.take_if(|leader| *leader == broker);
+    }
+
+    /// Also ends any move that the replica is part of.
+    pub(crate) fn remove_replica(&mut self, broker: BrokerId) {
+        self.disqualify(broker);
+        self.replicas.retain(|replica| replica.broker != broker);
+        self.moves.retain(|each| each.from != broker && each.to != broker);
     }
 }
 

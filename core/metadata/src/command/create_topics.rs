@@ -34,7 +34,7 @@ impl NewTopic {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Layout {
-    /// The default replication factor is three, or as many brokers as there are.
+    /// The default replication factor is three, or as many live brokers as there are.
     Counts {
         partitions: i32,
         replication_factor: Option<i16>,
@@ -72,7 +72,7 @@ pub enum CreateTopicError {
     #[error("a topic needs from 1 to {PARTITIONS_PER_TOPIC} partitions, not {0}")]
     InvalidPartitions(i64),
     #[error(
-        "the replication factor must be from 1 to the number of brokers, {brokers}, not {asked}"
+        "the replication factor must be from 1 to the number of live brokers, {brokers}, not {asked}"
     )]
     InvalidReplicationFactor { asked: i16, brokers: u32 },
     #[error("invalid replica assignment: {0}")]
@@ -114,6 +114,22 @@ impl Draft<'_> {
         topics.iter().map(create).collect()
     }
 
+    pub(super) fn create_empty_topic(
+        &mut self,
+        id: TopicId,
+        name: &str,
+        replicas: Option<i16>,
+    ) -> Result<(), CreateTopicError> {
+        check_identity(self.cluster, id, name)?;
+        if replicas.is_some() {
+            check_replication(self.cluster, replicas)?;
+        }
+        let (replication_factor, settings) =
+            (replicas.map(i16::cast_unsigned), TopicSettings::default());
+        self.record(Fact::Topic { id, name: name.into(), replication_factor, settings });
+        Ok(())
+    }
+
     fn create_topic(
         &mut self,
         id: TopicId,
@@ -121,17 +137,7 @@ impl Draft<'_> {
         placement: &mut Placement<'_>,
         allowance: &mut usize,
     ) -> Result<CreatedTopic, CreateTopicError> {
-        check_topic_name(&topic.name)?;
-        match self.cluster.colliding_name(&topic.name) {
-            Some(same) if same == topic.name => {
-                return Err(CreateTopicError::AlreadyExists(same.into()));
-            }
-            Some(other) => return Err(NameError::Collision(other.into()).into()),
-            None => {}
-        }
-        if id == TopicId::default() || self.cluster.topic_by_id(id).is_some() {
-            return Err(CreateTopicError::IdInUse);
-        }
+        check_identity(self.cluster, id, &topic.name)?;
         let settings = TopicSettings::validate(&topic.settings)?;
         let shape = check_layout(self.cluster, &topic.layout)?;
         if shape.partitions * shape.replicas > placement.room() {
@@ -164,6 +170,34 @@ impl Draft<'_> {
     }
 }
 
+fn check_identity(cluster: &Cluster, id: TopicId, name: &str) -> Result<(), CreateTopicError> {
+    check_topic_name(name)?;
+    match cluster.colliding_name(name) {
+        Some(same) if same == name => {
+            return Err(CreateTopicError::AlreadyExists(same.into()));
+        }
+        Some(other) => return Err(NameError::Collision(other.into()).into()),
+        None => {}
+    }
+    if id == TopicId::default() || cluster.topic_by_id(id).is_some() {
+        return Err(CreateTopicError::IdInUse);
+    }
+    Ok(())
+}
+
+/// How many replicas a new partition gets.
+pub(super) fn check_replication(
+    cluster: &Cluster,
+    asked: Option<i16>,
+) -> Result<usize, CreateTopicError> {
+    let brokers = cluster.brokers().filter(|broker| broker.takes_replicas()).count();
+    let asked = asked.unwrap_or(brokers.clamp(1, DEFAULT_REPLICATION_FACTOR) as i16);
+    usize::try_from(asked)
+        .ok()
+        .filter(|replicas| (1..=brokers).contains(replicas))
+        .ok_or(CreateTopicError::InvalidReplicationFactor { asked, brokers: brokers as u32 })
+}
+
 fn check_layout<'a>(cluster: &Cluster, layout: &'a Layout) -> Result<Shape<'a>, CreateTopicError> {
     let count = |asked: i64| match usize::try_from(asked) {
         Ok(count @ 1..=PARTITIONS_PER_TOPIC) => Ok(count),
@@ -172,16 +206,7 @@ fn check_layout<'a>(cluster: &Cluster, layout: &'a Layout) -> Result<Shape<'a>, 
     match layout {
         Layout::Counts { partitions, replication_factor } => {
             let partitions = count((*partitions).into())?;
-            let brokers = cluster.brokers().len();
-            let asked =
-                replication_factor.unwrap_or(brokers.min(DEFAULT_REPLICATION_FACTOR) as i16);
-            let replicas = usize::try_from(asked)
-                .ok()
-                .filter(|replicas| (1..=brokers).contains(replicas))
-                .ok_or(CreateTopicError::InvalidReplicationFactor {
-                    asked,
-                    brokers: brokers as u32,
-                })?;
+            let replicas = check_replication(cluster, *replication_factor)?;
             Ok(Shape { partitions, replicas, assigned: Vec::new() })
         }
         Layout::Assigned(assignments) => {
@@ -211,8 +236,12 @@ fn check_assignments<'a>(
         }
         let mut seen = BTreeSet::new();
         for &broker in brokers {
-            if cluster.broker(broker).is_none() {
-                return Err(format!("there is no broker {broker}"));
+            match cluster.broker(broker) {
+                None => return Err(format!("there is no broker {broker}")),
+                Some(known) if !known.takes_replicas() => {
+                    return Err(format!("broker {broker} is down or leaving"));
+                }
+                Some(_) => {}
             }
             if !seen.insert(broker) {
                 return Err(format!("partition {partition} names broker {broker} twice"));
@@ -234,20 +263,32 @@ fn place(
             Some(brokers) => brokers.to_vec(),
             None => placement.choose_brokers(shape.replicas)?,
         };
-        let mut replicas = Vec::with_capacity(brokers.len());
-        for &broker in &brokers {
-            let core = placement.take_core(broker, replicas.is_empty())?;
-            replicas.push(Replica { id: *next_id, broker, core });
-            next_id.0 += 1;
-        }
-        partitions.push(Partition {
-            index: index as i32,
-            leader: brokers.first().copied(),
-            leader_epoch: LeaderEpoch(0),
-            epoch: PartitionEpoch(0),
-            replicas,
-            isr: brokers,
-        });
+        partitions.push(new_partition(index as i32, brokers, placement, next_id)?);
     }
     Some(partitions)
+}
+
+/// Every replica of an empty partition is in sync. The first leads.
+pub(super) fn new_partition(
+    index: i32,
+    brokers: Vec<BrokerId>,
+    placement: &mut Placement<'_>,
+    next_id: &mut ReplicaId,
+) -> Option<Partition> {
+    let mut replicas = Vec::with_capacity(brokers.len());
+    for &broker in &brokers {
+        let core = placement.take_core(broker, replicas.is_empty())?;
+        replicas.push(Replica { id: *next_id, broker, core });
+        next_id.0 += 1;
+    }
+    Some(Partition {
+        index,
+        leader: brokers.first().copied(),
+        leader_epoch: LeaderEpoch(0),
+        epoch: PartitionEpoch(0),
+        replicas,
+        isr: brokers,
+        electable: Vec::new(),
+        moves: Vec::new(),
+    })
 }

@@ -2,19 +2,28 @@
 
 mod create_topics;
 mod delete_topics;
+mod disconnect;
+mod election;
+mod isr;
+mod liveness;
+mod operator;
+mod recover;
 mod register;
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 pub use create_topics::{Assignment, CreateTopicError, CreatedTopic, Layout, NewTopic};
 pub use delete_topics::{DeleteTopicError, DeletedTopic, TopicRef};
+pub use isr::IsrChange;
 use millrace_protocol::TopicId;
+pub use operator::OperatorError;
 pub use register::{RegisterError, Registered, Registration};
 use serde::{Deserialize, Serialize};
 
 use crate::change::{Counters, Fact};
 use crate::limits::PRODUCER_ID_BLOCK;
-use crate::{Change, Cluster, ClusterId, Version};
+use crate::{BrokerEpoch, BrokerId, Change, Cluster, ClusterId, Partition, ReplicaId, Version};
 
 /// Whatever must be random is chosen by the proposer, and arrives in the command.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,6 +37,54 @@ pub enum Command {
     },
     DeleteTopics(Vec<TopicRef>),
     AllocateProducerIds,
+    ChangeIsr(Vec<IsrChange>),
+    /// The broker is not heard from. This and the next two ignore an epoch that is not its latest.
+    Fence {
+        broker: BrokerId,
+        epoch: BrokerEpoch,
+    },
+    /// The broker is heard from again.
+    Unfence {
+        broker: BrokerId,
+        epoch: BrokerEpoch,
+    },
+    /// The broker is about to stop.
+    HandOver {
+        broker: BrokerId,
+        epoch: BrokerEpoch,
+    },
+    /// These replicas are damaged.
+    LoseReplicas(Vec<ReplicaId>),
+    /// The quorum was rebuilt from a survivor, which may have missed changes that brokers saw.
+    Recover,
+    CreateEmptyTopic {
+        id: TopicId,
+        name: String,
+        replication_factor: Option<i16>,
+    },
+    /// Adds the lowest free index.
+    CreatePartition {
+        topic: String,
+    },
+    DeletePartition {
+        topic: String,
+        index: i32,
+    },
+    DeleteEmptyTopic(String),
+    /// Replaces the broker's replicas, and releases it once it holds none. With `force`, a replica
+    /// that has nowhere to go is dropped.
+    Disconnect {
+        broker: BrokerId,
+        force: bool,
+    },
+    /// Undoes a `Disconnect`, finished or not.
+    Readmit(BrokerId),
+    /// Gives a partition without a leader to this replica, whatever records it lacks.
+    ForceElection {
+        topic: String,
+        index: i32,
+        replica: ReplicaId,
+    },
 }
 
 /// The answer to each kind of [`Command`]. Lists are in the order of the request. Append only.
@@ -38,6 +95,13 @@ pub enum Outcome {
     TopicsCreated(Vec<Result<CreatedTopic, CreateTopicError>>),
     TopicsDeleted(Vec<Result<DeletedTopic, DeleteTopicError>>),
     ProducerIds(Range<i64>),
+    /// Whether each was accepted.
+    IsrChanged(Vec<bool>),
+    /// For a command that cannot be refused.
+    Done,
+    PartitionCreated(Result<Partition, OperatorError>),
+    /// For an operator's other commands.
+    Operated(Result<(), OperatorError>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -51,7 +115,7 @@ pub struct Applied {
 impl Cluster {
     /// Carries out a command. Equal clusters give equal results.
     pub fn apply(&mut self, command: &Command) -> Applied {
-        let mut draft = Draft { cluster: self, facts: Vec::new() };
+        let mut draft = Draft::new(self);
         let outcome = match command {
             Command::Found(id) => Outcome::Founded(draft.found(*id)),
             Command::Register(broker) => Outcome::Registered(draft.register(broker)),
@@ -59,11 +123,35 @@ impl Cluster {
                 Outcome::TopicsCreated(draft.create_topics(topics))
             }
             Command::CreateTopics { topics, validate_only: true } => {
-                let mut trial = Draft { cluster: &mut draft.cluster.clone(), facts: Vec::new() };
-                Outcome::TopicsCreated(trial.create_topics(topics))
+                Outcome::TopicsCreated(Draft::new(&mut draft.cluster.clone()).create_topics(topics))
             }
             Command::DeleteTopics(topics) => Outcome::TopicsDeleted(draft.delete_topics(topics)),
             Command::AllocateProducerIds => Outcome::ProducerIds(draft.allocate_producer_ids()),
+            Command::ChangeIsr(changes) => {
+                Outcome::IsrChanged(changes.iter().map(|each| draft.change_isr(each)).collect())
+            }
+            Command::Fence { broker, epoch } => draft.fence(*broker, *epoch),
+            Command::Unfence { broker, epoch } => draft.unfence(*broker, *epoch),
+            Command::HandOver { broker, epoch } => draft.hand_over(*broker, *epoch),
+            Command::LoseReplicas(replicas) => draft.lose_replicas(replicas),
+            Command::Recover => draft.recover(),
+            Command::CreateEmptyTopic { id, name, replication_factor } => Outcome::Operated(
+                draft.create_empty_topic(*id, name, *replication_factor).map_err(Into::into),
+            ),
+            Command::CreatePartition { topic } => {
+                Outcome::PartitionCreated(draft.create_partition(topic))
+            }
+            Command::DeletePartition { topic, index } => {
+                Outcome::Operated(draft.delete_partition(topic, *index))
+            }
+            Command::DeleteEmptyTopic(name) => Outcome::Operated(draft.delete_empty_topic(name)),
+            Command::Disconnect { broker, force } => {
+                Outcome::Operated(draft.disconnect(*broker, *force))
+            }
+            Command::Readmit(broker) => Outcome::Operated(draft.readmit(*broker)),
+            Command::ForceElection { topic, index, replica } => {
+                Outcome::Operated(draft.force_election(topic, *index, *replica))
+            }
         };
         Applied { outcome, change: draft.finish() }
     }
@@ -74,25 +162,29 @@ impl Cluster {
 struct Draft<'a> {
     cluster: &'a mut Cluster,
     facts: Vec<Fact>,
+    /// The version that the change leads to.
+    version: Version,
+    /// How many partitions each broker leads. Counted at the first election, as most changes have none.
+    leaders: Option<BTreeMap<BrokerId, usize>>,
 }
 
-impl Draft<'_> {
+impl<'a> Draft<'a> {
+    fn new(cluster: &'a mut Cluster) -> Self {
+        Self { version: Version(cluster.version.0 + 1), cluster, facts: Vec::new(), leaders: None }
+    }
+
     fn record(&mut self, fact: Fact) {
         self.cluster.learn(&fact).expect("a command checks its facts first");
         self.facts.push(fact);
     }
 
-    fn version(&self) -> Version {
-        Version(self.cluster.version.0 + 1)
-    }
-
-    fn finish(self) -> Option<Change> {
+    fn finish(mut self) -> Option<Change> {
         if self.facts.is_empty() {
             return None;
         }
-        let version = self.version();
-        self.cluster.version = version;
-        Some(Change { version, facts: self.facts })
+        self.release_emptied_brokers();
+        let follows = std::mem::replace(&mut self.cluster.version, self.version);
+        Some(Change { follows, version: self.version, facts: self.facts })
     }
 
     fn found(&mut self, id: ClusterId) -> ClusterId {

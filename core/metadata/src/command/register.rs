@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Draft;
+use crate::broker::Membership;
 use crate::change::{Counters, Fact};
 use crate::limits::LABEL_LENGTH;
 use crate::placement::CoreLoads;
@@ -22,6 +23,8 @@ pub struct Registration {
     pub internal_address: Address,
     pub rack: Option<String>,
     pub cores: u16,
+    /// Whether its recovery cut an unfinished write.
+    pub was_cut: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,8 +50,8 @@ pub enum RegisterError {
     )]
     WrongCluster { broker: ClusterId, observer: ClusterId },
     #[error(
-        "broker id {0} is registered with another data directory: start with that directory, or \
-         choose another id"
+        "broker id {0} belongs to a running broker with another data directory: stop that one, \
+         or choose another id"
     )]
     IdTaken(BrokerId),
     #[error(
@@ -63,6 +66,8 @@ pub enum RegisterError {
     Superseded,
     #[error("the broker cannot register: {0}")]
     Invalid(String),
+    #[error("this broker was disconnected: take it back with CONNECT in the observer's console")]
+    Released,
 }
 
 impl Draft<'_> {
@@ -77,25 +82,20 @@ impl Draft<'_> {
         };
         check_fields(new).map_err(RegisterError::Invalid)?;
 
-        let known = self.cluster.brokers().find(|broker| broker.directory == new.directory);
-        let id = match (known, new.broker_id) {
-            (Some(known), Some(given)) if known.id != given => {
-                return Err(RegisterError::IdChanged { registered: known.id, given });
-            }
-            (Some(known), _) if known.incarnation == new.incarnation => {
-                return Ok(Registered { cluster_id, broker_id: known.id, epoch: known.epoch });
+        let old = self.recognise(new)?.cloned();
+        let same_disk = old.as_ref().filter(|old| old.directory == new.directory);
+        match (&old, same_disk) {
+            (Some(old), _) if old.is_released() => return Err(RegisterError::Released),
+            (_, Some(old)) if old.incarnation == new.incarnation => {
+                return Ok(Registered { cluster_id, broker_id: old.id, epoch: old.epoch });
             }
             _ if new.reconnecting => return Err(RegisterError::Superseded),
-            (Some(known), _) => known.id,
-            (None, Some(given)) if self.cluster.broker(given).is_some() => {
-                return Err(RegisterError::IdTaken(given));
-            }
-            (None, Some(given)) => given,
-            (None, None) => self.allocate_broker_id(),
-        };
+            _ => {}
+        }
 
-        let cores_changed = self.cluster.broker(id).is_some_and(|old| old.cores != new.cores);
-        let epoch = BrokerEpoch(self.version().0.cast_signed());
+        let id = old.as_ref().map(|old| old.id).or(new.broker_id);
+        let id = id.unwrap_or_else(|| self.allocate_broker_id());
+        let epoch = BrokerEpoch(self.version.0.cast_signed());
         self.record(Fact::Broker(Broker {
             id,
             epoch,
@@ -105,9 +105,36 @@ impl Draft<'_> {
             internal_address: new.internal_address.clone(),
             rack: new.rack.clone(),
             cores: new.cores,
+            was_cut: new.was_cut,
+            fenced: false,
+            handing_over: false,
+            membership: old.as_ref().map_or(Membership::Member, |old| old.membership),
         }));
-        self.renew_partitions(id, cores_changed.then_some(new.cores));
+        if let Some(old) = &old {
+            self.renew_replicas(old, new);
+        }
         Ok(Registered { cluster_id, broker_id: id, epoch })
+    }
+
+    /// The broker that this one was before: on the same directory, or on one that it has lost.
+    fn recognise(&self, new: &Registration) -> Result<Option<&Broker>, RegisterError> {
+        let known = self.cluster.brokers().find(|broker| broker.directory == new.directory);
+        match (known, new.broker_id) {
+            (Some(known), Some(given)) if known.id != given => {
+                Err(RegisterError::IdChanged { registered: known.id, given })
+            }
+            (Some(known), _) => Ok(Some(known)),
+            (None, Some(_)) if new.reconnecting => Err(RegisterError::Superseded),
+            (None, Some(given)) if self.cluster.is_alive(given) => {
+                Err(RegisterError::IdTaken(given))
+            }
+            (None, Some(given)) => Ok(self.cluster.broker(given)),
+            (None, None) => {
+                let absent = self.cluster.brokers().filter(|broker| !broker.is_alive());
+                let here = absent.filter(|broker| broker.client_address == new.client_address);
+                Ok(here.max_by_key(|broker| (!broker.is_released(), broker.epoch)))
+            }
+        }
     }
 
     fn allocate_broker_id(&mut self) -> BrokerId {
@@ -122,31 +149,33 @@ impl Draft<'_> {
 
     /// A restarted broker leads only under a new epoch, because its followers may hold records
     /// that it never synced.
-    fn renew_partitions(&mut self, broker: BrokerId, new_cores: Option<u16>) {
-        let mut spread = new_cores.map(|cores| CoreLoads::new(vec![0; cores.into()]));
-        let before = self.cluster.clone();
-        for topic in before.topics() {
-            spread.iter_mut().for_each(CoreLoads::begin_topic);
-            let mut partitions = Vec::new();
-            for old in topic.partitions() {
-                let Some(at) = old.replicas.iter().position(|each| each.broker == broker) else {
-                    continue;
-                };
-                let mut partition = old.clone();
+    fn renew_replicas(&mut self, old: &Broker, new: &Registration) {
+        let mut spread =
+            (old.cores != new.cores).then(|| CoreLoads::new(vec![0; new.cores.into()]));
+        let mut counters = self.cluster.counters;
+        let mut current_topic = None;
+        self.revise_replicas_on(old.id, |topic, partition| {
+            if current_topic.replace(topic.id) != Some(topic.id) {
+                spread.iter_mut().for_each(CoreLoads::begin_topic);
+            }
+            let lost_disk = old.directory != new.directory;
+            if lost_disk {
+                partition.disqualify(old.id);
+            } else {
+                partition.leave_isr(old.id);
+            }
+            for replica in partition.replicas.iter_mut().filter(|each| each.broker == old.id) {
                 if let Some(core) = spread.as_mut().and_then(|cores| cores.take(usize::MAX)) {
-                    partition.replicas[at].core = core;
+                    replica.core = core;
                 }
-                if partition.leader == Some(broker) {
-                    partition.leader_epoch.0 += 1;
-                }
-                if partition != *old {
-                    partition.epoch.0 += 1;
-                    partitions.push(partition);
+                if lost_disk {
+                    replica.id = counters.next_replica_id;
+                    counters.next_replica_id.0 += 1;
                 }
             }
-            if !partitions.is_empty() {
-                self.record(Fact::Partitions { topic: topic.id, partitions });
-            }
+        });
+        if counters != self.cluster.counters {
+            self.record(Fact::Counters(counters));
         }
     }
 }

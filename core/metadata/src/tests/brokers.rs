@@ -62,7 +62,7 @@ fn a_restart_raises_epochs_and_a_reconnection_does_not() {
     assert!(rig.register(registration(1, 2)).unwrap().epoch > first.epoch);
     assert_eq!(rig.layout("t"), "1.0+2.0@1 2.1+1.1@0");
     let epochs = rig.cluster.topic("t").unwrap().partitions().iter().map(|each| each.epoch.0);
-    assert_eq!(epochs.collect::<Vec<_>>(), [1, 0]);
+    assert_eq!(epochs.collect::<Vec<_>>(), [1, 1]);
 }
 
 #[test]

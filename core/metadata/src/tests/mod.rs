@@ -1,5 +1,8 @@
 mod brokers;
+mod failover;
 mod formats;
+mod operator;
+mod script;
 mod settings;
 mod topics;
 
@@ -89,6 +92,7 @@ fn registration(directory: u8, incarnation: u8) -> Registration {
         internal_address: Address::new("::1", 9093),
         rack: None,
         cores: 2,
+        was_cut: false,
     }
 }
 
