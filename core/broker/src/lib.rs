@@ -10,6 +10,7 @@ mod error;
 mod executor;
 mod handlers;
 mod limits;
+mod peers;
 mod settings;
 mod startup;
 

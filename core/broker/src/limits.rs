@@ -46,6 +46,8 @@ pub(crate) struct Shares {
     pub responses: usize,
     /// Fetch sessions. When it is spent, consumers fetch without one.
     pub sessions: usize,
+    /// Leaders' messages. Clients cannot take it, or two full brokers would wait for each other.
+    pub replication: usize,
     pub write_buffers: usize,
     pub cache: usize,
 }
@@ -56,12 +58,15 @@ impl Shares {
         let transfers = (core_bytes / 4).clamp((core_bytes / 8 * 3).min(12 * MIB), 128 * MIB);
         let (read_ahead, sessions) = (core_bytes / 64, core_bytes / 64);
         let write_buffers = (core_bytes / 16).min(18 * MIB);
-        let cache = core_bytes - 2 * transfers - read_ahead - sessions - write_buffers;
+        let replication = (core_bytes / 32).min(32 * MIB);
+        let cache =
+            core_bytes - 2 * transfers - read_ahead - sessions - replication - write_buffers;
         Self {
             read_ahead,
             requests: transfers,
             responses: transfers,
             sessions,
+            replication,
             write_buffers,
             cache,
         }
@@ -85,8 +90,13 @@ mod tests {
     fn shares_add_up_and_leave_a_cache() {
         for mib in [8, 9, 31, 32, 48, 64, 500, 1024, 65_536] {
             let s = Shares::of(mib * MIB);
-            let total =
-                s.read_ahead + s.requests + s.responses + s.sessions + s.write_buffers + s.cache;
+            let total = s.read_ahead
+                + s.requests
+                + s.responses
+                + s.sessions
+                + s.replication
+                + s.write_buffers
+                + s.cache;
             assert_eq!(total, mib * MIB);
             assert!(s.cache >= mib * MIB / 8 && s.read_ahead >= READ_AHEAD_BYTES);
             assert_eq!(s.frame_bytes() > MESSAGE_BYTES + MIB, mib >= 30);

@@ -33,9 +33,12 @@ impl Ledger {
             .expect("a ledger is plain data")
     }
 
-    pub fn decode(data: &[u8]) -> Option<Self> {
+    /// The ledger, and the bytes that follow it.
+    pub fn decode(data: &[u8]) -> Option<(Self, &[u8])> {
         let body = data.strip_prefix(&[VERSION])?;
-        Some(bincode::serde::decode_from_slice(body, bincode::config::standard()).ok()?.0)
+        let (ledger, used) =
+            bincode::serde::decode_from_slice(body, bincode::config::standard()).ok()?;
+        Some((ledger, &body[used..]))
     }
 }
 
@@ -50,7 +53,7 @@ mod tests {
         ledger.apply(&header((7, 1, 0), 2, 40, 50));
         let stored = [1, 1, 6, 80, 1, 14, 2, 1, 0, 2, 80, 100];
         assert_eq!(ledger.encode(), stored);
-        assert_eq!(Ledger::decode(&stored), Some(ledger));
+        assert_eq!(Ledger::decode(&stored), Some((ledger, &[][..])));
         assert_eq!(Ledger::decode(&[2, 0, 0]), None);
     }
 }

@@ -1,13 +1,19 @@
-//! Internal to Millrace: one replica's watermark, epochs and producer sequences.
+//! Internal to Millrace: one replica's watermark, in-sync set, epochs and producer sequences.
 //!
 //! Nothing here does I/O or reads a clock.
 
 mod epochs;
+mod gaps;
+mod leader;
 mod ledger;
 mod producers;
+mod progress;
 mod replica;
 
 pub use epochs::Epochs;
+pub use gaps::Gaps;
+pub use leader::Leader;
 pub use ledger::Ledger;
 pub use producers::{Admission, Producers, SequenceError};
+pub use progress::{MAX_LAG, Progress, Session, Stage};
 pub use replica::Replica;

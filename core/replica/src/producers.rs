@@ -69,6 +69,10 @@ impl SequenceError {
 pub struct Producers(BTreeMap<i64, Producer>);
 
 impl Producers {
+    pub fn knows(&self, producer_id: i64) -> bool {
+        self.0.contains_key(&producer_id)
+    }
+
     /// As in Kafka, an unknown producer may start at any sequence: it may have been forgotten.
     pub fn admit(&self, header: &BatchHeader) -> Result<Admission, SequenceError> {
         let Some(known) = self.0.get(&header.producer_id()) else { return Ok(Admission::Append) };

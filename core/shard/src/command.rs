@@ -1,6 +1,6 @@
 //! What connections ask of the core that owns a partition. All of it can cross cores.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use futures_channel::oneshot::Sender;
 use millrace_metadata::ReplicaId;
@@ -24,14 +24,26 @@ pub enum Command<F> {
     Unwatch(WatcherId),
     Locate(Locate),
     Search(Search<F>),
+    /// A replica's last epoch and durable end, whatever its role, for a forced election.
+    LogEnd(ReplicaId, Sender<Option<(LeaderEpoch, Offset)>>),
 }
 
 /// Appends are made in the order in which their commands arrive.
 #[derive(Debug)]
 pub struct Produce {
     pub appends: Vec<Append>,
-    /// One result for each append, sent once all that were accepted are durable.
+    pub acks: Acks,
+    /// How long to wait for followers.
+    pub timeout: Duration,
+    /// One result for each append.
     pub reply: Sender<Vec<Result<Appended, Refusal>>>,
+}
+
+/// Who must have synced an append before it is acknowledged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Acks {
+    Leader,
+    All,
 }
 
 /// A batch that has been validated.
@@ -40,6 +52,8 @@ pub struct Append {
     pub replica: ReplicaId,
     pub incoming: Incoming,
     pub max_timestamp: i64,
+    /// An earlier batch of its producer was refused before it reached the shard.
+    pub follows_gap: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -127,14 +141,26 @@ impl<F> Data<F> {
 /// Asks where partitions start and end.
 #[derive(Debug)]
 pub struct Locate {
-    pub partitions: Vec<(ReplicaId, Option<LeaderEpoch>)>,
+    pub partitions: Vec<Located>,
     pub reply: Sender<Vec<Result<Edges, ErrorCode>>>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Located {
+    pub replica: ReplicaId,
+    /// The epoch that the client believes to be current.
+    pub epoch: Option<LeaderEpoch>,
+    /// An epoch whose end is wanted too.
+    pub end_of: Option<LeaderEpoch>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Edges {
     pub start: (Offset, LeaderEpoch),
-    pub high_watermark: (Offset, LeaderEpoch),
+    /// An error while a new leader's may still be below one that was shown before.
+    pub high_watermark: Result<(Offset, LeaderEpoch), ErrorCode>,
+    /// The newest epoch up to `end_of`, and where it ends.
+    pub epoch_end: Option<(LeaderEpoch, Offset)>,
 }
 
 /// Asks for the committed batches in which to look for a time.

@@ -77,6 +77,12 @@ fn look<D: Disk>(
         return Err(ErrorCode::OFFSET_OUT_OF_RANGE);
     }
     let (start, until) = (log.start(), partition.replica.high_watermark());
+    // A new leader's followers answer within moments. Without enough of them, what is known to be
+    // committed is still worth serving.
+    let can_settle = partition.replica.leader().is_some_and(|leader| leader.has_enough_replicas());
+    if can_settle || wanted.offset >= until {
+        partition.settled_watermark()?;
+    }
     let mut view = View { start, high_watermark: until, data: None };
     let bytes = wanted.max_bytes.min(room.bytes).min(room.memory_bytes);
     if wanted.offset >= until || room.cold_reads == 0 || (bytes == 0 && !room.is_empty) {

@@ -1,7 +1,8 @@
 //! Internal to Millrace: one core's partitions.
 //!
-//! A [`Shard`] joins replicas to storage. It is a synchronous state machine: commands, finished
-//! disk jobs and the time go in; disk jobs and replies come out. It never sees a socket or a request.
+//! A [`Shard`] joins replicas to storage. It is a synchronous state machine: commands, peers'
+//! messages, finished disk jobs and the time go in; replies, messages and disk jobs come out. It never
+//! sees a socket or a request.
 
 mod assign;
 mod command;
@@ -9,13 +10,17 @@ mod fetch;
 mod offsets;
 mod partition;
 mod produce;
+mod replication;
 mod shard;
 #[cfg(test)]
 mod tests;
 
 pub use command::{
-    Append, Appended, Command, Data, Edges, Fetch, Locate, Now, Produce, Refusal, Search, Searched,
-    View, Wanted, WatcherId,
+    Acks, Append, Appended, Command, Data, Edges, Fetch, Locate, Located, Now, Produce, Refusal,
+    Search, Searched, View, Wanted, WatcherId,
 };
 pub use partition::State;
+pub use replication::{
+    Answer, AnswerKind, CatchUp, LinkId, Peer, Proposals, Push, PushKind, Signal,
+};
 pub use shard::Shard;

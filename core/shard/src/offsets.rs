@@ -6,7 +6,7 @@ use millrace_protocol::{ErrorCode, Offset};
 use millrace_storage::{Disk, Lookup, ReadLimit};
 
 use crate::partition::log_id;
-use crate::{Edges, Locate, Search, Searched, Shard, fetch};
+use crate::{Edges, Locate, Located, Search, Searched, Shard, fetch};
 
 /// What one step of a search reads.
 const SEARCH_BYTES: usize = 256 << 10;
@@ -20,12 +20,16 @@ pub(crate) struct PendingSearch<F> {
 
 impl<D: Disk> Shard<D> {
     pub(crate) fn handle_locate(&self, Locate { partitions, reply }: Locate) {
-        let edges = partitions.into_iter().map(|(replica, claimed)| {
+        let edges = partitions.into_iter().map(|Located { replica, epoch: claimed, end_of }| {
             let partition =
                 self.partitions.get(&replica).ok_or(ErrorCode::NOT_LEADER_OR_FOLLOWER)?;
             let (log, epoch) = partition.serve(&self.store, claimed)?;
-            let start = (log.start(), log.state().0.epochs.at(log.start()).unwrap_or(epoch));
-            Ok(Edges { start, high_watermark: (partition.replica.high_watermark(), epoch) })
+            let epochs = &log.state().ledger.epochs;
+            Ok(Edges {
+                start: (log.start(), epochs.at(log.start()).unwrap_or(epoch)),
+                high_watermark: partition.settled_watermark().map(|watermark| (watermark, epoch)),
+                epoch_end: end_of.and_then(|asked| epochs.answer(asked, epoch, log.end())),
+            })
         });
         let _ = reply.send(edges.collect());
     }
@@ -57,9 +61,11 @@ impl<D: Disk> Shard<D> {
         let partition =
             self.partitions.get(&search.replica).ok_or(ErrorCode::NOT_LEADER_OR_FOLLOWER)?;
         let (log, _) = partition.serve(&self.store, search.epoch)?;
-        let (start, until) = (log.start(), partition.replica.high_watermark());
+        let (start, until) = (log.start(), partition.settled_watermark()?);
         let Some(timestamp) = search.timestamp else { return Ok(Poll::Ready(None)) };
-        if until < *committed {
+        let can_commit =
+            partition.replica.leader().is_some_and(|leader| leader.has_enough_replicas());
+        if until < *committed && can_commit {
             return Ok(Poll::Pending);
         }
         let from = match search.resume {

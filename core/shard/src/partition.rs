@@ -6,32 +6,40 @@ use std::sync::Arc;
 use millrace_metadata::{ReplicaId, Topic};
 use millrace_protocol::batch::BatchHeader;
 use millrace_protocol::{ErrorCode, LeaderEpoch, Offset};
-use millrace_replica::{Ledger, Replica};
+use millrace_replica::{Gaps, Ledger, Replica};
 use millrace_storage::{Disk, Log, LogId, LogState, Store};
 use rustc_hash::FxHashSet;
 
 use crate::WatcherId;
 use crate::produce::Waiter;
+use crate::replication::Source;
 
-/// A replica's ledger, as storage keeps it.
+/// What storage keeps with a log's checkpoint.
 #[derive(Debug, Default)]
-pub struct State(pub(crate) Ledger);
+pub struct State {
+    pub(crate) ledger: Ledger,
+    /// At least this much is committed. It lets a restarted leader serve before its followers answer.
+    pub(crate) watermark: Offset,
+}
 
 impl LogState for State {
     fn apply(&mut self, header: &BatchHeader) {
-        self.0.apply(header);
+        self.ledger.apply(header);
     }
 
     fn truncate(&mut self, end: Offset) {
-        self.0.truncate(end);
+        self.ledger.truncate(end);
+        self.watermark = self.watermark.min(end);
     }
 
     fn encode(&self) -> Vec<u8> {
-        self.0.encode()
+        [self.ledger.encode().as_slice(), &self.watermark.0.to_le_bytes()].concat()
     }
 
     fn decode(data: &[u8]) -> Option<Self> {
-        Ledger::decode(data).map(Self)
+        let (ledger, rest) = Ledger::decode(data)?;
+        let watermark = rest.first_chunk().map_or(0, |bytes| i64::from_le_bytes(*bytes));
+        Some(Self { ledger, watermark: Offset(watermark) })
     }
 }
 
@@ -47,12 +55,35 @@ pub(crate) struct Partition {
     pub replica: Replica,
     /// Its log could not be opened.
     pub offline: bool,
-    /// Appends that are not committed yet, in order.
-    pub waiters: VecDeque<Waiter>,
+    pub is_cut_off: bool,
+    pub source: Option<Source>,
+    pub gaps: Gaps,
+    /// Appends that wait for the leader's sync, in order.
+    pub until_durable: VecDeque<Waiter>,
+    /// Appends that wait for the watermark, in order.
+    pub until_committed: VecDeque<Waiter>,
     pub watchers: FxHashSet<WatcherId>,
 }
 
 impl Partition {
+    pub(crate) fn new(id: ReplicaId, topic: Arc<Topic>, index: i32) -> Self {
+        let (replica, gaps, until_durable, until_committed, watchers) = Default::default();
+        let (offline, is_cut_off, source) = (false, false, None);
+        Self {
+            id,
+            topic,
+            index,
+            replica,
+            offline,
+            is_cut_off,
+            source,
+            gaps,
+            until_durable,
+            until_committed,
+            watchers,
+        }
+    }
+
     /// The log and the current epoch, if a client that believes in `claimed` may be served.
     pub(crate) fn serve<'a, D: Disk>(
         &self,
@@ -63,7 +94,22 @@ impl Partition {
         if self.offline {
             return Err(ErrorCode::KAFKA_STORAGE_ERROR);
         }
-        Ok((store.log(log_id(self.id)).ok_or(ErrorCode::NOT_LEADER_OR_FOLLOWER)?, epoch))
+        let log = store.log(log_id(self.id)).filter(|_| !self.is_cut_off);
+        Ok((log.ok_or(ErrorCode::NOT_LEADER_OR_FOLLOWER)?, epoch))
+    }
+
+    /// The watermark, unless an earlier leader may have shown a higher one.
+    pub(crate) fn settled_watermark(&self) -> Result<Offset, ErrorCode> {
+        self.replica
+            .is_settled()
+            .then(|| self.replica.high_watermark())
+            .ok_or(ErrorCode::OFFSET_NOT_AVAILABLE)
+    }
+
+    pub(crate) fn save_watermark<D: Disk>(&self, store: &mut Store<D, State>) {
+        if let Some(state) = store.state_mut(log_id(self.id)) {
+            state.watermark = self.replica.high_watermark();
+        }
     }
 }
 

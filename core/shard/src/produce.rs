@@ -1,4 +1,6 @@
-//! Appending, and answering once the appends are committed.
+//! Appending, and answering once the appends are durable or committed.
+
+use std::time::Instant;
 
 use futures_channel::oneshot::Sender;
 use millrace_metadata::{ReplicaId, TimestampType};
@@ -9,15 +11,31 @@ use millrace_storage::Disk;
 use slab::Slab;
 
 use crate::partition::log_id;
-use crate::{Append, Appended, Now, Produce, Refusal, Shard};
+use crate::{Acks, Append, Appended, Now, Produce, Refusal, Shard};
 
-/// A produce command that has not been answered.
+/// What clients take to mean that a batch may or may not have been written.
+const UNKNOWN_OUTCOME: ErrorCode = ErrorCode::REQUEST_TIMED_OUT;
+
+/// A produce command whose appends have not all come to an end.
 #[derive(Debug)]
 pub(crate) struct PendingProduce {
+    acks: Acks,
+    deadline: Instant,
+    /// An append that still waits has an unknown outcome.
     results: Vec<Result<Appended, Refusal>>,
     /// Its waiters, and one more until all its appends have been tried.
     holds: usize,
-    reply: Sender<Vec<Result<Appended, Refusal>>>,
+    /// It waits for nothing but other brokers.
+    may_expire: bool,
+    reply: Option<Sender<Vec<Result<Appended, Refusal>>>>,
+}
+
+impl PendingProduce {
+    fn answer(&mut self) {
+        if let Some(reply) = self.reply.take() {
+            let _ = reply.send(std::mem::take(&mut self.results));
+        }
+    }
 }
 
 /// The appends of a command that have not been tried.
@@ -25,19 +43,23 @@ pub(crate) struct PendingProduce {
 pub(crate) struct Queued {
     produce: usize,
     appends: std::vec::IntoIter<Append>,
+    is_replicated: bool,
 }
 
-/// An append that waits for the watermark to reach `end`.
+/// An append that waits for an offset to reach `end`.
 #[derive(Debug)]
 pub(crate) struct Waiter {
     end: Offset,
     produce: usize,
     result: usize,
+    appended: Appended,
 }
 
 impl Waiter {
-    pub(crate) fn fail(self, produces: &mut Slab<PendingProduce>, code: ErrorCode) {
-        produces[self.produce].results[self.result] = Err(code.into());
+    fn finish(self, produces: &mut Slab<PendingProduce>, failure: Option<ErrorCode>) {
+        if let Some(result) = produces[self.produce].results.get_mut(self.result) {
+            *result = failure.map_or(Ok(self.appended), |code| Err(code.into()));
+        }
         release(produces, self.produce);
     }
 }
@@ -45,16 +67,29 @@ impl Waiter {
 fn release(produces: &mut Slab<PendingProduce>, key: usize) {
     produces[key].holds -= 1;
     if produces[key].holds == 0 {
-        let PendingProduce { results, reply, .. } = produces.remove(key);
-        let _ = reply.send(results);
+        produces.remove(key).answer();
     }
 }
 
 impl<D: Disk> Shard<D> {
-    pub(crate) fn handle_produce(&mut self, Produce { appends, reply }: Produce, now: Now) {
-        let results = Vec::with_capacity(appends.len());
-        let produce = self.produces.insert(PendingProduce { results, holds: 1, reply });
-        self.queued.push_back(Queued { produce, appends: appends.into_iter() });
+    pub(crate) fn handle_produce(
+        &mut self,
+        Produce { appends, acks, timeout, reply }: Produce,
+        now: Now,
+    ) {
+        let produce = self.produces.insert(PendingProduce {
+            acks,
+            deadline: now.instant + timeout,
+            results: Vec::with_capacity(appends.len()),
+            holds: 1,
+            may_expire: false,
+            reply: Some(reply),
+        });
+        self.queued.push_back(Queued {
+            produce,
+            appends: appends.into_iter(),
+            is_replicated: false,
+        });
         // Behind others it has to wait for the same room as they do.
         if self.queued.len() == 1 {
             self.append_queued(now);
@@ -62,41 +97,54 @@ impl<D: Disk> Shard<D> {
     }
 
     pub(crate) fn append_queued(&mut self, now: Now) {
-        while let Some(Queued { produce, appends }) = self.queued.front_mut() {
-            let produce = *produce;
-            if appends
-                .as_slice()
-                .first()
-                .is_some_and(|next| !self.store.make_room(next.incoming.batch.len()))
-            {
-                return;
-            }
-            match appends.next() {
-                Some(append) => {
-                    let result = self.append(append, produce, now);
-                    self.produces[produce].results.push(result);
+        while let Some(mut queued) = self.queued.pop_front() {
+            while let Some(next) = queued.appends.as_slice().first() {
+                if !self.store.make_room(next.incoming.batch.len()) {
+                    return self.queued.push_front(queued);
                 }
-                None => {
-                    self.queued.pop_front();
-                    release(&mut self.produces, produce);
-                }
+                let append = queued.appends.next().expect("it was just looked at");
+                let result = self.append(append, &mut queued, now);
+                self.produces[queued.produce].results.push(result);
             }
+            let pending = &mut self.produces[queued.produce];
+            pending.may_expire = queued.is_replicated && pending.acks == Acks::All;
+            release(&mut self.produces, queued.produce);
         }
     }
 
-    fn append(&mut self, append: Append, produce: usize, now: Now) -> Result<Appended, Refusal> {
-        let Append { replica, incoming, max_timestamp } = append;
-        let partition =
-            self.partitions.get_mut(&replica).ok_or(ErrorCode::NOT_LEADER_OR_FOLLOWER)?;
-        let (log, leader_epoch) = partition.serve(&self.store, None)?;
+    fn append(
+        &mut self,
+        append: Append,
+        queued: &mut Queued,
+        now: Now,
+    ) -> Result<Appended, Refusal> {
+        let Append { replica: id, incoming, max_timestamp, follows_gap } = append;
+        let pending = &mut self.produces[queued.produce];
+        let partition = self.partitions.get_mut(&id).ok_or(ErrorCode::NOT_LEADER_OR_FOLLOWER)?;
         let header = BatchHeader::view(&incoming.batch).ok_or(ErrorCode::CORRUPT_MESSAGE)?;
-        let admission = log.state().0.producers.admit(header);
-        let admission = admission
+        let is_short = pending.acks == Acks::All
+            && partition.replica.leader().is_some_and(|leader| !leader.has_enough_replicas());
+        let served = partition.serve(&self.store, None);
+        let served = served.and_then(|served| {
+            if is_short { Err(ErrorCode::NOT_ENOUGH_REPLICAS) } else { Ok(served) }
+        });
+        let (log, leader_epoch) = served.inspect_err(|_| partition.gaps.open((), header))?;
+
+        let producers = &log.state().ledger.producers;
+        if (partition.gaps.precedes((), header) || follows_gap)
+            && !producers.knows(header.producer_id())
+        {
+            let message = Some("an earlier batch was refused, and must come first".into());
+            return Err(Refusal { code: ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER, message });
+        }
+        let admission = producers
+            .admit(header)
             .map_err(|error| Refusal { code: error.code(), message: Some(error.to_string()) })?;
 
         let settings = &partition.topic.settings;
         let log_append_time = settings.timestamp_type == TimestampType::LogAppendTime;
-        let (log_start, records) = (log.start(), i64::from(header.record_count()));
+        let (log_start, durable, records) =
+            (log.start(), log.durable(), i64::from(header.record_count()));
         let (base, timestamp) = match admission {
             Admission::Duplicate { base, timestamp } => (base, timestamp),
             Admission::Append => {
@@ -104,34 +152,71 @@ impl<D: Disk> Shard<D> {
                 let stamp =
                     Stamp { base_offset: log.end(), leader_epoch, max_timestamp, log_append_time };
                 let segment_bytes = settings.segment_bytes.into();
-                self.store.append(
-                    log_id(replica),
-                    incoming,
-                    Some(&stamp),
-                    segment_bytes,
-                    now.instant,
-                );
+                self.store.append(log_id(id), incoming, Some(&stamp), segment_bytes, now.instant);
                 (stamp.base_offset, max_timestamp)
             }
         };
-
-        // A duplicate waits too if its original is not committed yet.
         let end = Offset(base.0 + records);
-        if end > partition.replica.high_watermark() {
-            let pending = &mut self.produces[produce];
-            pending.holds += 1;
-            partition.waiters.push_back(Waiter { end, produce, result: pending.results.len() });
+        let appended =
+            Appended { base, append_time: log_append_time.then_some(timestamp), log_start };
+
+        // A duplicate waits too if its original has not come far enough yet.
+        let (reached, waiters) = match pending.acks {
+            Acks::Leader => (durable, &mut partition.until_durable),
+            Acks::All => (partition.replica.high_watermark(), &mut partition.until_committed),
+        };
+        if end <= reached {
+            return Ok(appended);
         }
-        Ok(Appended { base, append_time: log_append_time.then_some(timestamp), log_start })
+        pending.holds += 1;
+        waiters.push_back(Waiter {
+            end,
+            produce: queued.produce,
+            result: pending.results.len(),
+            appended,
+        });
+        if let Some(leader) =
+            partition.replica.leader_mut().filter(|leader| !leader.followers.is_empty())
+        {
+            if admission == Admission::Append {
+                leader.handle_append(end, now.instant);
+            }
+            queued.is_replicated = true;
+            self.queue_pushes(id, now.instant, false);
+        }
+        Err(UNKNOWN_OUTCOME.into())
     }
 
-    pub(crate) fn acknowledge(&mut self, id: ReplicaId) {
+    /// Answers the appends that have come far enough, or that now cannot.
+    pub(crate) fn acknowledge(&mut self, id: ReplicaId, durable: Offset) {
         let Some(partition) = self.partitions.get_mut(&id) else { return };
         let committed = partition.replica.high_watermark();
-        while let Some(waiter) = partition.waiters.front().filter(|waiter| waiter.end <= committed)
+        for (waiters, reached) in
+            [(&mut partition.until_durable, durable), (&mut partition.until_committed, committed)]
         {
-            release(&mut self.produces, waiter.produce);
-            partition.waiters.pop_front();
+            let ready = waiters.iter().take_while(|waiter| waiter.end <= reached).count();
+            waiters.drain(..ready).for_each(|waiter| waiter.finish(&mut self.produces, None));
         }
+        if partition.replica.leader().is_some_and(|leader| !leader.has_enough_replicas()) {
+            for waiter in partition.until_committed.drain(..) {
+                waiter
+                    .finish(&mut self.produces, Some(ErrorCode::NOT_ENOUGH_REPLICAS_AFTER_APPEND));
+            }
+        }
+    }
+
+    /// The next leader may have these appends or not, so their producers are not told that they failed.
+    pub(crate) fn abandon_waiters(&mut self, id: ReplicaId) {
+        let Some(partition) = self.partitions.get_mut(&id) else { return };
+        for waiter in partition.until_durable.drain(..).chain(partition.until_committed.drain(..)) {
+            waiter.finish(&mut self.produces, Some(UNKNOWN_OUTCOME));
+        }
+    }
+
+    pub(crate) fn expire_produces(&mut self, now: Instant) {
+        let pending = self.produces.iter_mut().map(|(_, pending)| pending);
+        pending
+            .filter(|pending| pending.may_expire && pending.deadline <= now)
+            .for_each(PendingProduce::answer);
     }
 }

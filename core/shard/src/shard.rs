@@ -1,12 +1,12 @@
 //! The state machine's inputs and outputs.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fmt;
 use std::sync::Arc;
 use std::time::Instant;
 
-use millrace_metadata::{BrokerId, CoreId, ReplicaId, Topic};
-use millrace_protocol::TopicId;
+use millrace_metadata::{BrokerEpoch, BrokerId, Cluster, CoreId, ReplicaId, Topic};
+use millrace_protocol::{LeaderEpoch, TopicId};
 use millrace_storage::{Disk, Done, Event, Job, LogId, StorageError, Store};
 use rustc_hash::{FxHashMap, FxHashSet};
 use slab::Slab;
@@ -15,13 +15,16 @@ use crate::fetch::Watcher;
 use crate::offsets::PendingSearch;
 use crate::partition::{Partition, log_id};
 use crate::produce::{PendingProduce, Queued};
-use crate::{Command, Now, State, WatcherId};
+use crate::replication::{Inbound, Outbound, Supervision};
+use crate::{CatchUp, Command, LinkId, Now, Peer, Signal, State, WatcherId};
 
 /// One core's partitions. Its queues are bounded by the memory that connections reserve for each
 /// request before they read it.
 pub struct Shard<D: Disk> {
     pub(crate) broker: BrokerId,
+    pub(crate) broker_epoch: BrokerEpoch,
     pub(crate) core: CoreId,
+    pub(crate) cluster: Cluster,
     pub(crate) store: Store<D, State>,
     /// Logs that had a directory at start-up, and that this core has not opened.
     pub(crate) stored: BTreeSet<LogId>,
@@ -37,14 +40,32 @@ pub struct Shard<D: Disk> {
     /// Watchers with a waiting fetch and news.
     pub(crate) woken: Vec<WatcherId>,
     pub(crate) searches: Vec<PendingSearch<D::File>>,
+
+    pub(crate) outbound: FxHashMap<Peer, Outbound>,
+    pub(crate) inbound: BTreeMap<LinkId, Inbound>,
+    pub(crate) sessions: u64,
+    pub(crate) catch_ups: VecDeque<CatchUp<D::File>>,
+    pub(crate) supervision: Supervision,
+    pub(crate) signals: VecDeque<Signal>,
+    /// A follower cuts its log at its watermark, as Kafka once did, and not by leader epoch.
+    #[cfg(feature = "planted-bugs")]
+    pub truncates_to_watermark: bool,
 }
 
 impl<D: Disk> Shard<D> {
     /// `stored` names the logs that have a directory, whichever core they belong to.
-    pub fn new(broker: BrokerId, core: CoreId, store: Store<D, State>, stored: &[LogId]) -> Self {
+    pub fn new(
+        broker: BrokerId,
+        broker_epoch: BrokerEpoch,
+        core: CoreId,
+        store: Store<D, State>,
+        stored: &[LogId],
+    ) -> Self {
         Self {
             broker,
+            broker_epoch,
             core,
+            cluster: Cluster::default(),
             store,
             stored: stored.iter().copied().collect(),
             topics: FxHashMap::default(),
@@ -55,6 +76,14 @@ impl<D: Disk> Shard<D> {
             watchers: FxHashMap::default(),
             woken: Vec::new(),
             searches: Vec::new(),
+            outbound: FxHashMap::default(),
+            inbound: BTreeMap::new(),
+            sessions: 0,
+            catch_ups: VecDeque::new(),
+            supervision: Supervision::default(),
+            signals: VecDeque::new(),
+            #[cfg(feature = "planted-bugs")]
+            truncates_to_watermark: false,
         }
     }
 
@@ -65,12 +94,22 @@ impl<D: Disk> Shard<D> {
             Command::Unwatch(watcher) => self.handle_unwatch(watcher),
             Command::Locate(locate) => self.handle_locate(locate),
             Command::Search(search) => self.handle_search(search),
+            Command::LogEnd(replica, reply) => {
+                let log = self.store.log(log_id(replica));
+                let epoch = |state: &State| state.ledger.epochs.last().unwrap_or(LeaderEpoch(-1));
+                let _ = reply.send(log.map(|log| (epoch(log.state()), log.durable())));
+            }
         }
     }
 
     /// The next piece of disk work. Call it until it gives `None`, after every other call.
     pub fn poll_job(&mut self, now: Now) -> Option<Job<D, State>> {
+        self.tick(now.instant);
         self.store.poll_job(now.instant)
+    }
+
+    pub fn poll_signal(&mut self) -> Option<Signal> {
+        self.signals.pop_front()
     }
 
     /// After an error the process must stop.
@@ -78,11 +117,19 @@ impl<D: Disk> Shard<D> {
         self.store.handle_done(done)?;
         while let Some(event) = self.store.poll_event() {
             match event {
-                Event::Opened(LogId(id)) | Event::Durable(LogId(id)) => self.advance(ReplicaId(id)),
-                Event::Failed(LogId(id), error) => self.take_offline(ReplicaId(id), &error),
-                Event::Loaded(LogId(id)) => self.handle_loaded(ReplicaId(id)),
+                Event::Opened(LogId(id)) => self.handle_opened(ReplicaId(id), now.instant),
+                Event::Durable(LogId(id)) => self.advance(ReplicaId(id), now.instant),
+                Event::Failed(LogId(id), error) => {
+                    self.take_offline(ReplicaId(id), &error, now.instant)
+                }
+                Event::Loaded(LogId(id)) => {
+                    self.handle_loaded(ReplicaId(id));
+                    self.queue_pushes(ReplicaId(id), now.instant, false);
+                }
             }
         }
+        // Other brokers' acknowledgements wait for these, so they get room first.
+        self.resume_pushes(now.instant);
         self.append_queued(now);
         self.answer_readers();
         Ok(())
@@ -90,7 +137,7 @@ impl<D: Disk> Shard<D> {
 
     /// When [`Shard::poll_job`] should be called even if nothing else happens.
     pub fn deadline(&self) -> Option<Instant> {
-        self.store.deadline()
+        self.store.deadline().into_iter().chain(self.supervision.next_tick).min()
     }
 
     /// Whether some assigned log is still being opened.
@@ -103,24 +150,45 @@ impl<D: Disk> Shard<D> {
         &mut self.store
     }
 
-    /// Takes note of a log's durable end.
-    pub(crate) fn advance(&mut self, id: ReplicaId) {
+    fn handle_opened(&mut self, id: ReplicaId, now: Instant) {
         self.opening.remove(&id);
+        if let (Some(partition), Some(log)) =
+            (self.partitions.get_mut(&id), self.store.log(log_id(id)))
+        {
+            partition.replica.learn_watermark(log.state().watermark);
+            partition.replica.handle_truncation(log.end());
+        }
+        self.advance(id, now);
+        self.notify_watchers(id);
+    }
+
+    /// Draws the consequences of any change to a log, a role or a follower.
+    pub(crate) fn advance(&mut self, id: ReplicaId, now: Instant) {
         let (Some(partition), Some(log)) =
             (self.partitions.get_mut(&id), self.store.log(log_id(id)))
         else {
             return;
         };
-        partition.replica.handle_durable(log.durable());
-        self.acknowledge(id);
-        self.notify_watchers(id);
+        if partition.replica.leader().is_none() {
+            return self.report(id);
+        }
+        let (before, durable) = (partition.replica.high_watermark(), log.durable());
+        partition.replica.advance(durable, log.end());
+        if partition.replica.high_watermark() > before {
+            partition.save_watermark(&mut self.store);
+            self.notify_watchers(id);
+        }
+        self.acknowledge(id, durable);
+        self.queue_pushes(id, now, false);
     }
 
-    fn take_offline(&mut self, id: ReplicaId, error: &StorageError) {
+    fn take_offline(&mut self, id: ReplicaId, error: &StorageError, now: Instant) {
         self.opening.remove(&id);
         if let Some(partition) = self.partitions.get_mut(&id) {
             tracing::error!("partition {partition} is offline: {error}");
             partition.offline = true;
+            self.supervision.watch(id, now);
+            self.dismiss(id);
             self.notify_watchers(id);
         }
     }

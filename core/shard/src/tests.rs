@@ -1,7 +1,7 @@
 //! A shard over a simulated disk, where a test decides when the disk gets to work.
 
 use std::path::Path;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use futures_channel::oneshot::{self, Receiver};
 use millrace_metadata::{
@@ -14,8 +14,8 @@ use millrace_storage::simulation::SimulatedDisk;
 use millrace_storage::{Config, Incoming, Layout, Store, replay};
 
 use crate::{
-    Append, Appended, Command, Fetch, Now, Produce, Refusal, Search, Shard, State, View, Wanted,
-    WatcherId,
+    Acks, Append, Appended, Command, Fetch, Now, Produce, Refusal, Search, Shard, State, View,
+    Wanted, WatcherId,
 };
 
 const FIRST: ReplicaId = ReplicaId(1);
@@ -44,6 +44,7 @@ impl Rig {
             internal_address: Address::new("localhost", 2),
             rack: None,
             cores: 1,
+            was_cut: false,
         }));
         let topics = vec![(TopicId([4; 16]), NewTopic::new("t", 2))];
         cluster.apply(&Order::CreateTopics { topics, validate_only: false });
@@ -54,9 +55,10 @@ impl Rig {
         let plan = replayed.unwrap().unwrap().journals.remove(0);
         let store =
             disk.complete(Store::start(disk.clone(), layout, config, plan, 1)).unwrap().unwrap();
-        let mut shard = Shard::new(BrokerId(1), CoreId(0), store, &[]);
-        shard.reconcile(&cluster);
-        Self { disk, cluster, shard, now: Now { instant: Instant::now(), timestamp: 0 } }
+        let mut shard = Shard::new(BrokerId(1), Default::default(), CoreId(0), store, &[]);
+        let now = Now { instant: Instant::now(), timestamp: 0 };
+        shard.reconcile(&cluster, now);
+        Self { disk, cluster, shard, now }
     }
 
     fn run_disk(&mut self) {
@@ -84,8 +86,9 @@ impl Rig {
         builder.push(5, None, Some(&vec![0; bytes]), &[]);
         let batch = builder.finish();
         let incoming = Incoming { buffer_bytes: batch.len(), batch };
-        let appends = vec![Append { replica, incoming, max_timestamp: 5 }];
-        self.ask(|reply| Command::Produce(Produce { appends, reply }))
+        let appends = vec![Append { replica, incoming, max_timestamp: 5, follows_gap: false }];
+        let (acks, timeout) = (Acks::All, Duration::ZERO);
+        self.ask(|reply| Command::Produce(Produce { appends, acks, timeout, reply }))
     }
 
     fn fetch(&mut self, from: &[(ReplicaId, i64)], min_bytes: usize) -> Receiver<Views> {
@@ -160,7 +163,7 @@ fn a_watcher_hears_only_of_what_changed_even_if_it_missed_a_reply() {
     let mut rig = Rig::new();
     assert_eq!(news(&mut rig.fetch(&[(FIRST, 0), (SECOND, 0)], 0)).unwrap().len(), 2);
     let missed = rig.fetch(&[], 1);
-    rig.produce(SECOND, 0, 10);
+    drop(rig.produce(SECOND, 0, 10));
     rig.run_disk();
     drop(missed);
     assert_eq!(news(&mut rig.fetch(&[], 1)), Some(vec![(SECOND, Ok(true))]));
@@ -172,8 +175,8 @@ fn deleting_a_topic_answers_everyone_who_waits_for_it() {
     let mut rig = Rig::new();
     let (mut produce, mut fetch) = (rig.produce(FIRST, 0, 10), rig.fetch(&[(FIRST, 0)], 1));
     rig.cluster.apply(&Order::DeleteTopics(vec![TopicRef::Name("t".into())]));
-    rig.shard.reconcile(&rig.cluster);
-    assert_eq!(base(&mut produce), Some(Err(ErrorCode::NOT_LEADER_OR_FOLLOWER)));
+    rig.shard.reconcile(&rig.cluster, rig.now);
+    assert_eq!(base(&mut produce), Some(Err(ErrorCode::REQUEST_TIMED_OUT)));
     assert_eq!(news(&mut fetch), Some(vec![(FIRST, Err(ErrorCode::NOT_LEADER_OR_FOLLOWER))]));
     rig.run_disk();
     assert!(rig.shard.produces.is_empty() && rig.shard.store.cached_bytes() == 0);

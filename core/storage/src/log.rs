@@ -65,7 +65,7 @@ impl<S: LogState> Log<S> {
         Self::at_rest(Contents::empty(Offset(0)), S::default(), None)
     }
 
-    pub(crate) fn recovered(Recovered { checkpoint, state }: Recovered<S>) -> Self {
+    pub(crate) fn recovered(Recovered { checkpoint, state, .. }: Recovered<S>) -> Self {
         Self::at_rest(checkpoint.contents, state, Some(checkpoint.sequence))
     }
 
@@ -108,6 +108,10 @@ impl<S: LogState> Log<S> {
 
     pub fn state(&self) -> &S {
         &self.state
+    }
+
+    pub(crate) fn state_mut(&mut self) -> &mut S {
+        &mut self.state
     }
 
     pub(crate) fn append(&mut self, incoming: Incoming, stamp: Option<&Stamp>, segment_bytes: u64) {

@@ -20,7 +20,7 @@ pub(crate) use self::inbound::Frame;
 use self::inbound::Inbound;
 use self::outbound::Outbound;
 pub(crate) use self::outbound::{Pending, Respond};
-use self::socket::Socket;
+pub(crate) use self::socket::Socket;
 use crate::executor::Core;
 use crate::handlers::{self, Client};
 use crate::limits::{PIPELINE_DEPTH, STALL_TIMEOUT};
@@ -32,6 +32,8 @@ pub(crate) enum Close {
     Left,
     #[error("the broker is stopping")]
     Stopping,
+    #[error("it is an observer's, and went to the control thread")]
+    HandedOver,
     #[error("it was idle")]
     Idle,
     #[error("the client stopped in the middle of a request or response")]
@@ -55,7 +57,7 @@ pub(crate) fn spawn(core: Rc<Core>, stream: TcpStream) {
             Err(error) => error.into(),
         };
         match close {
-            Close::Left | Close::Stopping | Close::Idle | Close::Io(_) => {
+            Close::Left | Close::HandedOver | Close::Stopping | Close::Idle | Close::Io(_) => {
                 tracing::debug!("closed the connection of {peer}: {close}");
             }
             _ => tracing::warn!("closed the connection of {peer}: {close}"),
@@ -83,6 +85,12 @@ struct Pipeline {
 
 async fn read(client: &Rc<Client>, socket: &Socket, pipeline: &Pipeline) -> Result<(), Close> {
     let mut inbound = Inbound::new(&client.core, socket, pipeline);
+    pipeline.is_listening.set(true);
+    if std::future::poll_fn(|context| socket.poll_opens_with(b"MILL", context)).await {
+        // An observer knows a new broker only by its client address.
+        let _ = client.core.shared.calls.try_send(socket.duplicate()?);
+        return Err(Close::HandedOver);
+    }
     while !client.is_leaving.get() {
         if pipeline.pending.borrow().len() >= PIPELINE_DEPTH {
             inbound.release_buffer();
@@ -162,6 +170,8 @@ async fn serve(core: &Rc<Core>, slot: usize, socket: &Socket) -> Close {
         }
     })
     .await;
-    socket.close(&mut timer).await;
+    if !matches!(close, Some(Close::HandedOver)) {
+        socket.close(&mut timer).await;
+    }
     close.unwrap_or(Close::Left)
 }

@@ -8,7 +8,6 @@ use std::time::{Duration, Instant};
 
 use bytes::{Buf, BytesMut};
 use glommio::io::{PollState, PollableFd};
-use millrace_protocol::Output;
 use socket2::TcpKeepalive;
 
 use crate::executor::Timer;
@@ -103,18 +102,18 @@ impl Socket {
     /// Sends all of `output`, straight from where its pieces lie.
     pub(crate) fn poll_send(
         &self,
-        output: &mut Output,
+        output: &mut impl Buf,
         context: &mut Context<'_>,
     ) -> Poll<io::Result<()>> {
         let mut writing = self.writing.borrow_mut();
-        while !output.is_empty() {
+        while output.has_remaining() {
             if writing.must_wait {
                 ready!(self.fd.poll_writable(context, &mut writing.poll))?;
             }
             self.touch();
             let socket = self.fd.get_ref();
-            let (offered, result) = if output.chunk().len() == output.len() {
-                (output.len(), socket.send_with_flags(output.chunk(), libc::MSG_NOSIGNAL))
+            let (offered, result) = if output.chunk().len() == output.remaining() {
+                (output.remaining(), socket.send_with_flags(output.chunk(), libc::MSG_NOSIGNAL))
             } else {
                 let mut slices = [IoSlice::new(&[]); SEND_SLICES];
                 let count = output.chunks_vectored(&mut slices);
@@ -127,12 +126,40 @@ impl Socket {
             };
             output.advance(sent);
             writing.must_wait = sent < offered;
-            if !output.is_empty() && !writing.must_wait && glommio::executor().need_preempt() {
+            if output.has_remaining() && !writing.must_wait && glommio::executor().need_preempt() {
                 context.waker().wake_by_ref();
                 return Poll::Pending;
             }
         }
         Poll::Ready(Ok(()))
+    }
+
+    /// A second handle to the connection, for another thread to go on with.
+    pub(crate) fn duplicate(&self) -> io::Result<TcpStream> {
+        Ok(self.fd.get_ref().try_clone()?.into())
+    }
+
+    /// Whether the connection opens with `prefix`, which stays unread. Ready once anything has come.
+    pub(crate) fn poll_opens_with(
+        &self,
+        prefix: &[u8; 4],
+        context: &mut Context<'_>,
+    ) -> Poll<bool> {
+        loop {
+            if ready!(self.poll_readable(context)).is_err() {
+                return Poll::Ready(false);
+            }
+            let mut first = [std::mem::MaybeUninit::new(0); 4];
+            match self.fd.get_ref().peek(&mut first) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                    self.reading.borrow_mut().must_wait = true
+                }
+                // SAFETY: the array was initialised when it was made.
+                _ => {
+                    return Poll::Ready(first.map(|byte| unsafe { byte.assume_init() }) == *prefix);
+                }
+            }
+        }
     }
 
     /// Closing with unread data resets the connection, which could destroy answers still on their

@@ -1,6 +1,6 @@
 //! What the tasks of one core share.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, RefCell, RefMut};
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
@@ -10,13 +10,15 @@ use std::time::{Instant, SystemTime};
 use bytes::BytesMut;
 use futures_channel::oneshot;
 use glommio::TaskQueueHandle;
-use millrace_metadata::{Cluster, CoreId, Version};
-use millrace_shard::{Command, Now, Shard, WatcherId};
+use millrace_metadata::{Cluster, CoreId, ReplicaId, Version};
+use millrace_shard::{Command, Now, Shard};
+use rustc_hash::FxHashSet;
 use slab::Slab;
 
 use super::timers::Timers;
 use super::{Budget, CoreHandle, Message, Shared};
 use crate::disk::{File, LocalDisk};
+use crate::peers::Links;
 
 #[derive(Debug)]
 pub(crate) struct Core {
@@ -30,6 +32,7 @@ pub(crate) struct Core {
     pub requests: Budget,
     pub responses: Budget,
     pub sessions: Budget,
+    pub replication: Budget,
     /// All connections read into this, so an idle one holds no buffer.
     pub receive_buffer: RefCell<BytesMut>,
     pub producer_ids: RefCell<Range<i64>>,
@@ -39,13 +42,19 @@ pub(crate) struct Core {
     /// Set once the broker is stopping: the time by which connections must have closed.
     pub drain_deadline: Cell<Option<Instant>>,
 
+    pub links: Links,
+    /// Set once the shard is closing, after which no link may feed it.
+    pub is_stopped: Cell<bool>,
+    /// This broker's replicas that lead in name only.
+    pub cut_off: RefCell<FxHashSet<ReplicaId>>,
+
     pub(super) shard: RefCell<Shard<LocalDisk>>,
     pub(super) cluster: RefCell<Arc<Cluster>>,
     /// For each core, the messages that its mailbox had no room for. Their requests hold memory,
     /// which bounds them.
     pub(super) unsent: RefCell<Vec<VecDeque<Message>>>,
     inflating: Budget,
-    next_watcher: Cell<u64>,
+    next_id: Cell<u64>,
 }
 
 impl Core {
@@ -65,6 +74,10 @@ impl Core {
             requests: Budget::new(shared.shares.requests),
             responses: Budget::new(shared.shares.responses),
             sessions: Budget::new(shared.shares.sessions),
+            replication: Budget::new(shared.shares.replication),
+            links: Links::default(),
+            is_stopped: Cell::new(false),
+            cut_off: RefCell::default(),
             receive_buffer: RefCell::default(),
             producer_ids: RefCell::default(),
             connections: RefCell::default(),
@@ -73,7 +86,7 @@ impl Core {
             cluster: RefCell::new(cluster),
             unsent: RefCell::new(shared.cores.iter().map(|_| VecDeque::new()).collect()),
             inflating: Budget::new(1),
-            next_watcher: Cell::new(u64::from(id.0) << 48),
+            next_id: Cell::new(u64::from(id.0) << 48),
             shared,
         }
     }
@@ -101,8 +114,19 @@ impl Core {
         let _ = self.shared.published.subscribe().wait_for(|published| *published >= version).await;
     }
 
-    pub(crate) fn new_watcher(&self) -> WatcherId {
-        WatcherId(self.next_watcher.replace(self.next_watcher.get() + 1))
+    /// A number that is unique within the broker.
+    pub(crate) fn new_id(&self) -> u64 {
+        self.next_id.replace(self.next_id.get() + 1)
+    }
+
+    pub(crate) fn shard(&self) -> RefMut<'_, Shard<LocalDisk>> {
+        self.shard.borrow_mut()
+    }
+
+    /// Changes the shard, and has the driver look at what comes of it.
+    pub(crate) fn with_shard<T>(&self, change: impl FnOnce(&mut Shard<LocalDisk>) -> T) -> T {
+        self.wake_driver();
+        change(&mut self.shard())
     }
 
     /// Runs a long decompression on another thread. One at a time bounds the memory that they take.
@@ -117,12 +141,17 @@ impl Core {
     /// Commands for one core arrive in the order in which they were sent.
     pub(crate) fn send(&self, to: CoreId, command: Command<File>) {
         if to == self.id {
-            self.shard.borrow_mut().handle(command, Self::now());
-            return self.wake_driver();
+            return self.with_shard(|shard| shard.handle(command, Self::now()));
         }
-        let to = usize::from(to.0);
+        self.post(usize::from(to.0), Message::Command(command));
+    }
+
+    pub(crate) fn tell_every_core(&self, message: impl Fn() -> Message) {
+        (0..self.shared.cores.len()).for_each(|to| self.post(to, message()));
+    }
+
+    fn post(&self, to: usize, message: Message) {
         let unsent = &mut self.unsent.borrow_mut()[to];
-        let message = Message::Command(command);
         let refused = if unsent.is_empty() {
             self.shared.cores[to].mailbox.offer(message)
         } else {

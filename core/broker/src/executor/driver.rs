@@ -1,22 +1,25 @@
 //! A core's loop. It takes messages and starts disk jobs, and never waits for the disk itself.
 
+use std::cell::Cell;
 use std::rc::Rc;
 use std::task::{Context, Poll};
 use std::time::Instant;
 
 use futures_channel::oneshot::Sender;
-use millrace_shard::State;
+use millrace_shard::{CatchUp, Proposals, State};
 use millrace_storage::{Job, StorageError};
 
 use super::mailbox::RETRY;
 use super::{Core, Message, Timer};
-use crate::connection;
-use crate::disk::LocalDisk;
+use crate::disk::{File, LocalDisk};
 use crate::limits::{DRAIN_TIMEOUT, MAILBOX_MESSAGES};
+use crate::{connection, peers};
 
 struct Driver {
     core: Rc<Core>,
     timer: Timer,
+    /// A request to the observer is under way. The next takes all that has gathered meanwhile.
+    is_proposing: Rc<Cell<bool>>,
     /// Each is used once its stage has been reached.
     ready: Option<Sender<()>>,
     drained: Option<Sender<()>>,
@@ -26,7 +29,14 @@ struct Driver {
 /// Runs the core until it is told to stop. `ready` is used once its logs are open.
 pub(super) async fn run(core: Rc<Core>, ready: Sender<()>) {
     let timer = core.timers.timer();
-    let mut driver = Driver { core, timer, ready: Some(ready), drained: None, stopped: None };
+    let mut driver = Driver {
+        core,
+        timer,
+        is_proposing: Rc::default(),
+        ready: Some(ready),
+        drained: None,
+        stopped: None,
+    };
     let stopped = std::future::poll_fn(|context| driver.poll(context)).await;
     let closing = driver.core.shard.borrow_mut().store().finish_close();
     closing.await.unwrap_or_else(|error| stop_the_process(&error));
@@ -58,6 +68,17 @@ impl Driver {
             self.spawn(job);
         }
 
+        let next_read = || core.shard().poll_read();
+        while let Some(read) = next_read() {
+            self.spawn_read(read);
+        }
+        let next_signal = || core.shard().poll_signal();
+        while let Some(signal) = next_signal() {
+            peers::signal(&core, signal);
+        }
+        let proposals = (!self.is_proposing.get()).then(|| core.shard().poll_proposals());
+        proposals.flatten().into_iter().for_each(|proposals| self.propose(proposals));
+
         let mut shard = core.shard.borrow_mut();
         let retry = self.resend().then(|| now.instant + RETRY);
         if let Some(deadline) = retry.or(shard.deadline())
@@ -80,8 +101,11 @@ impl Driver {
         match message {
             Message::Command(command) => core.shard.borrow_mut().handle(command, Core::now()),
             Message::Connection(stream) => connection::spawn(core.clone(), stream),
+            Message::Link(stream) => peers::serve(core.clone(), stream),
+            Message::CutOff(replica, true) => drop(core.cut_off.borrow_mut().insert(replica)),
+            Message::CutOff(replica, false) => drop(core.cut_off.borrow_mut().remove(&replica)),
             Message::Assign(cluster, done) => {
-                core.shard.borrow_mut().reconcile(&cluster);
+                core.shard.borrow_mut().reconcile(&cluster, Core::now());
                 let _ = done.send(());
             }
             Message::Route(cluster, done) => {
@@ -94,6 +118,7 @@ impl Driver {
                 self.drained = Some(done);
             }
             Message::Stop(done) => {
+                core.is_stopped.set(true);
                 core.shard.borrow_mut().store().begin_close();
                 self.stopped = Some(done);
             }
@@ -114,6 +139,34 @@ impl Driver {
             core.wake_driver();
         };
         glommio::spawn_local_into(work, queue).expect("task queues outlive the driver").detach();
+    }
+
+    fn spawn_read(&self, read: CatchUp<File>) {
+        let core = self.core.clone();
+        let work = async move {
+            let result = read.extent.read(&core.shared.disk).await;
+            core.with_shard(|shard| shard.handle_read(read, result, Core::now()));
+        };
+        glommio::spawn_local_into(work, self.core.background)
+            .expect("task queues outlive the driver")
+            .detach();
+    }
+
+    /// Answers are not needed: the shard repeats a proposal until the metadata settles it.
+    fn propose(&self, Proposals { changes, lost }: Proposals) {
+        let (core, is_proposing) = (self.core.clone(), self.is_proposing.clone());
+        is_proposing.set(true);
+        let work = async move {
+            if !lost.is_empty() {
+                let _ = core.shared.admin.lose_replicas(lost).await;
+            }
+            if !changes.is_empty() {
+                let _ = core.shared.admin.change_isr(changes).await;
+            }
+            is_proposing.set(false);
+            core.wake_driver();
+        };
+        glommio::spawn_local(work).detach();
     }
 
     /// Offers full mailboxes their messages again, and tells whether any are left.

@@ -8,7 +8,7 @@ use std::time::Duration;
 use crossbeam_queue::ArrayQueue;
 use futures_channel::oneshot::Sender;
 use futures_util::task::AtomicWaker;
-use millrace_metadata::Cluster;
+use millrace_metadata::{Cluster, ReplicaId};
 use millrace_shard::Command;
 
 use crate::disk::File;
@@ -22,6 +22,10 @@ pub(super) const RETRY: Duration = Duration::from_micros(200);
 pub(crate) enum Message {
     Command(Command<File>),
     Connection(TcpStream),
+    /// A leader's replication link, after its greeting.
+    Link(TcpStream),
+    /// Whether to stop naming this broker as a replica's leader.
+    CutOff(ReplicaId, bool),
     /// Make the core's own partitions match.
     Assign(Arc<Cluster>, Sender<()>),
     /// Answer and route requests by this.

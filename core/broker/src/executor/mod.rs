@@ -7,13 +7,16 @@ mod mailbox;
 mod threads;
 mod timers;
 
-use std::sync::atomic::AtomicUsize;
-use std::time::Duration;
+use std::net::TcpStream;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
 
 use futures_channel::oneshot;
-use millrace_metadata::{BrokerId, Version};
+use millrace_metadata::{BrokerEpoch, BrokerId, ClusterId, CoreId, ReplicaId, Version};
 use millrace_observer::{Admin, Link};
-use tokio::sync::watch;
+use millrace_protocol::{LeaderEpoch, Offset};
+use millrace_shard::Command;
+use tokio::sync::{mpsc, watch};
 
 pub(crate) use self::budget::{Budget, Permit};
 pub(crate) use self::core::Core;
@@ -26,10 +29,20 @@ use crate::disk::LocalDisk;
 use crate::limits::Shares;
 use crate::startup::machine::Resources;
 
+/// A core whose timer has not run for this long is stuck.
+const STUCK: Duration = Duration::from_millis(800);
+/// Observers' connections to the client port that wait for the control thread. More are closed.
+const WAITING_CALLS: usize = 8;
+
 /// All that the cores and the control thread have in common.
 #[derive(Debug)]
 pub(crate) struct Shared {
+    pub cluster_id: ClusterId,
     pub broker: BrokerId,
+    pub broker_epoch: BrokerEpoch,
+    /// Connections to the client port that speak the internal protocol.
+    pub calls: mpsc::Sender<TcpStream>,
+    began: Instant,
     pub admin: Admin,
     /// The version of the metadata that every core has.
     pub published: watch::Sender<Version>,
@@ -45,6 +58,8 @@ pub(crate) struct Shared {
 pub(crate) struct CoreHandle {
     pub mailbox: Mailbox,
     pub connections: AtomicUsize,
+    /// When its timer last ran, in milliseconds since the broker began.
+    pulse: AtomicU64,
 }
 
 impl Shared {
@@ -53,8 +68,13 @@ impl Shared {
         resources: &Resources,
         link: &Link,
         disk: LocalDisk,
-    ) -> Self {
-        Self {
+    ) -> (Self, mpsc::Receiver<TcpStream>) {
+        let (calls, called) = mpsc::channel(WAITING_CALLS);
+        let shared = Self {
+            cluster_id: link.cluster_id(),
+            broker_epoch: link.broker_epoch(),
+            calls,
+            began: Instant::now(),
             broker: link.broker_id(),
             admin: link.admin(),
             published: watch::Sender::new(link.cluster().borrow().version()),
@@ -63,7 +83,31 @@ impl Shared {
             shares: Shares::of(resources.core_memory_bytes),
             default_partitions: settings.partitions,
             idle_timeout: settings.idle_timeout,
-        }
+        };
+        (shared, called)
+    }
+
+    fn note_pulse(&self, core: CoreId, now: Instant) {
+        let milliseconds = now.saturating_duration_since(self.began).as_millis() as u64;
+        self.cores[usize::from(core.0)].pulse.store(milliseconds, Ordering::Relaxed);
+    }
+
+    /// A broker with a stuck core must stop its heartbeats, so that its partitions move.
+    pub(crate) fn are_cores_responsive(&self) -> bool {
+        let since = self.began.elapsed().saturating_sub(STUCK).as_millis() as u64;
+        self.cores.iter().all(|core| core.pulse.load(Ordering::Relaxed) >= since)
+    }
+
+    /// From the control thread: a replica's last epoch and the end of what it has synced.
+    pub(crate) async fn log_end(
+        &self,
+        core: CoreId,
+        replica: ReplicaId,
+    ) -> Option<(LeaderEpoch, Offset)> {
+        let (reply, answer) = oneshot::channel();
+        let message = Message::Command(Command::LogEnd(replica, reply));
+        self.cores.get(usize::from(core.0))?.mailbox.deliver(message).await;
+        answer.await.ok()?
     }
 
     /// From the control thread: returns once every core has acted on its message.

@@ -14,8 +14,9 @@ use millrace_storage::{Config, JournalPlan, Layout, LogId, Replayed, Store};
 
 use super::timers::Timers;
 use super::{Core, Message, Shared, driver};
-use crate::BrokerError;
+use crate::disk::LocalDisk;
 use crate::startup::machine::{self, Resources};
+use crate::{BrokerError, limits};
 
 /// How long any work runs before the core looks for I/O. It is set for the whole executor, since a
 /// `Latency::Matters` queue shortens it only while that queue has work, and makes every wake-up from
@@ -31,8 +32,19 @@ const REGISTERED_BYTES: usize = 64 << 10;
 #[derive(Debug)]
 pub(crate) struct Cores(Vec<JoinHandle<()>>);
 
+/// Executors that have replayed the journals, and wait for metadata. Dropping this ends them.
+pub(crate) struct Recovered {
+    /// The logs that have a directory.
+    pub logs: Vec<LogId>,
+    /// Recovery removed an unfinished write, which may have been damage.
+    pub was_cut: bool,
+    threads: Vec<JoinHandle<()>>,
+    starts: Vec<(Sender<Start>, JournalPlan)>,
+}
+
 /// What a core needs to begin serving.
 struct Start {
+    shared: Arc<Shared>,
     plan: JournalPlan,
     logs: Arc<[LogId]>,
     cluster: Arc<Cluster>,
@@ -42,7 +54,8 @@ struct Start {
 /// One core's side of the start.
 struct Boot {
     id: CoreId,
-    shared: Arc<Shared>,
+    cores: usize,
+    disk: LocalDisk,
     layout: Layout,
     config: Config,
     /// The first core replays all journals, since the number of cores may have changed.
@@ -54,44 +67,60 @@ async fn answer<T>(receiver: Receiver<Result<T, BrokerError>>) -> Result<T, Brok
     receiver.await.map_err(BrokerError::system("start a core"))?
 }
 
-impl Cores {
-    /// Returns once every log is open. `approve` sees the logs on disk before any is touched by
-    /// metadata, and gives the metadata to start from.
-    pub(crate) async fn start(
+impl Recovered {
+    /// Returns once every log is open.
+    pub(crate) async fn serve(
+        self,
         shared: &Arc<Shared>,
-        resources: &Resources,
-        data_dir: &Path,
-        approve: impl FnOnce(&[LogId]) -> Result<Arc<Cluster>, BrokerError>,
-    ) -> Result<Self, BrokerError> {
-        let config = Config {
-            open_files: resources.segment_files,
-            write_jobs: (shared.shares.write_buffers >> 21).clamp(1, 8),
-            ..Config::new(shared.shares.cache)
-        };
-        let (replayed, replay_result) = oneshot::channel();
-        let mut replayed = Some(replayed);
-        let (mut threads, mut starts) = (Vec::new(), Vec::new());
-        for (id, &cpu) in (0..).map(CoreId).zip(&resources.cpus) {
-            let (starter, start) = oneshot::channel();
-            let (shared, layout, config) = (shared.clone(), Layout::new(data_dir), config.clone());
-            let boot = Boot { id, shared, layout, config, replayed: replayed.take(), start };
-            threads.push(boot.spawn(cpu).await?);
-            starts.push(starter);
-        }
-
-        let Replayed { logs, journals } = answer(replay_result).await?;
-        let (cluster, logs) = (approve(&logs)?, Arc::<[LogId]>::from(logs));
+        cluster: Arc<Cluster>,
+    ) -> Result<Cores, BrokerError> {
+        let logs = Arc::<[LogId]>::from(self.logs);
         let mut results = Vec::new();
-        for (starter, plan) in starts.into_iter().zip(journals) {
+        for (starter, plan) in self.starts {
             let (opened, result) = oneshot::channel();
-            let _ =
-                starter.send(Start { plan, logs: logs.clone(), cluster: cluster.clone(), opened });
+            let (shared, logs, cluster) = (shared.clone(), logs.clone(), cluster.clone());
+            let _ = starter.send(Start { shared, plan, logs, cluster, opened });
             results.push(result);
         }
         for result in results {
             answer(result).await?.await.map_err(BrokerError::system("open a core's logs"))?;
         }
-        Ok(Self(threads))
+        Ok(Cores(self.threads))
+    }
+}
+
+impl Cores {
+    /// Starts the executors and replays the journals, which needs no metadata.
+    pub(crate) async fn recover(
+        disk: LocalDisk,
+        resources: &Resources,
+        data_dir: &Path,
+    ) -> Result<Recovered, BrokerError> {
+        let (cores, shares) =
+            (resources.cpus.len(), limits::Shares::of(resources.core_memory_bytes));
+        let config = Config {
+            open_files: resources.segment_files,
+            write_jobs: (shares.write_buffers >> 21).clamp(1, 8),
+            ..Config::new(shares.cache)
+        };
+        let (replayed, replay_result) = oneshot::channel();
+        let mut replayed = Some(replayed);
+        let (mut threads, mut starters) = (Vec::new(), Vec::new());
+        for (id, &cpu) in (0..).map(CoreId).zip(&resources.cpus) {
+            let (starter, start) = oneshot::channel();
+            let (layout, config, replayed) =
+                (Layout::new(data_dir), config.clone(), replayed.take());
+            threads
+                .push(Boot { id, cores, disk, layout, config, replayed, start }.spawn(cpu).await?);
+            starters.push(starter);
+        }
+        let Replayed { logs, journals, was_cut } = answer(replay_result).await?;
+        Ok(Recovered {
+            logs,
+            was_cut,
+            threads,
+            starts: starters.into_iter().zip(journals).collect(),
+        })
     }
 
     pub(crate) async fn stop(self, shared: &Shared) {
@@ -118,9 +147,7 @@ impl Boot {
                         let _ = made.send(Ok(()));
                         executor.run(self.run());
                     }
-                    Err(error) => {
-                        drop(made.send(Err(machine::explain(error, self.shared.cores.len()))))
-                    }
+                    Err(error) => drop(made.send(Err(machine::explain(error, self.cores)))),
                 }
             });
         let thread = thread.map_err(BrokerError::system("start a thread"))?;
@@ -128,28 +155,29 @@ impl Boot {
     }
 
     async fn run(self) {
-        let Self { id, shared, layout, config, replayed, start } = self;
-        let timers = Timers::default();
-        let _timer_task = glommio::spawn_local(timers.clone().run());
-        let (disk, cores) = (shared.disk, shared.cores.len());
+        let Self { id, cores, disk, layout, config, replayed, start } = self;
+        let mut _timer_task = glommio::spawn_local(Timers::default().run(|_| {}));
         if let Some(replayed) = replayed {
-            let memory_bytes = cores * (shared.shares.cache + shared.shares.requests);
+            let memory_bytes = cores * 2 * config.cache_bytes;
             let result =
                 millrace_storage::replay::<_, State>(&disk, &layout, &config, cores, memory_bytes);
             let _ = replayed.send(result.await.map_err(BrokerError::from));
         }
-        let Ok(Start { plan, logs, cluster, opened }) = start.await else { return };
+        let Ok(Start { shared, plan, logs, cluster, opened }) = start.await else { return };
+        let (timers, watched) = (Timers::default(), shared.clone());
+        _timer_task =
+            glommio::spawn_local(timers.clone().run(move |now| watched.note_pulse(id, now)));
         let seed = u128::from_le_bytes(millrace_observer::random_id());
         let seed = seed as u64 ^ (seed >> 64) as u64;
         let store = match Store::start(disk, layout, config, plan, seed).await {
             Ok(store) => store,
             Err(error) => return drop(opened.send(Err(error.into()))),
         };
-        let mut shard = Shard::new(shared.broker, id, store, &logs);
+        let mut shard = Shard::new(shared.broker, shared.broker_epoch, id, store, &logs);
         if id == CoreId(0) {
             shard.remove_orphans(&cluster);
         }
-        shard.reconcile(&cluster);
+        shard.reconcile(&cluster, Core::now());
 
         let shares = Shares::Static(BACKGROUND_SHARES);
         let background =

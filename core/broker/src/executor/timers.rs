@@ -47,13 +47,14 @@ impl Timers {
         }
     }
 
-    /// The task that wakes the others.
-    pub(super) async fn run(self) {
+    /// The task that wakes the others. It calls `pulse` each time that it runs.
+    pub(super) async fn run(self, pulse: impl Fn(Instant)) {
         let mut alarms = None;
         let mut nap = SHORTEST_NAP;
         std::future::poll_fn(|context| {
             loop {
                 let now = Instant::now();
+                pulse(now);
                 while let Some(waker) = self.pop_due(now) {
                     waker.wake();
                 }

@@ -7,6 +7,7 @@ use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 
 use millrace_protocol::{Output, Request, RequestHeader, decode_request, encode_response};
+use millrace_replica::Gaps;
 
 use super::fetch::Session;
 use crate::connection::{Close, Frame, Pending, Respond};
@@ -23,11 +24,18 @@ pub(crate) struct Client {
     /// The connection is closing, so no request should wait for records.
     pub is_leaving: Cell<bool>,
     pub(super) session: RefCell<Option<Session>>,
+    /// By a hash of the topic, and the partition.
+    pub(super) gaps: RefCell<Gaps<(u64, i32)>>,
 }
 
 impl Client {
     pub(crate) fn new(core: Rc<Core>) -> Self {
-        Self { core, is_leaving: Cell::new(false), session: RefCell::new(None) }
+        Self {
+            core,
+            is_leaving: Cell::new(false),
+            session: RefCell::new(None),
+            gaps: RefCell::default(),
+        }
     }
 }
 

@@ -11,7 +11,7 @@ use millrace_protocol::messages::list_offsets::{
 };
 use millrace_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
 use millrace_protocol::{ErrorCode, LeaderEpoch, Offset};
-use millrace_shard::{Command, Locate, Search, Searched};
+use millrace_shard::{Command, Locate, Located, Search, Searched};
 
 use super::route::{self, ByCore};
 use super::{Call, Handler, Reply, fetch};
@@ -124,7 +124,7 @@ async fn list(request: ListOffsetsRequest, call: &Call) -> Vec<ListOffsetsTopicR
                 }
                 Ok((replica, edge)) => {
                     let (partitions, places) = edges.of(replica.core);
-                    partitions.push((replica.id, epoch));
+                    partitions.push(Located { replica: replica.id, epoch, end_of: None });
                     places.push((place, edge));
                 }
             }
@@ -142,10 +142,10 @@ async fn list(request: ListOffsetsRequest, call: &Call) -> Vec<ListOffsetsTopicR
         let mut results = answer.await.unwrap_or_default().into_iter();
         for ((topic, partition), edge) in places {
             let edges = results.next().unwrap_or(Err(ErrorCode::REQUEST_TIMED_OUT));
-            let found = edges.map(|edges| match edge {
-                Query::Start => Some((-1, edges.start.0, edges.start.1)),
-                Query::End => Some((-1, edges.high_watermark.0, edges.high_watermark.1)),
-                Query::TieredEnd | Query::Time(_) => None,
+            let found = edges.and_then(|edges| match edge {
+                Query::Start => Ok(Some((-1, edges.start.0, edges.start.1))),
+                Query::End => edges.high_watermark.map(|(offset, epoch)| Some((-1, offset, epoch))),
+                Query::TieredEnd | Query::Time(_) => Ok(None),
             });
             fill(&mut topics[topic].partitions[partition], found);
         }

@@ -1,7 +1,8 @@
 //! Produce 3-13. Batches are validated on the connection's core and appended on their owners'.
-//! The answer, for acks=1 and acks=all alike, means that they are synced. acks=0 has no answer,
-//! so a failure closes the connection.
+//! The answer means that they are synced: by the leader for acks=1, by every in-sync replica for
+//! acks=all. acks=0 has no answer, so a failure closes the connection.
 
+use std::hash::BuildHasher;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
@@ -13,8 +14,9 @@ use millrace_protocol::messages::produce::{
 };
 use millrace_protocol::messages::{ProduceRequest, ProduceResponse};
 use millrace_protocol::{ErrorCode, Request};
-use millrace_shard::{Append, Appended, Command, Produce, Refusal};
+use millrace_shard::{Acks, Append, Appended, Command, Produce, Refusal};
 use millrace_storage::Incoming;
+use rustc_hash::FxBuildHasher;
 
 use super::route::{self, ByCore};
 use super::{Call, Handler, Reply};
@@ -79,6 +81,8 @@ impl Handler for ProduceRequest {
         let core = call.core();
         let (cluster, now) = (core.cluster(), Core::now().timestamp);
         let (refusal, acks) = (refusal_of_all(&self), self.acks);
+        let syncers = if acks == -1 { Acks::All } else { Acks::Leader };
+        let timeout = Duration::from_millis(self.timeout_ms.try_into().unwrap_or(0));
         let mut responses = Vec::with_capacity(self.topic_data.len());
         let mut work = ByCore::<(Vec<Append>, Vec<(usize, usize)>)>::default();
 
@@ -98,13 +102,28 @@ impl Handler for ProduceRequest {
                     refusal.map_or(Ok((replica, rules)), Err)
                 });
                 let batch = partition.records.unwrap_or_default();
+                let header = BatchHeader::view(&batch).copied();
+                let key = || (FxBuildHasher.hash_one((&data.name, data.topic_id)), index);
                 match target {
-                    Err(code) => refuse(&mut row, code.into()),
+                    Err(code) => {
+                        header
+                            .iter()
+                            .for_each(|header| call.client.gaps.borrow_mut().open(key(), header));
+                        refuse(&mut row, code.into());
+                    }
                     Ok((replica, rules)) => match validate(core, &batch, rules).await {
                         Ok(Validated { max_timestamp }) => {
                             let (appends, places) = work.of(replica.core);
                             let incoming = Incoming { batch, buffer_bytes: call.buffer_bytes };
-                            appends.push(Append { replica: replica.id, incoming, max_timestamp });
+                            let gaps = &mut *call.client.gaps.borrow_mut();
+                            let follows_gap = !gaps.is_empty()
+                                && header.is_some_and(|h| gaps.precedes(key(), &h));
+                            appends.push(Append {
+                                replica: replica.id,
+                                incoming,
+                                max_timestamp,
+                                follows_gap,
+                            });
                             places.push((responses.len(), rows.len()));
                         }
                         Err(error) => {
@@ -127,7 +146,12 @@ impl Handler for ProduceRequest {
 
         let answers: Vec<_> = (work.0.into_iter())
             .map(|(to, (appends, places))| {
-                (core.ask(to, |reply| Command::Produce(Produce { appends, reply })), places)
+                (
+                    core.ask(to, |reply| {
+                        Command::Produce(Produce { appends, acks: syncers, timeout, reply })
+                    }),
+                    places,
+                )
             })
             .collect();
 

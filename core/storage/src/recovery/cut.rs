@@ -17,12 +17,12 @@ pub(crate) async fn truncate<D: Disk, S: LogState>(
     directory: &LogDirectory,
     offset: Offset,
 ) -> Result<Recovered<S>, StorageError> {
-    let Recovered { mut checkpoint, mut state } =
+    let Recovered { mut checkpoint, mut state, was_cut } =
         recover::<D, S>(disk, directory, Overlay::default()).await?;
     let contents = &mut checkpoint.contents;
     let target = contents.segment_of(offset);
     if offset >= target.next || target.size == 0 {
-        return Ok(Recovered { checkpoint, state });
+        return Ok(Recovered { checkpoint, state, was_cut });
     }
 
     let path = directory.segment(target.base);
@@ -57,7 +57,7 @@ pub(crate) async fn truncate<D: Disk, S: LogState>(
     checkpoint.state = state.encode();
     checkpoint.tail = read_tail(disk, &file, checkpoint.contents.active.size).await?;
     begin(disk, directory, &mut checkpoint).await?;
-    Ok(Recovered { checkpoint, state })
+    Ok(Recovered { checkpoint, state, was_cut })
 }
 
 /// Condemns whatever lies past `checkpoint`, durably, and then removes it.

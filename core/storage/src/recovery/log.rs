@@ -16,6 +16,8 @@ use crate::{BLOCK, Disk, LogState, StorageError};
 pub(crate) struct Recovered<S> {
     pub checkpoint: Checkpoint,
     pub state: S,
+    /// An unfinished write was removed.
+    pub was_cut: bool,
 }
 
 /// Applies `overlay` and takes in every valid batch past the checkpoint.
@@ -116,7 +118,7 @@ async fn restore<D: Disk, S: LogState>(
     // Reported last, so that the journal's records are saved for when the file is put back.
     match missing {
         Some(segment) => Err(incomplete(directory, segment, MISSING)),
-        None => Ok(Recovered { checkpoint, state }),
+        None => Ok(Recovered { checkpoint, state, was_cut: !clean }),
     }
 }
 

@@ -26,6 +26,8 @@ pub struct Replayed {
     pub logs: Vec<LogId>,
     /// One for each core.
     pub journals: Vec<JournalPlan>,
+    /// An unfinished write was removed. It may have been damage, which looks the same.
+    pub was_cut: bool,
 }
 
 /// Moves what all journals hold into the logs, whichever cores wrote them, and retires the
@@ -55,6 +57,7 @@ pub async fn replay<D: Disk, S: LogState>(
     }
 
     let passes = live_bytes.div_ceil(memory_bytes as u64).max(1);
+    let mut was_cut = false;
     for pass in 0..passes {
         let mut overlays = BTreeMap::<LogId, Overlay>::new();
         let mut spans = BTreeMap::new();
@@ -72,6 +75,7 @@ pub async fn replay<D: Disk, S: LogState>(
         for (number, span) in spans.iter().filter(|(_, span)| span.broken && pass == 0) {
             let path = layout.journal(*number, JOURNAL);
             tracing::warn!("cut an unfinished commit at byte {} of {}", span.end, path.display());
+            was_cut = true;
         }
         let mut results =
             stream::iter(overlays)
@@ -80,9 +84,11 @@ pub async fn replay<D: Disk, S: LogState>(
                 })
                 .buffer_unordered(CONCURRENT_LOGS);
         while let Some(result) = results.next().await {
-            // A damaged log keeps a note, and is reported if anyone opens it.
-            if let Err(error @ (StorageError::Io(_) | StorageError::NewerFormat { .. })) = result {
-                return Err(error);
+            match result {
+                Ok(recovered) => was_cut |= recovered.was_cut,
+                // A damaged log keeps a note, and is reported if anyone opens it.
+                Err(StorageError::Damaged { .. }) => {}
+                Err(error) => return Err(error),
             }
         }
     }
@@ -106,5 +112,5 @@ pub async fn replay<D: Disk, S: LogState>(
 
     let names = disk.list(&layout.logs()).await?;
     let logs = names.iter().filter_map(|name| name.parse().ok()).map(LogId).collect();
-    Ok(Replayed { logs, journals })
+    Ok(Replayed { logs, journals, was_cut })
 }

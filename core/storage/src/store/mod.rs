@@ -144,6 +144,11 @@ impl<D: Disk, S: LogState> Store<D, S> {
         self.logs.get(&id).filter(|entry| entry.phase == Phase::Ready).map(|entry| &entry.log)
     }
 
+    /// For what the next checkpoint may save, but a crash may lose.
+    pub fn state_mut(&mut self, id: LogId) -> Option<&mut S> {
+        self.logs.get_mut(&id).map(|entry| entry.log.state_mut())
+    }
+
     /// Whether an append of this size is welcome now. If not, a finished job will make room.
     pub fn make_room(&mut self, bytes: usize) -> bool {
         let backlog = self.journal.closed_bytes().max(self.bytes_past_checkpoints);

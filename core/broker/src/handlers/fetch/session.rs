@@ -70,7 +70,7 @@ pub(crate) struct Session {
 
 impl Session {
     pub(super) fn new(core: Rc<Core>, by_id: bool) -> Self {
-        let watcher = core.new_watcher();
+        let watcher = WatcherId(core.new_id());
         // Ids need only differ from those that the same client may have had a moment ago.
         let id = (watcher.0.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 33).max(1) as i32;
         Self {

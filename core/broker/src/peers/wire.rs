@@ -1,0 +1,150 @@
+//! The bytes of a replication link: a greeting, then frames of a size, a bincode list, and records.
+
+use std::collections::VecDeque;
+use std::io::{self, IoSlice};
+
+use bytes::{Buf, BufMut, Bytes, BytesMut};
+use millrace_metadata::{BrokerId, ClusterId, CoreId};
+use millrace_protocol::{SIZE_BYTES, frame_size};
+use millrace_shard::{Answer, Peer, Push};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::connection::Socket;
+use crate::executor::{Budget, Permit};
+use crate::limits::FRAME_BYTES;
+
+/// As a Kafka frame's size this is over a gigabyte, so neither protocol takes the other.
+pub(crate) const MAGIC: &[u8; 8] = b"MILLREPL";
+const VERSION: u16 = 1;
+/// The largest batch that a client can send, with room for what travels beside it.
+const LINK_FRAME_BYTES: usize = FRAME_BYTES + (28 << 20);
+/// What a frame's list may claim once decoded, so that a false length is never allocated.
+const LIST_BYTES: usize = 64 << 20;
+
+pub(super) struct Greeting {
+    pub cluster: ClusterId,
+    pub to: Peer,
+}
+
+impl Greeting {
+    pub(super) const BYTES: usize = 32;
+
+    pub(super) fn encode(&self) -> Bytes {
+        let mut bytes = BytesMut::from(&MAGIC[..]);
+        bytes.put_u16(VERSION);
+        bytes.put_slice(&self.cluster.0);
+        bytes.put_i32(self.to.broker.0);
+        bytes.put_u16(self.to.core.0);
+        bytes.freeze()
+    }
+
+    pub(super) fn decode(bytes: &[u8; Self::BYTES]) -> Option<Self> {
+        let rest = bytes.strip_prefix(MAGIC)?.strip_prefix(&VERSION.to_be_bytes())?;
+        let (cluster, mut rest) = rest.split_first_chunk()?;
+        let to = Peer { broker: BrokerId(rest.get_i32()), core: CoreId(rest.get_u16()) };
+        Some(Self { cluster: ClusterId(*cluster), to })
+    }
+}
+
+/// What is left to send, none of it copied.
+#[derive(Debug, Default)]
+pub(super) struct Pieces {
+    pieces: VecDeque<Bytes>,
+    bytes: usize,
+}
+
+impl Pieces {
+    pub(super) fn push(&mut self, piece: Bytes) {
+        self.bytes += piece.len();
+        self.pieces.extend(Some(piece).filter(|piece| !piece.is_empty()));
+    }
+
+    fn push_list(&mut self, list: &impl Serialize, following_bytes: usize) {
+        let mut frame = vec![0; SIZE_BYTES];
+        let size =
+            bincode::serde::encode_into_std_write(list, &mut frame, bincode::config::standard());
+        let size = size.expect("messages are plain data") + following_bytes;
+        frame[..SIZE_BYTES].copy_from_slice(&(size as u32).to_be_bytes());
+        self.push(frame.into());
+    }
+
+    pub(super) fn push_pushes(&mut self, pushes: Vec<Push>) {
+        let sized: Vec<(_, usize)> =
+            pushes.iter().map(|push| (push, push.records.iter().map(Bytes::len).sum())).collect();
+        self.push_list(&sized, sized.iter().map(|(_, bytes)| bytes).sum());
+        pushes.into_iter().flat_map(|push| push.records).for_each(|piece| self.push(piece));
+    }
+
+    pub(super) fn push_answers(&mut self, answers: &[Answer]) {
+        self.push_list(&answers, 0);
+    }
+}
+
+impl Buf for Pieces {
+    fn remaining(&self) -> usize {
+        self.bytes
+    }
+
+    fn chunk(&self) -> &[u8] {
+        self.pieces.front().map_or(&[], |piece| piece)
+    }
+
+    fn chunks_vectored<'a>(&'a self, slots: &mut [IoSlice<'a>]) -> usize {
+        slots.iter_mut().zip(&self.pieces).map(|(slot, piece)| *slot = IoSlice::new(piece)).count()
+    }
+
+    fn advance(&mut self, mut bytes: usize) {
+        self.bytes -= bytes;
+        while let Some(first) = self.pieces.front_mut() {
+            if bytes < first.len() {
+                return first.advance(bytes);
+            }
+            bytes -= first.len();
+            self.pieces.pop_front();
+        }
+    }
+}
+
+fn malformed(cause: impl ToString) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, cause.to_string())
+}
+
+/// The next frame. With a budget, its memory is reserved before it is read.
+pub(super) async fn read_frame(
+    socket: &Socket,
+    budget: Option<&Budget>,
+) -> io::Result<(Bytes, Option<Permit>)> {
+    let mut prefix = BytesMut::with_capacity(SIZE_BYTES);
+    socket.fill(&mut prefix, SIZE_BYTES).await?;
+    let size = frame_size(prefix.get_u32().to_be_bytes(), LINK_FRAME_BYTES).map_err(malformed)?;
+    let memory = match budget {
+        Some(budget) => Some(budget.reserve(size).await),
+        None => None,
+    };
+    let mut frame = BytesMut::with_capacity(size);
+    socket.fill(&mut frame, size).await?;
+    Ok((frame.freeze(), memory))
+}
+
+fn take_list<T: DeserializeOwned>(frame: &mut Bytes) -> io::Result<Vec<T>> {
+    let config = bincode::config::standard().with_limit::<LIST_BYTES>();
+    let (list, used) = bincode::serde::decode_from_slice(frame, config).map_err(malformed)?;
+    frame.advance(used);
+    Ok(list)
+}
+
+pub(super) fn decode_pushes(mut frame: Bytes) -> io::Result<Vec<Push>> {
+    let sized = take_list::<(Push, usize)>(&mut frame)?.into_iter();
+    sized
+        .map(|(push, bytes)| match bytes {
+            0 => Ok(push),
+            _ if bytes > frame.len() => Err(malformed("a frame ends before its records do")),
+            _ => Ok(Push { records: vec![frame.split_to(bytes)], ..push }),
+        })
+        .collect()
+}
+
+pub(super) fn decode_answers(mut frame: Bytes) -> io::Result<Vec<Answer>> {
+    take_list(&mut frame)
+}

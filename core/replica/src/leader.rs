@@ -1,0 +1,134 @@
+//! Leading a partition in one epoch: the watermark and the in-sync set.
+
+use std::time::{Duration, Instant};
+
+use millrace_metadata::{BrokerEpoch, BrokerId, Partition, PartitionEpoch};
+use millrace_protocol::Offset;
+
+use crate::{MAX_LAG, Progress, Stage};
+
+/// A proposal is repeated until the partition's epoch changes, whatever became of it.
+const PROPOSAL_RETRY: Duration = Duration::from_millis(250);
+
+#[derive(Clone, Debug)]
+pub struct Leader {
+    pub followers: Vec<Progress>,
+    broker: BrokerId,
+    partition_epoch: PartitionEpoch,
+    min_isr: usize,
+    /// The log's end when this epoch began; unknown until the log is open.
+    epoch_start: Option<Offset>,
+    proposed_at: Option<Instant>,
+}
+
+impl Leader {
+    pub(crate) fn new(broker: BrokerId) -> Self {
+        let (followers, partition_epoch) = (Vec::new(), PartitionEpoch(-1));
+        Self {
+            followers,
+            broker,
+            partition_epoch,
+            min_isr: 1,
+            epoch_start: None,
+            proposed_at: None,
+        }
+    }
+
+    pub(crate) fn handle_assignment(&mut self, assigned: &Partition, min_isr: usize, now: Instant) {
+        self.min_isr = min_isr;
+        if std::mem::replace(&mut self.partition_epoch, assigned.epoch) == assigned.epoch {
+            return;
+        }
+        // Proposals name the epoch that they build on, so none made so far can succeed any more.
+        self.proposed_at = None;
+        self.followers.retain(|follower| assigned.replicas.contains(&follower.place));
+        for replica in assigned.replicas.iter().filter(|replica| replica.broker != self.broker) {
+            if !self.followers.iter().any(|follower| follower.place == *replica) {
+                self.followers.push(Progress::new(*replica, now));
+            }
+        }
+        for follower in &mut self.followers {
+            (follower.in_isr, follower.is_proposed) =
+                (assigned.isr.contains(&follower.place.broker), false);
+        }
+    }
+
+    pub fn handle_append(&mut self, end: Offset, now: Instant) {
+        self.followers.iter_mut().for_each(|follower| follower.handle_append(end, now));
+    }
+
+    pub fn partition_epoch(&self) -> PartitionEpoch {
+        self.partition_epoch
+    }
+
+    /// Whether the committed in-sync set has its minimum size.
+    pub fn has_enough_replicas(&self) -> bool {
+        1 + self.followers.iter().filter(|follower| follower.in_isr).count() >= self.min_isr
+    }
+
+    /// What is committed, given the leader's own log. Below the minimum nothing more is, so the
+    /// replicas dropped meanwhile hold all that is committed, and may still be elected.
+    pub(crate) fn committed(&mut self, durable: Offset, end: Offset) -> Option<Offset> {
+        self.epoch_start.get_or_insert(end);
+        let mut counted = self.followers.iter().filter(|follower| follower.counts());
+        let synced =
+            counted.try_fold(durable, |least, follower| Some(least.min(follower.durable?)));
+        synced.filter(|_| self.has_enough_replicas())
+    }
+
+    /// An earlier leader may have shown any watermark up to the start of this epoch.
+    pub(crate) fn is_settled(&self, watermark: Offset) -> bool {
+        self.epoch_start.is_some_and(|start| watermark >= start)
+    }
+
+    /// The in-sync set to ask the observer for, if it is time to ask. `is_welcome` tells whether a
+    /// broker is alive under an epoch.
+    pub(crate) fn poll_proposal(
+        &mut self,
+        watermark: Offset,
+        now: Instant,
+        is_welcome: impl Fn(BrokerId, BrokerEpoch) -> bool,
+    ) -> Option<Vec<(BrokerId, BrokerEpoch)>> {
+        let floor = watermark.max(self.epoch_start?);
+        if self.proposed_at.is_some_and(|at| now < at + PROPOSAL_RETRY) {
+            return None;
+        }
+        let wanted = |follower: &Progress| {
+            let epoch = match follower.stage {
+                Stage::Streaming { broker_epoch, .. } => Some(broker_epoch),
+                Stage::Unprobed { .. } | Stage::Probing(_) => None,
+            };
+            let is_fit = if follower.in_isr {
+                follower.durable.is_none_or(|durable| durable >= watermark)
+            } else {
+                follower.durable >= Some(floor)
+                    && epoch.is_some_and(|e| is_welcome(follower.place.broker, e))
+            };
+            (is_fit && follower.lag(now) < MAX_LAG).then(|| epoch.unwrap_or_default())
+        };
+        // While an outcome is unknown even an unchanged set is proposed, which settles it.
+        if self.followers.iter().all(|f| !f.is_proposed && f.in_isr == wanted(f).is_some()) {
+            return None;
+        }
+        self.proposed_at = Some(now);
+        let mut isr = vec![(self.broker, BrokerEpoch::default())];
+        for follower in &mut self.followers {
+            if let Some(epoch) = wanted(follower) {
+                follower.is_proposed |= !follower.in_isr;
+                isr.push((follower.place.broker, epoch));
+            }
+        }
+        Some(isr)
+    }
+
+    /// Whether it can neither reach an in-sync follower nor have it dropped. Another broker may
+    /// well be leading by now.
+    pub fn is_cut_off(&self, now: Instant) -> bool {
+        self.followers.iter().any(|follower| follower.counts() && follower.lag(now) >= 2 * MAX_LAG)
+    }
+
+    /// Whether nothing is left that time alone could change.
+    pub fn is_at_rest(&self, watermark: Offset) -> bool {
+        self.followers.iter().all(|follower| follower.is_at_rest(watermark))
+    }
+}

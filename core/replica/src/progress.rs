@@ -1,0 +1,97 @@
+//! What a leader knows of one follower.
+
+use std::time::{Duration, Instant};
+
+use millrace_metadata::{BrokerEpoch, Replica};
+use millrace_protocol::Offset;
+use serde::{Deserialize, Serialize};
+
+/// A follower that has not caught up for this long leaves the in-sync set, since acks=all waits
+/// for it. The observer drops one that is dead or frozen sooner.
+pub const MAX_LAG: Duration = Duration::from_secs(2);
+
+/// One attempt to bring a follower into line. Messages of earlier attempts are ignored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Session(pub u64);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    /// Nothing is known of its log.
+    Unprobed { retry_at: Instant },
+    /// It has been sent the leader's epochs, and cuts what differs.
+    Probing(Session),
+    /// Its log is a prefix of the leader's.
+    Streaming { session: Session, broker_epoch: BrokerEpoch, next: Offset, told_watermark: Offset },
+}
+
+#[derive(Clone, Debug)]
+pub struct Progress {
+    pub place: Replica,
+    pub stage: Stage,
+    /// It is in its link's queue.
+    pub is_queued: bool,
+    /// Its next records are being read from disk.
+    pub is_reading: bool,
+    pub(crate) in_isr: bool,
+    /// It may be in the in-sync set without the leader knowing yet.
+    pub(crate) is_proposed: bool,
+    /// What it has synced, of this leader's log.
+    pub(crate) durable: Option<Offset>,
+    /// The log's end when it last fell behind or reached the previous such goal, and when that was.
+    goal: Option<(Offset, Instant)>,
+}
+
+impl Progress {
+    pub(crate) fn new(place: Replica, now: Instant) -> Self {
+        Self {
+            place,
+            stage: Stage::Unprobed { retry_at: now },
+            is_queued: false,
+            is_reading: false,
+            in_isr: false,
+            is_proposed: false,
+            durable: None,
+            goal: Some((Offset(0), now)),
+        }
+    }
+
+    pub fn session(&self) -> Option<Session> {
+        match self.stage {
+            Stage::Unprobed { .. } => None,
+            Stage::Probing(session) | Stage::Streaming { session, .. } => Some(session),
+        }
+    }
+
+    /// Whether the watermark waits for it.
+    pub fn counts(&self) -> bool {
+        self.in_isr || self.is_proposed
+    }
+
+    /// The session has broken down. What the follower has synced stays true.
+    pub fn restart(&mut self, now: Instant, retry_at: Instant) {
+        (self.stage, self.is_reading) = (Stage::Unprobed { retry_at }, false);
+        self.handle_append(Offset(0), now);
+    }
+
+    pub(crate) fn handle_append(&mut self, end: Offset, now: Instant) {
+        self.goal.get_or_insert((end, now));
+    }
+
+    /// It has synced up to `durable`, of a log that now ends at `end`.
+    pub fn handle_durable(&mut self, durable: Offset, end: Offset, now: Instant) {
+        self.durable = Some(durable);
+        if self.goal.is_none_or(|(goal, _)| durable >= goal) {
+            self.goal = (durable < end).then_some((end, now));
+        }
+    }
+
+    pub(crate) fn lag(&self, now: Instant) -> Duration {
+        self.goal.map_or(Duration::ZERO, |(_, since)| now.saturating_duration_since(since))
+    }
+
+    /// Whether it has everything, and knows that it is committed.
+    pub(crate) fn is_at_rest(&self, watermark: Offset) -> bool {
+        let is_told = matches!(self.stage, Stage::Streaming { told_watermark, .. } if told_watermark >= watermark);
+        is_told && self.in_isr && self.goal.is_none()
+    }
+}

@@ -1,0 +1,287 @@
+//! The leader's side of a link.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use millrace_metadata::ReplicaId;
+use millrace_protocol::{Offset, batch};
+use millrace_replica::{Progress, Session, Stage};
+use millrace_storage::{Disk, Extent, ReadLimit, StorageError};
+
+use super::{Answer, AnswerKind, Peer, Push, PushKind, Signal};
+use crate::partition::{Partition, log_id};
+use crate::{Data, Now, Shard, fetch};
+
+/// A message takes no more records once it has this many bytes, nor more than this many partitions.
+const MESSAGE_BYTES: usize = 1 << 20;
+const MESSAGE_PUSHES: usize = 4096;
+/// Reads from disk that one link may have under way or unsent.
+const CATCH_UP_READS: usize = 2;
+/// A refusal mostly means that the follower's metadata is a moment behind.
+const REFUSAL_RETRY: Duration = Duration::from_millis(20);
+const READ_FAILURE_RETRY: Duration = Duration::from_secs(5);
+
+#[derive(Debug, Default)]
+pub(crate) struct Outbound {
+    is_up: bool,
+    is_signalled: bool,
+    /// Partitions with something to send. Those that the watermark waits for go first.
+    counted: VecDeque<ReplicaId>,
+    behind: VecDeque<ReplicaId>,
+    /// Partitions whose next records are on disk, and that wait for a turn to read.
+    cold: VecDeque<ReplicaId>,
+    reads: usize,
+    read: Vec<Push>,
+}
+
+/// A read from disk for a follower. Give it back to [`Shard::handle_read`] with its result.
+#[derive(Debug)]
+pub struct CatchUp<F> {
+    pub extent: Box<Extent<F>>,
+    peer: Peer,
+    replica: ReplicaId,
+    session: Session,
+}
+
+fn peer_of(follower: &Progress) -> Peer {
+    Peer { broker: follower.place.broker, core: follower.place.core }
+}
+
+fn follower_at(partition: &mut Partition, peer: Peer) -> Option<&mut Progress> {
+    partition.replica.leader_mut()?.followers.iter_mut().find(|follower| peer_of(follower) == peer)
+}
+
+/// Records as sent whatever `records` holds, and the watermark.
+fn append(
+    leader: ReplicaId,
+    follower: &mut Progress,
+    records: Vec<Bytes>,
+    watermark: Offset,
+) -> Option<Push> {
+    let Stage::Streaming { session, next, told_watermark, .. } = &mut follower.stage else {
+        return None;
+    };
+    let last = records.last().and_then(|piece| batch::split(piece).last());
+    *next = last.map_or(*next, |(header, _)| header.next_offset());
+    let is_news = std::mem::replace(told_watermark, watermark) < watermark || !records.is_empty();
+    let kind = PushKind::Append { watermark };
+    is_news.then_some(Push {
+        leader,
+        follower: follower.place.id,
+        session: *session,
+        kind,
+        records,
+    })
+}
+
+impl<D: Disk> Shard<D> {
+    /// Queues a partition on the link of each follower that has something coming. A new watermark
+    /// is not worth a message at once, and mostly travels with the next records.
+    pub(crate) fn queue_pushes(&mut self, id: ReplicaId, now: Instant, tell_watermark: bool) {
+        let Some(partition) = self.partitions.get_mut(&id) else { return };
+        let watermark = partition.replica.high_watermark();
+        let Some(leader) =
+            partition.replica.leader_mut().filter(|leader| !leader.followers.is_empty())
+        else {
+            return;
+        };
+        let Some(end) = self.store.log(log_id(id)).map(|log| log.end()) else { return };
+        self.supervision.watch(id, now);
+        for follower in leader.followers.iter_mut().filter(|f| !f.is_queued && !f.is_reading) {
+            let is_due = match follower.stage {
+                Stage::Unprobed { retry_at } => retry_at <= now,
+                Stage::Probing(_) => false,
+                Stage::Streaming { next, told_watermark, .. } => {
+                    next < end || (tell_watermark && told_watermark < watermark)
+                }
+            };
+            if is_due {
+                let link = self.outbound.entry(peer_of(follower)).or_default();
+                let queue = if follower.counts() { &mut link.counted } else { &mut link.behind };
+                if link.is_up {
+                    follower.is_queued = true;
+                    queue.push_back(id);
+                }
+                if !std::mem::replace(&mut link.is_signalled, true) {
+                    self.signals.push_back(Signal::Pushes(peer_of(follower)));
+                }
+            }
+        }
+    }
+
+    /// The link to `peer` has come up, or it has broken or could not be made.
+    pub fn handle_link(&mut self, peer: Peer, is_up: bool, now: Now) {
+        let link = self.outbound.entry(peer).or_default();
+        let reads = link.reads - link.read.len();
+        let was_up =
+            std::mem::replace(link, Outbound { is_up, reads, ..Outbound::default() }).is_up;
+        if !is_up && !was_up {
+            return;
+        }
+        let mut affected = Vec::new();
+        for partition in self.partitions.values_mut() {
+            if let Some(follower) = follower_at(partition, peer) {
+                follower.is_queued = false;
+                follower.restart(now.instant, now.instant);
+                affected.push(partition.id);
+            }
+        }
+        affected.into_iter().for_each(|id| self.queue_pushes(id, now.instant, false));
+    }
+
+    /// The next message for a link that is up and has sent the last one. Empty if there is none.
+    pub fn poll_pushes(&mut self, peer: Peer, now: Now) -> Vec<Push> {
+        let Some(link) = self.outbound.get_mut(&peer).filter(|link| link.is_up) else {
+            return Vec::new();
+        };
+        let mut pushes = std::mem::take(&mut link.read);
+        link.reads -= pushes.len();
+        let turns = link.cold.len().min(CATCH_UP_READS.saturating_sub(link.reads));
+        link.behind.extend(link.cold.drain(..turns));
+
+        let mut bytes = 0;
+        loop {
+            let link = self.outbound.get_mut(&peer).expect("it was just found");
+            let has_room = bytes < MESSAGE_BYTES && pushes.len() < MESSAGE_PUSHES;
+            let next =
+                has_room.then(|| link.counted.pop_front().or_else(|| link.behind.pop_front()));
+            let Some(id) = next.flatten() else {
+                // A turn that went to a partition with nothing to read passes on.
+                if has_room && link.reads < CATCH_UP_READS && !link.cold.is_empty() {
+                    link.behind.extend(link.cold.pop_front());
+                    continue;
+                }
+                link.is_signalled = !pushes.is_empty();
+                return pushes;
+            };
+            if let Some(push) = self.next_push(peer, id, MESSAGE_BYTES - bytes, now.instant) {
+                bytes += push.records.iter().map(Bytes::len).sum::<usize>();
+                pushes.push(push);
+                self.queue_pushes(id, now.instant, false);
+            }
+        }
+    }
+
+    fn next_push(&mut self, peer: Peer, id: ReplicaId, bytes: usize, now: Instant) -> Option<Push> {
+        let partition = self.partitions.get_mut(&id)?;
+        let (epoch, watermark) = (partition.replica.epoch(), partition.replica.high_watermark());
+        let follower = follower_at(partition, peer)?;
+        follower.is_queued = false;
+        let log = self.store.log(log_id(id)).filter(|_| !follower.is_reading)?;
+        let end = log.end();
+        let (session, from) = match follower.stage {
+            Stage::Probing(_) => return None,
+            Stage::Streaming { next, .. } if next >= end => {
+                return append(id, follower, Vec::new(), watermark);
+            }
+            Stage::Streaming { session, next, .. } => (session, next),
+            Stage::Unprobed { .. } => {
+                self.sessions += 1;
+                let session = Session(self.sessions);
+                follower.stage = Stage::Probing(session);
+                let kind =
+                    PushKind::Probe { epoch, history: log.state().ledger.epochs.clone(), end };
+                return Some(Push {
+                    leader: id,
+                    follower: follower.place.id,
+                    session,
+                    kind,
+                    records: Vec::new(),
+                });
+            }
+        };
+
+        // The leader does not wait for its own sync. It leads after a restart only in a new epoch,
+        // so records that it then lacks are cut from its followers.
+        let limit = ReadLimit { until: end, bytes, at_least_one: true };
+        let data = fetch::read(&mut self.store, partition, from, limit);
+        let (follower, link) = (follower_at(partition, peer)?, self.outbound.get_mut(&peer)?);
+        match data {
+            Ok(Some(Data::Cached(slices))) => {
+                return append(id, follower, slices.pieces, watermark);
+            }
+            Ok(Some(Data::Cold(extent))) if link.reads < CATCH_UP_READS => {
+                follower.is_reading = true;
+                link.reads += 1;
+                self.catch_ups.push_back(CatchUp { extent, peer, replica: id, session });
+            }
+            Ok(Some(Data::Cold(_))) => {
+                follower.is_queued = true;
+                link.cold.push_back(id);
+            }
+            Ok(None) => {}
+            Err(_) => follower.restart(now, now + READ_FAILURE_RETRY),
+        }
+        None
+    }
+
+    /// A read that a follower needs. It belongs in a task queue with a low share.
+    pub fn poll_read(&mut self) -> Option<CatchUp<D::File>> {
+        self.catch_ups.pop_front()
+    }
+
+    pub fn handle_read(
+        &mut self,
+        read: CatchUp<D::File>,
+        result: Result<Bytes, StorageError>,
+        now: Now,
+    ) {
+        let CatchUp { peer, replica, session, .. } = read;
+        let push = self.partitions.get_mut(&replica).and_then(|partition| {
+            let watermark = partition.replica.high_watermark();
+            let follower = follower_at(partition, peer).filter(|f| f.session() == Some(session))?;
+            follower.is_reading = false;
+            match result {
+                Ok(records) => append(replica, follower, vec![records], watermark),
+                Err(error) => {
+                    tracing::error!("cannot catch broker {} up: {error}", peer.broker);
+                    follower.restart(now.instant, now.instant + READ_FAILURE_RETRY);
+                    None
+                }
+            }
+        });
+        let link = self.outbound.entry(peer).or_default();
+        link.reads -= usize::from(push.is_none());
+        link.read.extend(push);
+        if link.is_up && !std::mem::replace(&mut link.is_signalled, true) {
+            self.signals.push_back(Signal::Pushes(peer));
+        }
+        self.queue_pushes(replica, now.instant, false);
+    }
+
+    pub fn handle_answers(&mut self, peer: Peer, answers: Vec<Answer>, now: Now) {
+        for Answer { leader: id, session, kind } in answers {
+            let follower =
+                self.partitions.get_mut(&id).and_then(|partition| follower_at(partition, peer));
+            let Some(follower) = follower.filter(|follower| follower.session() == Some(session))
+            else {
+                continue;
+            };
+            let Some(log) = self.store.log(log_id(id)) else { continue };
+            let at = now.instant;
+            match (kind, follower.stage) {
+                (AnswerKind::Matched { broker_epoch, durable, end }, Stage::Probing(_))
+                    if (log.start()..=log.end()).contains(&end) && durable <= end =>
+                {
+                    let told_watermark = Offset(0);
+                    follower.stage =
+                        Stage::Streaming { session, broker_epoch, next: end, told_watermark };
+                    follower.handle_durable(durable, log.end(), at);
+                }
+                (AnswerKind::Durable(durable), Stage::Streaming { next, .. })
+                    if durable <= next =>
+                {
+                    follower.handle_durable(durable, log.end(), at);
+                }
+                _ => follower.restart(at, at + REFUSAL_RETRY),
+            }
+            // Under load a follower is level with the watermark only now and then, so this is the moment.
+            if !follower.counts() {
+                self.propose(id, at);
+            }
+            self.advance(id, at);
+        }
+        self.answer_readers();
+    }
+}

@@ -1,0 +1,137 @@
+//! What time brings: evictions, retries, time-outs, and requests to the observer.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
+
+use millrace_metadata::{IsrChange, ReplicaId};
+use millrace_storage::Disk;
+use rustc_hash::FxHashSet;
+
+use super::Signal;
+use crate::Shard;
+
+const TICK: Duration = Duration::from_millis(25);
+/// A core that was itself held up for this long waits as long again before it blames its followers.
+const PAUSE: Duration = Duration::from_millis(300);
+/// Partitions in one request to the observer.
+const PROPOSALS: usize = 5000;
+
+/// Only partitions that are not at rest are looked at, so an idle core has no tick.
+#[derive(Debug, Default)]
+pub(crate) struct Supervision {
+    restless: FxHashSet<ReplicaId>,
+    pub next_tick: Option<Instant>,
+    blameless_until: Option<Instant>,
+    changes: BTreeMap<ReplicaId, IsrChange>,
+    lost: BTreeSet<ReplicaId>,
+}
+
+impl Supervision {
+    pub(crate) fn watch(&mut self, id: ReplicaId, now: Instant) {
+        self.restless.insert(id);
+        self.next_tick.get_or_insert(now + TICK);
+    }
+
+    fn is_blameless(&self, now: Instant) -> bool {
+        self.blameless_until.is_some_and(|until| now < until)
+            || self.next_tick.is_some_and(|due| now >= due + PAUSE)
+    }
+}
+
+/// Requests for the observer. Their outcome shows in the metadata; until then they are repeated.
+#[derive(Debug)]
+pub struct Proposals {
+    pub changes: Vec<IsrChange>,
+    /// Replicas whose logs are damaged.
+    pub lost: Vec<ReplicaId>,
+}
+
+impl<D: Disk> Shard<D> {
+    pub fn poll_proposals(&mut self) -> Option<Proposals> {
+        let Supervision { changes, lost, .. } = &mut self.supervision;
+        let changes: Vec<_> =
+            std::iter::from_fn(|| Some(changes.pop_first()?.1)).take(PROPOSALS).collect();
+        let lost: Vec<_> = std::iter::from_fn(|| lost.pop_first()).take(PROPOSALS).collect();
+        (!changes.is_empty() || !lost.is_empty()).then_some(Proposals { changes, lost })
+    }
+
+    pub(crate) fn propose(&mut self, id: ReplicaId, now: Instant) {
+        let Some(partition) =
+            self.partitions.get_mut(&id).filter(|_| !self.supervision.is_blameless(now))
+        else {
+            return;
+        };
+        let is_welcome = |broker, epoch| {
+            self.cluster
+                .broker(broker)
+                .is_some_and(|known| known.is_alive() && known.epoch == epoch)
+        };
+        if let Some(isr) = partition.replica.poll_proposal(now, is_welcome)
+            && let Some(leader) = partition.replica.leader()
+        {
+            let change = IsrChange {
+                topic: partition.topic.id,
+                index: partition.index,
+                leader: id,
+                leader_epoch: partition.replica.epoch(),
+                partition_epoch: leader.partition_epoch(),
+                isr,
+            };
+            self.supervision.changes.insert(id, change);
+        }
+    }
+
+    pub(crate) fn tick(&mut self, now: Instant) {
+        let Some(due) = self.supervision.next_tick.filter(|due| *due <= now) else { return };
+        if now >= due + PAUSE {
+            self.supervision.blameless_until = Some(now + PAUSE);
+        }
+        self.supervision.next_tick = None;
+        self.expire_produces(now);
+        for id in std::mem::take(&mut self.supervision.restless) {
+            self.propose(id, now);
+            self.queue_pushes(id, now, true);
+            if self.examine(id, now) {
+                self.supervision.watch(id, now);
+            } else {
+                self.supervision.restless.remove(&id);
+            }
+        }
+        self.answer_readers();
+    }
+
+    /// Tells whether the partition needs looking at again.
+    fn examine(&mut self, id: ReplicaId, now: Instant) -> bool {
+        let Some(partition) = self.partitions.get(&id) else { return false };
+        if partition.offline {
+            let is_trusted = partition.topic.partition(partition.index).is_some_and(|assigned| {
+                assigned.replicas.len() > 1
+                    && (assigned.isr.contains(&self.broker)
+                        || assigned.electable.contains(&self.broker))
+            });
+            self.supervision.lost.extend(is_trusted.then_some(id));
+            return is_trusted;
+        }
+        let Some(leader) = partition.replica.leader() else { return false };
+        let is_at_rest = leader.is_at_rest(partition.replica.high_watermark());
+        let is_cut_off = leader.is_cut_off(now);
+        if !is_cut_off || !self.supervision.is_blameless(now) {
+            self.set_cut_off(id, is_cut_off);
+        }
+        !is_at_rest
+    }
+
+    pub(crate) fn set_cut_off(&mut self, id: ReplicaId, is_cut_off: bool) {
+        let Some(partition) = self.partitions.get_mut(&id).filter(|p| p.is_cut_off != is_cut_off)
+        else {
+            return;
+        };
+        partition.is_cut_off = is_cut_off;
+        self.signals.push_back(Signal::CutOff(id, is_cut_off));
+        if is_cut_off {
+            tracing::debug!("partition {partition} reaches neither its followers nor the observer");
+            self.abandon_waiters(id);
+        }
+        self.notify_watchers(id);
+    }
+}
