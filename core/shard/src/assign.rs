@@ -41,7 +41,7 @@ impl<D: Disk> Shard<D> {
             cluster.replicas_on(self.broker).map(|(_, _, replica)| log_id(replica.id)).collect();
         // A replica that the metadata has never heard of was not deleted, and is left alone.
         for &orphan in &self.stored {
-            if !assigned.contains(&orphan) && cluster.was_deleted(ReplicaId(orphan.0)) {
+            if !assigned.contains(&orphan) && cluster.was_issued(ReplicaId(orphan.0)) {
                 self.store.remove(orphan);
             }
         }
