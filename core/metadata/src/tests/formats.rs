@@ -83,8 +83,12 @@ fn bytes_on_the_network_do_not_change() {
     let create = Request::CreateTopics { topics: vec![NewTopic::new("t", 3)], validate_only: true };
     let reply = FromObserver::Reply { version: Version(9), outcome: Outcome::ProducerIds(0..1000) };
     let client_address = Address::new("h", 1);
-    let identity =
-        Identity { broker_id: Some(BrokerId(1)), cluster_id: Some(CLUSTER), client_address };
+    let identity = Identity {
+        broker_id: Some(BrokerId(1)),
+        cluster_id: Some(CLUSTER),
+        client_address,
+        holds_data: true,
+    };
     let frames = [
         Hello::new(Service::Observer).encode(),
         ToObserver::Register(registration(1, 2)).encode().unwrap(),
@@ -98,7 +102,7 @@ fn bytes_on_the_network_do_not_change() {
         096c6f63616c686f7374fb8423033a3a31fb8523000200
         0000000a01000101740006000001
         0000000703090400fbd007
-        000000170001020107070707070707070707070707070707016801
+        00000018000102010707070707070707070707070707070701680101
     "#]]
     .assert_eq(&frames.map(|frame| hex(&frame)).concat());
 }

@@ -1,0 +1,160 @@
+//! What a command has to say, and its two renderings.
+
+use std::fmt;
+use std::io::Write;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Answer {
+    tables: Vec<Table>,
+    notes: Vec<String>,
+    error: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct Table {
+    name: String,
+    columns: Vec<String>,
+    rows: Vec<Vec<Cell>>,
+}
+
+/// Not a JSON value, because bincode cannot decode one.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Cell {
+    Empty,
+    Flag(bool),
+    Number(i64),
+    Numbers(Vec<i64>),
+    Text(String),
+}
+
+impl Answer {
+    pub fn error(description: String) -> Self {
+        Self::default().failing(description)
+    }
+
+    pub fn is_ok(&self) -> bool {
+        self.error.is_none()
+    }
+
+    /// To standard output. Text ends with a line of `OK` or `ERR: description`; JSON is one line.
+    pub fn print(&self, json: bool) {
+        let text = if json { self.to_json() } else { self.to_string() } + "\n";
+        // An observer outlives whoever was reading its output.
+        let _ = std::io::stdout().write_all(text.as_bytes());
+    }
+
+    pub(super) fn failing(self, description: String) -> Self {
+        // It must stay the last line.
+        Self { error: Some(description.replace(char::is_control, " ")), ..self }
+    }
+
+    pub(super) fn note(mut self, note: impl Into<String>) -> Self {
+        self.notes.push(note.into());
+        self
+    }
+
+    pub(super) fn table<const N: usize>(
+        mut self,
+        name: &str,
+        columns: [&str; N],
+        rows: impl IntoIterator<Item = [Cell; N]>,
+    ) -> Self {
+        let (columns, rows) = (columns.map(String::from).into(), rows.into_iter().map(Vec::from));
+        self.tables.push(Table { name: name.into(), columns, rows: rows.collect() });
+        self
+    }
+
+    /// The ids and names in its tables, which the next command is likely to use.
+    pub(super) fn names(&self) -> Vec<String> {
+        let mut names = Vec::new();
+        for table in self.tables.iter().filter(|table| table.name != "partitions") {
+            for (at, column) in table.columns.iter().enumerate() {
+                if column == "id" || column == "name" {
+                    names.extend(
+                        table.rows.iter().filter_map(|row| row.get(at)).map(Cell::to_string),
+                    );
+                }
+            }
+        }
+        names
+    }
+
+    pub(super) fn to_json(&self) -> String {
+        let mut answer = json!({ "ok": self.is_ok(), "error": self.error, "notes": self.notes });
+        for Table { name, columns, rows } in &self.tables {
+            let object = |row: &Vec<Cell>| {
+                Map::from_iter(columns.iter().cloned().zip(row.iter().map(Cell::to_json)))
+            };
+            answer[name] = rows.iter().map(object).collect();
+        }
+        answer.to_string()
+    }
+}
+
+impl fmt::Display for Answer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.tables.iter().try_for_each(|table| writeln!(f, "{table}"))?;
+        self.notes.iter().try_for_each(|note| writeln!(f, "{note}"))?;
+        match &self.error {
+            None => write!(f, "OK"),
+            Some(description) => write!(f, "ERR: {description}"),
+        }
+    }
+}
+
+impl fmt::Display for Table {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.rows.is_empty() {
+            return writeln!(f, "{}: none", self.name);
+        }
+        writeln!(f, "{}:", self.name)?;
+        let mut lines = vec![Vec::from_iter(self.columns.iter().map(|name| name.to_uppercase()))];
+        lines.extend(self.rows.iter().map(|row| row.iter().map(Cell::to_string).collect()));
+        let width = |at: usize| {
+            lines.iter().filter_map(|line| line.get(at)).map(|text| text.chars().count()).max()
+        };
+        let widths: Vec<_> = (0..self.columns.len()).filter_map(width).collect();
+        for line in &lines {
+            let cells = line.iter().zip(&widths).map(|(text, width)| format!("  {text:width$}"));
+            writeln!(f, "{}", String::from_iter(cells).trim_end())?;
+        }
+        Ok(())
+    }
+}
+
+impl Cell {
+    pub(super) fn text(text: impl ToString) -> Self {
+        Self::Text(text.to_string())
+    }
+
+    pub(super) fn count(count: usize) -> Self {
+        Self::Number(count as i64)
+    }
+
+    fn to_json(&self) -> Value {
+        match self {
+            Self::Empty => Value::Null,
+            Self::Flag(flag) => json!(flag),
+            Self::Number(number) => json!(number),
+            Self::Numbers(numbers) => json!(numbers),
+            Self::Text(text) => json!(text),
+        }
+    }
+}
+
+impl fmt::Display for Cell {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Flag(flag) => f.write_str(if *flag { "yes" } else { "no" }),
+            Self::Number(number) => write!(f, "{number}"),
+            Self::Numbers(numbers) if !numbers.is_empty() => {
+                f.write_str(&Vec::from_iter(numbers.iter().map(i64::to_string)).join(","))
+            }
+            Self::Empty | Self::Numbers(_) => f.write_str("-"),
+            Self::Text(text) => f.write_str(text),
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! The forms of the commands: one table gives the help, usage messages and completion.
+
+use super::Answer;
+use super::answer::Cell;
+
+/// Keywords are in capitals, and optional parts in brackets.
+const FORMS: [(&str, &str); 12] = [
+    (
+        "CREATE TOPIC name [PARTITIONS n] [REPLICAS r]",
+        "Creates a topic, by default with no partitions",
+    ),
+    ("CREATE PARTITION topic", "Adds the lowest free partition number"),
+    ("DELETE PARTITION topic n", "Deletes a partition and its data"),
+    ("DELETE TOPIC name", "Deletes a topic that has no partitions"),
+    ("CONNECT host:port", "Takes in the broker at that client address"),
+    ("DISCONNECT broker-id [FORCE]", "Moves its partitions away; FORCE may lower replication"),
+    ("REMOVE OBSERVER id", "Takes an observer out of the quorum"),
+    ("ELECT topic n [FORCE]", "Shows, or with FORCE holds, an election that may lose records"),
+    ("LIST ALL", "Shows observers, brokers, cores, topics and partitions"),
+    ("LIST id", "Shows one of them, by id or topic name"),
+    ("HELP", "Shows this table"),
+    ("EXIT", "Ends this program"),
+];
+
+pub(super) fn help() -> Answer {
+    let rows = FORMS.map(|(form, meaning)| [Cell::text(form), Cell::text(meaning)]);
+    Answer::default().table("commands", ["command", "meaning"], rows)
+}
+
+/// The forms that start with these keywords.
+pub(super) fn usage(keywords: &str) -> String {
+    let forms = FORMS.iter().map(|(form, _)| *form).filter(|form| form.starts_with(keywords));
+    Vec::from_iter(forms).join(", or ")
+}
+
+/// The ending for an error about `word`, if one of the `known` words is nearly it.
+pub(super) fn suggestion<'a>(
+    word: &str,
+    known: impl IntoIterator<Item = &'a str>,
+) -> Option<String> {
+    let word = word.to_uppercase();
+    let distance = |known: &str| match known.to_uppercase() {
+        known if word.len() >= 3 && known.starts_with(&word) => 1,
+        known => strsim::osa_distance(&word, &known),
+    };
+    let (distance, nearest) = known.into_iter().map(|known| (distance(known), known)).min()?;
+    (distance <= word.len().div_ceil(4).min(3)).then(|| format!(": did you mean {nearest}?"))
+}
+
+/// Where the last word of `line` starts, and what it could become.
+pub(super) fn complete<'a>(
+    line: &str,
+    names: impl Iterator<Item = &'a str> + Clone,
+) -> (usize, Vec<String>) {
+    let start = line.trim_end_matches(|letter: char| !letter.is_whitespace()).len();
+    let (before, partial) = (Vec::from_iter(line[..start].split_whitespace()), &line[start..]);
+    let is_keyword = |part: &str| part.bytes().all(|letter| letter.is_ascii_uppercase());
+    let mut found = Vec::new();
+    for (form, _) in FORMS {
+        let parts = Vec::from_iter(form.split(' ').map(|part| part.trim_matches(['[', ']'])));
+        let required = form.split(' ').take_while(|part| !part.starts_with('[')).count();
+        let mut typed = parts[..required].iter().zip(&before);
+        if !typed.all(|(part, word)| !is_keyword(part) || part.eq_ignore_ascii_case(word)) {
+            continue;
+        }
+        let next = match parts.get(before.len()) {
+            Some(part) if before.len() >= required && is_keyword(part) => &parts[required..],
+            Some(part) => std::slice::from_ref(part),
+            None => continue,
+        };
+        for &part in next {
+            if is_keyword(part) {
+                let unused =
+                    !before.iter().skip(required).any(|word| word.eq_ignore_ascii_case(part));
+                found.extend((unused && part.starts_with(&partial.to_uppercase())).then_some(part));
+            } else if ["name", "topic", "id"].contains(&part) {
+                found.extend(names.clone().filter(|name| name.starts_with(partial)));
+            }
+        }
+    }
+    found.sort_unstable();
+    found.dedup();
+    (start, found.into_iter().map(String::from).collect())
+}

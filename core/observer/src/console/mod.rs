@@ -1,0 +1,77 @@
+//! The operator's console: a line goes in, and an [`Answer`] comes out.
+//!
+//! [`execute`] runs on the leading observer, over a [`Host`]. [`interact`] and [`one`] run wherever
+//! the operator is, and know only how to send a line and print its answer.
+
+mod answer;
+mod brokers;
+mod elect;
+mod execute;
+mod grammar;
+mod input;
+mod list;
+mod parse;
+mod prompt;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+pub use answer::Answer;
+pub use brokers::LONGEST_WAIT;
+pub use execute::execute;
+use millrace_metadata::{Address, BrokerId, Cluster, ClusterId, Command, Outcome, ReplicaId};
+use millrace_protocol::{LeaderEpoch, Offset};
+pub use prompt::{Ended, interact, one};
+use serde::{Deserialize, Serialize};
+
+/// What the leading observer can do. An error is a description for the operator.
+pub trait Host: Sync {
+    /// Includes every change for which [`Host::propose`] has returned.
+    fn cluster(&self) -> Arc<Cluster>;
+
+    fn propose(&self, command: Command) -> impl Future<Output = Result<Outcome, String>> + Send;
+
+    fn observers(&self) -> impl Future<Output = Vec<ObserverRow>> + Send;
+
+    fn remove_observer(&self, id: u64) -> impl Future<Output = Result<(), String>> + Send;
+
+    /// Asks who is at a client address.
+    fn call_broker(&self, client: &Address) -> impl Future<Output = Result<Called, String>> + Send;
+
+    /// Tells the broker at a client address to register with this cluster.
+    fn invite_broker(&self, client: &Address) -> impl Future<Output = Result<(), String>> + Send;
+
+    /// The epoch of a replica's last record, and the offset after it.
+    fn log_end(
+        &self,
+        broker: BrokerId,
+        replica: ReplicaId,
+    ) -> impl Future<Output = Result<(LeaderEpoch, Offset), String>> + Send;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ObserverRow {
+    pub id: u64,
+    pub address: String,
+    pub role: Role,
+    pub reachable: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Role {
+    Leader,
+    Follower,
+    /// Still catching up, and without a vote.
+    Learner,
+}
+
+/// The ids are `None` for a broker that has not joined a cluster.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Called {
+    /// As the broker advertises it, which may not be how it was called.
+    pub client_address: Address,
+    pub broker_id: Option<BrokerId>,
+    pub cluster_id: Option<ClusterId>,
+    pub holds_data: bool,
+}
