@@ -13,6 +13,8 @@ mod produce;
 mod replication;
 mod shard;
 #[cfg(test)]
+mod simulation;
+#[cfg(test)]
 mod tests;
 
 pub use command::{

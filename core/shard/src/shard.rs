@@ -48,8 +48,8 @@ pub struct Shard<D: Disk> {
     pub(crate) supervision: Supervision,
     pub(crate) signals: VecDeque<Signal>,
     /// A follower cuts its log at its watermark, as Kafka once did, and not by leader epoch.
-    #[cfg(feature = "planted-bugs")]
-    pub truncates_to_watermark: bool,
+    #[cfg(test)]
+    pub(crate) truncates_to_watermark: bool,
 }
 
 impl<D: Disk> Shard<D> {
@@ -82,7 +82,7 @@ impl<D: Disk> Shard<D> {
             catch_ups: VecDeque::new(),
             supervision: Supervision::default(),
             signals: VecDeque::new(),
-            #[cfg(feature = "planted-bugs")]
+            #[cfg(test)]
             truncates_to_watermark: false,
         }
     }

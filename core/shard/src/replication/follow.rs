@@ -125,7 +125,7 @@ impl<D: Disk> Shard<D> {
         } else {
             epochs.common_end(end, history, leader_end)
         };
-        #[cfg(feature = "planted-bugs")]
+        #[cfg(test)]
         let common =
             if self.truncates_to_watermark { partition.replica.high_watermark() } else { common };
 

@@ -35,6 +35,13 @@ pub(crate) struct Outbound {
     read: Vec<Push>,
 }
 
+#[cfg(test)]
+impl Outbound {
+    pub(crate) fn is_idle(&self) -> bool {
+        self.reads == 0 && [&self.counted, &self.behind, &self.cold].iter().all(|q| q.is_empty())
+    }
+}
+
 /// A read from disk for a follower. Give it back to [`Shard::handle_read`] with its result.
 #[derive(Debug)]
 pub struct CatchUp<F> {

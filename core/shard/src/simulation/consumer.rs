@@ -1,0 +1,102 @@
+//! Consumers, which follow their own stale metadata and now and then read old records again.
+
+use std::time::Duration;
+
+use millrace_metadata::Cluster;
+use millrace_protocol::{ErrorCode, Offset, batch};
+
+use super::node::Place;
+use super::observer::topic;
+use super::world::World;
+use crate::{Command, Data, Fetch, Locate, Located, View, Wanted, WatcherId};
+
+pub(super) struct Consumer {
+    pub partition: usize,
+    pub offset: Offset,
+    view: Cluster,
+}
+
+impl World {
+    pub(super) fn start_consumers(&mut self) {
+        for partition in 0..self.histories.len() {
+            let view = self.observer.cluster.clone();
+            self.consumers.push(Consumer { partition, offset: Offset(0), view });
+            self.run_consumer(partition);
+        }
+    }
+
+    fn run_consumer(&mut self, id: usize) {
+        let pause = self.up_to(200);
+        self.after(pause, move |world| world.run_consumer(id));
+        if self.random.u8(..3) == 0 {
+            self.consumers[id].view = self.refresh(&self.consumers[id].view.clone());
+        }
+        let (rewinds, max_bytes) = (self.is_unlucky(50), self.random.usize(1..60_000));
+        let Consumer { partition, offset, view } = &mut self.consumers[id];
+        if rewinds {
+            offset.0 = self.random.i64(0..=offset.0);
+        }
+        let (index, partition) = (*partition, &topic(view).partitions()[*partition]);
+        let Some(&leader) = partition.leader.and_then(|id| partition.replica_on(id)) else {
+            return;
+        };
+        let (replica, epoch) = (leader.id, Some(partition.leader_epoch));
+        let wanted = Wanted { replica, offset: *offset, max_bytes, epoch };
+        let Some(place) = self.place(leader.broker, leader.core) else { return };
+
+        self.on(place, Duration::ZERO, move |world| {
+            let partitions = vec![Located { replica, epoch: None, end_of: None }];
+            let locate = |reply| Command::Locate(Locate { partitions, reply });
+            world.ask(place, locate, move |world, mut edges| {
+                if let Ok((watermark, epoch)) = edges.remove(0).and_then(|e| e.high_watermark) {
+                    world.histories[index].show_watermark(epoch, watermark);
+                }
+            });
+            let fetch = |reply| {
+                Command::Fetch(Fetch {
+                    watcher: WatcherId(replica.0),
+                    wanted: vec![wanted],
+                    forget: Vec::new(),
+                    max_bytes,
+                    max_memory_bytes: 1 << 20,
+                    min_bytes: 1,
+                    reply,
+                })
+            };
+            world.ask(place, fetch, move |world, mut views| {
+                world.take_view(id, place, wanted.offset, views.remove(0).1);
+            });
+        });
+    }
+
+    fn take_view(
+        &mut self,
+        id: usize,
+        place: Place,
+        from: Offset,
+        view: Result<View<usize>, ErrorCode>,
+    ) {
+        let (data, watermark) = match view {
+            Ok(View { data, high_watermark, .. }) => (data, high_watermark),
+            Err(code) => {
+                let is_lost = code == ErrorCode::OFFSET_OUT_OF_RANGE;
+                return assert!(!is_lost, "{place:?} leads without committed offset {from}");
+            }
+        };
+        let disk = &self.nodes[place.node].disk;
+        let pieces = match data {
+            None => Vec::new(),
+            Some(Data::Cached(slices)) => slices.pieces,
+            Some(Data::Cold(extent)) => vec![disk.complete(extent.read(disk)).unwrap().unwrap()],
+        };
+        let (consumer, mut next) = (&mut self.consumers[id], from);
+        for (header, bytes) in pieces.iter().flat_map(|piece| batch::split(piece)) {
+            batch::verify(bytes).unwrap();
+            assert!(header.base_offset() <= next && next < header.next_offset());
+            next = header.next_offset();
+            assert!(next <= watermark);
+            self.histories[consumer.partition].commit(header.base_offset(), header);
+            consumer.offset = next;
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! A whole cluster from one seed: break it, heal it, then demand progress. docs/simulation.md
+//! says what is real here and what is modelled.
+
+mod consumer;
+mod ending;
+mod faults;
+mod history;
+mod network;
+mod node;
+mod observer;
+mod producer;
+mod world;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::panic::catch_unwind;
+use std::time::Duration;
+
+use self::world::World;
+
+const STORM: Duration = Duration::from_secs(15);
+const SEEDS: Range<u64> = 0..200;
+
+/// What the default seeds must reach between them, or passing would prove little.
+const GOALS: [&str; 14] = [
+    "acknowledgements",
+    "below-minimum spells",
+    "catch-up reads",
+    "cut-off leaders",
+    "duplicates recognised",
+    "elections",
+    "elections from outside the ISR",
+    "empty disks",
+    "evictions",
+    "full followers",
+    "messages after a link's successor",
+    "moves",
+    "stale proposals",
+    "truncations",
+];
+
+fn run(seed: u64, truncates_to_watermark: bool) -> World {
+    let mut world = World::new(seed, truncates_to_watermark);
+    world.found_cluster();
+    world.start_producers();
+    world.start_consumers();
+    world.storm(STORM);
+    world.demand_progress();
+    world.check_disks();
+    world
+}
+
+fn chosen_seeds() -> Option<Range<u64>> {
+    let range = std::env::var("MILLRACE_SEEDS").ok()?;
+    let (from, to) = range.split_once("..").expect("MILLRACE_SEEDS looks like 0..1000");
+    Some(from.parse().unwrap()..to.parse().unwrap())
+}
+
+#[test]
+fn committed_records_survive_any_faults() {
+    let mut reached = BTreeMap::<_, u64>::new();
+    for seed in chosen_seeds().unwrap_or(SEEDS) {
+        let Ok(counts) = catch_unwind(|| run(seed, false).reached) else {
+            panic!(
+                "replay with: MILLRACE_TRACE=1 MILLRACE_SEEDS={seed}..{} cargo test -p millrace-shard any_faults",
+                seed + 1
+            );
+        };
+        counts.into_iter().for_each(|(what, count)| *reached.entry(what).or_default() += count);
+    }
+    println!("{reached:#?}");
+    for goal in GOALS.iter().filter(|_| chosen_seeds().is_none()) {
+        assert!(reached.contains_key(goal), "no seed reached any {goal}");
+    }
+}
+
+#[test]
+fn one_seed_gives_one_trace() {
+    let traces = || [0, 1, 2].map(|seed| run(seed, false).trace_hash());
+    let first = traces();
+    assert_eq!(first, traces());
+    assert!(first[0] != first[1] && first[1] != first[2]);
+}
+
+#[test]
+fn truncating_to_the_watermark_is_caught() {
+    let loses_records = |seed| {
+        let failure = catch_unwind(|| drop(run(seed, true))).err();
+        failure.is_some_and(|f| f.downcast_ref::<String>().is_some_and(|m| m.contains("committed")))
+    };
+    assert!(SEEDS.into_iter().any(loses_records));
+}
