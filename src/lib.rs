@@ -1,5 +1,6 @@
-//! Internal to Millrace: what its programs share for reading flags and writing logs.
+//! Internal to Millrace: what its programs share for reading flags, taking slots and writing logs.
 
 pub mod logging;
 pub mod options;
+pub mod slots;
 pub mod values;

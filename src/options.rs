@@ -10,13 +10,10 @@ use clap::{Arg, Command, Parser};
 
 const CONFIG: &str = "config";
 
-fn variable(flag: &str) -> String {
-    format!("MILLRACE_{}", flag.to_uppercase().replace('-', "_"))
-}
-
 /// The program's settings. It prints and exits for `--help` and `--version`; any other problem is
-/// one line that names where the bad value came from.
-pub fn parse<T: Parser>() -> Result<T, String> {
+/// one line that names where the bad value came from. Its environment variables start with `prefix`.
+pub fn parse<T: Parser>(prefix: &str) -> Result<T, String> {
+    let variable = |flag: &str| format!("{prefix}_{}", flag.to_uppercase().replace('-', "_"));
     let config = Arg::new(CONFIG)
         .long(CONFIG)
         .value_name("FILE")

@@ -6,6 +6,9 @@ use std::time::Duration;
 
 use millrace_metadata::Address;
 
+/// The first observer's.
+pub const OBSERVER_PORT: u16 = 5555;
+
 /// More executors than this are a slip of the finger.
 const MAX_CORES: usize = 1024;
 
@@ -108,6 +111,33 @@ pub fn address(text: &str) -> Result<Address, String> {
     }
 }
 
+/// `HOST` or `HOST:PORT` to listen on, which may be the wildcard. Port 0 takes any free one.
+pub fn listen_address(text: &str) -> Result<(String, Option<u16>), String> {
+    let with_port = || {
+        let (name, port) = text.trim().rsplit_once(':')?;
+        Some((host(name).ok()?, Some(port.parse().ok()?)))
+    };
+    let address = host(text).ok().map(|host| (host, None)).or_else(with_port);
+    address.ok_or_else(|| "expected HOST or HOST:PORT".into())
+}
+
+/// Observers' addresses, separated by commas.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ObserverList(pub Vec<Address>);
+
+pub fn observer_list(text: &str) -> Result<ObserverList, String> {
+    text.split(',').map(observer).collect::<Result<_, _>>().map(ObserverList)
+}
+
+/// `HOST:PORT`, or `HOST` for the first observer's port.
+pub fn observer(text: &str) -> Result<Address, String> {
+    if text.trim().parse::<u16>().is_ok() {
+        return Err(format!("expected HOST:PORT, such as localhost:{}", text.trim()));
+    }
+    let Address { host, port } = address(text)?;
+    Ok(Address::new(host, if port == 0 { OBSERVER_PORT } else { port }))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -135,6 +165,13 @@ mod tests {
         let good = ["250ms", "30 s", "10m", "1.5h"].map(|text| duration(text).unwrap().as_millis());
         assert_eq!(good, [250, 30_000, 600_000, 5_400_000]);
         assert!(["30", "0s", "-1s", "soon"].iter().all(|bad| duration(bad).is_err()));
+    }
+
+    #[test]
+    fn observers() {
+        let expected = vec![Address::new("a", 5555), Address::new("::1", 7)];
+        assert_eq!(observer_list("a, [::1]:7"), Ok(ObserverList(expected)));
+        assert!(["", "5555", "a,,b", "0.0.0.0:5555"].iter().all(|bad| observer_list(bad).is_err()));
     }
 
     #[test]

@@ -6,8 +6,9 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::Parser;
-use millrace::values::{self, CpuList, number};
-use millrace_broker::Settings;
+use millrace::slots::{self, Slot};
+use millrace::values::{self, CpuList, ObserverList, number};
+use millrace_broker::{DEFAULT_PORT, Settings};
 use millrace_metadata::limits::PARTITIONS_PER_TOPIC;
 use millrace_metadata::{Address, BrokerId};
 use tracing::level_filters::LevelFilter;
@@ -22,21 +23,36 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
     after_help = "Each setting is also an environment variable: --data-dir is MILLRACE_DATA_DIR."
 )]
 struct Flags {
+    /// Observers of the cluster to join, as HOST:PORT; the others are learned [default: those that
+    /// the data directory remembers, or else an embedded one]
+    #[arg(value_name = "OBSERVER,...", value_parser = values::observer_list)]
+    addresses: Vec<ObserverList>,
+    /// The same, for a file or the environment
+    #[arg(long, value_name = "OBSERVER,...", value_parser = values::observer_list)]
+    observers: Option<ObserverList>,
+    /// The longest pause between calls to an observer that cannot be reached
+    #[arg(long, value_name = "TIME", default_value = "1s", value_parser = values::duration)]
+    retry_interval: Duration,
+    /// A partition's replicas are kept in different racks where possible
+    #[arg(long, value_name = "NAME")]
+    rack: Option<String>,
     /// This broker's id [default: the one it had before, or else a new one]
     #[arg(long, value_name = "ID", value_parser = number::<i32>(0..=i32::MAX.into()))]
     broker_id: Option<i32>,
     /// The name or IP address to listen on
     #[arg(long, default_value = "localhost", value_parser = values::host)]
     host: String,
-    /// The port for clients; 0 takes a free one
-    #[arg(long, default_value = "9092", value_parser = number::<u16>(0..=65535))]
-    port: u16,
+    /// The port for clients; 0 takes a free one [default: 9092, or in a cluster the first free one
+    /// from there]
+    #[arg(long, value_parser = number::<u16>(0..=65535))]
+    port: Option<u16>,
     /// The address that clients are told to use [default: the host and port]
     #[arg(long, value_name = "HOST[:PORT]", value_parser = values::address)]
     advertise: Option<Address>,
-    /// Where the data is kept
-    #[arg(long, value_name = "DIR", default_value = "millrace-data")]
-    data_dir: PathBuf,
+    /// Where the data is kept [default: millrace-data, or with an observer's address
+    /// millrace-cluster/broker-PORT]
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
     /// The number of partitions of a new topic, unless its creator gives one
     #[arg(long, value_name = "COUNT", default_value = "1")]
     #[arg(value_parser = number::<i32>(1..=PARTITIONS_PER_TOPIC as i64))]
@@ -66,26 +82,58 @@ struct Flags {
     log_level: LevelFilter,
 }
 
+fn say(line: impl std::fmt::Display) {
+    let _ = writeln!(std::io::stdout(), "{line}");
+}
+
+/// The port and the data directory of a broker that was given observers and no directory.
+fn place(flags: &Flags) -> Result<(Option<u16>, PathBuf, Option<Slot>), String> {
+    Ok(match (flags.broker_id, flags.port) {
+        (Some(id), port) => (port, slots::directory(&format!("broker-id-{id}")), None),
+        (None, Some(port @ 1..)) => (Some(port), slots::directory(&format!("broker-{port}")), None),
+        (None, any) => {
+            // The broker binds the port again. The slot keeps other brokers off it meanwhile.
+            let (slot, _) = Slot::take("broker", &flags.host, DEFAULT_PORT, &[])?;
+            let port = any.unwrap_or(slot.port);
+            if any.is_none() {
+                say(&slot);
+            }
+            (Some(port), slot.directory.clone(), Some(slot))
+        }
+    })
+}
+
 fn run() -> Result<(), Box<dyn std::error::Error>> {
-    let flags: Flags = millrace::options::parse()?;
+    let flags: Flags = millrace::options::parse("MILLRACE")?;
     millrace::logging::start(flags.log_level);
+    let lists = match &flags.addresses[..] {
+        [] => flags.observers.as_slice(),
+        given => given,
+    };
+    let observers: Vec<_> = lists.iter().flat_map(|list| list.0.clone()).collect();
+    let (port, data_dir, _slot) = match flags.data_dir.clone() {
+        Some(data_dir) => (flags.port, data_dir, None),
+        None if observers.is_empty() => (flags.port, "millrace-data".into(), None),
+        None => place(&flags)?,
+    };
     let settings = Settings {
+        observers,
+        retry_interval: flags.retry_interval,
+        rack: flags.rack,
         broker_id: flags.broker_id.map(BrokerId),
         host: flags.host,
-        port: flags.port,
+        port,
         advertise: flags.advertise,
         internal_port: flags.internal_port,
         observer_port: flags.observer_port,
-        data_dir: flags.data_dir,
+        data_dir,
         partitions: flags.partitions,
         cpus: flags.cores.map(|list| list.0),
         memory_bytes: flags.memory,
         max_connections: flags.max_connections,
         idle_timeout: flags.idle_timeout,
     };
-    Ok(millrace_broker::run(&settings, |address| {
-        let _ = writeln!(std::io::stdout(), "Millrace is ready on {address}");
-    })?)
+    Ok(millrace_broker::run(&settings, |notice| say(notice))?)
 }
 
 fn main() -> ExitCode {

@@ -14,6 +14,6 @@ mod peers;
 mod settings;
 mod startup;
 
-pub use control::run;
+pub use control::{Notice, run};
 pub use error::BrokerError;
-pub use settings::Settings;
+pub use settings::{DEFAULT_PORT, Settings};

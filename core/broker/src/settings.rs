@@ -3,13 +3,22 @@ use std::time::Duration;
 
 use millrace_metadata::{Address, BrokerId};
 
+/// Kafka's.
+pub const DEFAULT_PORT: u16 = 9092;
+
 /// How a broker is to run. docs/configuration.md describes each setting.
 #[derive(Clone, Debug)]
 pub struct Settings {
+    /// With none, the broker returns to the cluster that its directory has joined, or else embeds
+    /// an observer.
+    pub observers: Vec<Address>,
+    pub retry_interval: Duration,
+    pub rack: Option<String>,
     pub broker_id: Option<BrokerId>,
     pub host: String,
-    /// 0 takes a free port.
-    pub port: u16,
+    /// 0 takes any free port. `None` is [`DEFAULT_PORT`] for a standalone broker; in a cluster it is
+    /// the port that the broker had before, or else the first free one from there.
+    pub port: Option<u16>,
     /// Port 0 stands for the port that is listened on.
     pub advertise: Option<Address>,
     pub internal_port: Option<u16>,

@@ -12,8 +12,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Address, BrokerId, Change, ClusterId, NewTopic, Outcome, RegisterError, Registered,
-    Registration, Snapshot, TopicRef, Version,
+    Address, BrokerId, Change, ClusterId, CoreId, Incarnation, IsrChange, NewTopic, Outcome,
+    RegisterError, Registered, Registration, ReplicaId, Snapshot, TopicRef, Version,
 };
 
 pub const OLDEST_VERSION: u16 = 1;
@@ -21,7 +21,7 @@ pub const NEWEST_VERSION: u16 = 1;
 
 /// Read as a Kafka frame's length this is over a gigabyte, so each protocol refuses the other's
 /// first byte.
-const MAGIC: &[u8; 8] = b"MILLRACE";
+pub const MAGIC: &[u8; 8] = b"MILLRACE";
 
 /// The kind of listener that a connection is meant for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -100,19 +100,61 @@ pub enum MessageError {
     Malformed(String),
 }
 
-/// From a broker to an observer. `Register` comes first, and once.
+/// To an observer. A broker's session is `Locate`, then `Register`, then requests.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ToObserver {
     Register(Registration),
     /// Answered by a [`FromObserver::Reply`], in order.
     Request(Request),
+    /// Asks who leads. Answered by a [`FromObserver::Quorum`], and may be repeated.
+    Locate {
+        cluster_id: Option<ClusterId>,
+        /// The members of that cluster, as far as the broker knows.
+        observers: Vec<Address>,
+    },
+    /// On a connection that carries nothing else. Answered by a [`FromObserver::Quorum`].
+    Heartbeat(Heartbeat),
+    /// The caller is an observer, and the rest of the connection is in their own messages.
+    Peer,
+    /// The caller is a console, and the rest of the connection is in its own messages.
+    Console,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Heartbeat {
+    pub cluster_id: ClusterId,
+    pub broker_id: BrokerId,
+    pub incarnation: Incarnation,
+}
+
+/// Raft's term and the id of the node that was voted for in it. Each leader's is higher than the
+/// last one's.
+pub type Term = (u64, u64);
+
+/// One observer's view of its quorum.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Quorum {
+    /// `None` while the observer has neither founded nor joined one.
+    pub cluster_id: Option<ClusterId>,
+    pub term: Term,
+    pub leader: Option<Address>,
+    /// Whether the sender is that leader, and has applied all that earlier leaders committed.
+    pub leads: bool,
+    pub members: Vec<Address>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Request {
-    CreateTopics { topics: Vec<NewTopic>, validate_only: bool },
+    CreateTopics {
+        topics: Vec<NewTopic>,
+        validate_only: bool,
+    },
     DeleteTopics(Vec<TopicRef>),
     AllocateProducerIds,
+    ChangeIsr(Vec<IsrChange>),
+    LoseReplicas(Vec<ReplicaId>),
+    /// The sender is about to stop.
+    HandOver,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -127,17 +169,36 @@ pub enum FromObserver {
         version: Version,
         outcome: Outcome,
     },
+    Quorum(Quorum),
 }
 
-/// To a broker's internal listener.
+/// To a broker: one message on each connection. The client port takes only the first two.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ToBroker {
     Identify,
+    /// Asks the broker to join this cluster. Answered by `Accepted` or `Declined`.
+    Invite(Invitation),
+    /// Answered by `LogEnd`.
+    LogEnd {
+        cluster_id: ClusterId,
+        core: CoreId,
+        replica: ReplicaId,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Invitation {
+    pub cluster_id: ClusterId,
+    pub observers: Vec<Address>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum FromBroker {
     Identity(Identity),
+    Accepted,
+    Declined(String),
+    /// The last leader epoch and the end offset, if the broker holds the replica.
+    LogEnd(Option<(i32, i64)>),
 }
 
 /// The ids are `None` for a broker that has not joined a cluster.
@@ -146,10 +207,13 @@ pub struct Identity {
     pub broker_id: Option<BrokerId>,
     pub cluster_id: Option<ClusterId>,
     pub client_address: Address,
+    /// Whether leaving its cluster would lose anything.
+    pub holds_data: bool,
 }
 
 const SMALL: usize = 4 << 20;
-const LARGE: usize = 128 << 20;
+/// The limit for messages that may hold a whole cluster.
+pub const LARGE: usize = 128 << 20;
 
 /// A message with a limit on its size. The limits hold on the network only: a file that was
 /// written must always load.
@@ -204,7 +268,7 @@ impl Message for FromObserver {
 }
 
 impl Message for ToBroker {
-    const LIMIT: usize = 4096;
+    const LIMIT: usize = 16 << 10;
 }
 
 impl Message for FromBroker {

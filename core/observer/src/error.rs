@@ -3,6 +3,8 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use millrace_metadata::{Address, ClusterId};
+
 #[derive(Debug, thiserror::Error)]
 pub enum ObserverError {
     #[error("cannot use {path}: {cause}; check its permissions and the disk's free space")]
@@ -21,6 +23,17 @@ pub enum ObserverError {
     Listener(io::Error),
     #[error("the observer's Raft node stopped: {0}; check the disk, then restart")]
     Raft(String),
+    #[error(
+        "this observer's data belongs to cluster {ours}, but the observer at {address} holds \
+         cluster {theirs}: follow an observer of its own cluster, or use an empty data directory"
+    )]
+    WrongCluster { ours: ClusterId, theirs: ClusterId, address: Address },
+    #[error("cannot follow {address}: {cause}; give the address of another observer")]
+    NotAnObserver { address: Address, cause: String },
+    #[error("this observer was removed from the quorum: start it with --follow to join again")]
+    Removed,
+    #[error("{0} holds no cluster to recover: give the data directory of a surviving observer")]
+    NothingToRecover(PathBuf),
 }
 
 impl ObserverError {

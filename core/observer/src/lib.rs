@@ -1,17 +1,21 @@
 //! Internal to Millrace: the Raft-replicated authority on topics and placement.
 //!
-//! An [`Observer`] keeps the cluster's metadata in a Raft log and serves it to brokers. A broker
-//! reaches it through a [`Link`], over TCP even when both are in one process. Everything here runs
+//! An [`Observer`] keeps the cluster's metadata in a Raft log that it shares with its quorum. A
+//! broker reaches them through a [`Link`], over TCP even when both are in one process. Everything here runs
 //! on the caller's tokio runtime, except an [`Admin`], which works on any executor.
 
+mod calls;
+pub mod console;
 mod error;
 mod feed;
-mod identity;
 mod link;
 mod listener;
-mod network;
+mod liveness;
+mod node;
 mod observer;
+mod operator;
 mod proposer;
+mod quorum;
 mod raft;
 mod random;
 mod session;
@@ -20,9 +24,10 @@ mod store;
 mod tests;
 mod wire;
 
+pub use calls::answer_observer;
 pub use error::ObserverError;
-pub use identity::{identify, serve_identity};
 pub use link::{Admin, AdminError, Link, LinkConfig, LinkError, Versioned};
-pub use observer::{Observer, ObserverConfig};
+pub use observer::{Observer, ObserverConfig, Start};
+pub use operator::send_line;
 pub use random::random_id;
 pub use wire::WireError;

@@ -44,13 +44,17 @@ pub(crate) enum Verdict {
 pub(crate) fn config(entries_per_snapshot: u64) -> Arc<Config> {
     let config = Config {
         cluster_name: "millrace".into(),
-        // Also the deadline for replicating, so it must cover a follower's fsync.
-        heartbeat_interval: 200,
-        election_timeout_min: 600,
-        election_timeout_max: 1200,
+        heartbeat_interval: 150,
+        // A follower waits out the leader's lease, which is the maximum, and then its own timeout:
+        // 1.2 to 1.6 s in all.
+        election_timeout_min: 400,
+        election_timeout_max: 800,
+        install_snapshot_timeout: 30_000,
+        // A member that returns is needed at once if another has just been lost.
+        backoff: "50ms 100ms 200ms 200ms 200ms".into(),
         enable_pre_vote: Some(true),
         // A lone voter has no heartbeats to send or miss, and ticking would be all its idle CPU.
-        // With peers, `runtime_config().tick(true)` must turn it on.
+        // It is turned on when there are peers.
         enable_tick: false,
         // A leader that resumed its old term could give one log id to two different entries.
         enable_leader_restore: Some(false),

@@ -1,69 +1,119 @@
-//! The observer's side of one broker's connection.
+//! The observer's side of a connection, and of a broker's session in particular.
 //!
 //! When a command's outcome is unknown the connection closes, which tells the broker just that.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use millrace_metadata::message::{FromObserver, Request, Service, ToObserver};
-use millrace_metadata::{
-    Change, ClusterId, Command, Outcome, RegisterError, Registered, Registration,
-};
+use millrace_metadata::{Change, Command, Outcome, RegisterError, Registered, Registration};
 use millrace_protocol::TopicId;
 use tokio::net::TcpStream;
 use tokio::sync::broadcast::error::TryRecvError;
 use tokio::sync::{broadcast, mpsc};
 
-use crate::feed::Feed;
+use crate::node::Node;
 use crate::proposer::{Pending, Proposer};
-use crate::random_id;
 use crate::wire::{self, GREETING_DEADLINE, Reader, WireError, Writer, within};
+use crate::{liveness, operator, quorum, random_id};
 
 /// Unanswered requests from one broker. At the limit, reading pauses.
 const IN_FLIGHT: usize = 64;
 
-pub(crate) async fn converse(
-    stream: TcpStream,
-    proposer: Proposer,
-    feed: Feed,
-) -> Result<(), WireError> {
+/// Longer than a dead broker can go unfenced, unless it is its cluster's only one.
+const RIVAL_DEADLINE: Duration = Duration::from_secs(4);
+
+pub(crate) async fn converse(stream: TcpStream, node: Arc<Node>) -> Result<(), WireError> {
     let (mut reader, mut writer) = wire::answer(stream, Service::Observer).await?;
-    let ToObserver::Register(registration) = within(GREETING_DEADLINE, reader.receive()).await?
-    else {
-        return Err(WireError::OutOfTurn);
-    };
-    let registered = match register(registration, &proposer).await? {
+    loop {
+        match within(GREETING_DEADLINE, reader.receive()).await.map_err(WireError::quietly)? {
+            ToObserver::Locate { cluster_id, observers } => {
+                if cluster_id.is_none() || observers.len() < 2 {
+                    node.leads.want_founding();
+                } else if node.cluster_id().is_none() {
+                    node.leads.follow(observers);
+                }
+                writer.send(FromObserver::Quorum(node.quorum())).await?;
+            }
+            ToObserver::Register(broker) => {
+                let term = node.led_term().ok_or(WireError::Closed)?;
+                return tokio::select! {
+                    ended = serve_broker(&node, broker, reader, writer) => ended,
+                    () = node.until_leading(|now| now != Some(term)) => Ok(()),
+                };
+            }
+            ToObserver::Heartbeat(first) => {
+                return liveness::converse(&node, first, reader, writer).await;
+            }
+            ToObserver::Peer => return quorum::converse(&node, reader, writer).await,
+            ToObserver::Console => return operator::converse(&node, reader, writer).await,
+            ToObserver::Request(_) => return Err(WireError::OutOfTurn),
+        }
+    }
+}
+
+async fn serve_broker(
+    node: &Node,
+    registration: Registration,
+    reader: Reader,
+    mut writer: Writer,
+) -> Result<(), WireError> {
+    let registered = match register(node, registration).await? {
         Ok(registered) => registered,
         Err(refusal) => return writer.send(FromObserver::Refused(refusal)).await,
     };
-    let (cluster, changes) = feed.subscribe();
+    let (cluster, changes) = node.feed.subscribe();
     writer.send(FromObserver::Welcome(registered, cluster.snapshot())).await?;
     drop(cluster);
 
     let (submitted, unanswered) = mpsc::channel(IN_FLIGHT);
     tokio::select! {
-        ended = take_requests(reader, &proposer, submitted) => ended,
+        ended = take_requests(reader, registered, &node.proposer, submitted) => ended,
         ended = send_news(writer, changes, unanswered) => ended,
     }
 }
 
-/// A cluster is founded only for a broker that has no data. So an observer whose directory was
-/// lost stays empty, and can still be restored.
+/// Metadata is begun only for a broker that has no data. So an observer whose directory was lost
+/// stays empty, and can still be restored.
 async fn register(
+    node: &Node,
     registration: Registration,
-    proposer: &Proposer,
 ) -> Result<Result<Registered, RegisterError>, WireError> {
-    if registration.cluster_id.is_none() {
-        let founding = proposer.submit(Command::Found(ClusterId(random_id()))).await;
-        founding.await.map_err(|_| WireError::Closed)?;
+    if registration.cluster_id.is_none() && node.feed.cluster().id().is_none() {
+        let id = node.cluster_id().ok_or(WireError::Closed)?;
+        node.proposer.decide(Command::Found(id)).await.ok_or(WireError::Closed)?;
     }
-    match proposer.submit(Command::Register(registration)).await.await {
-        Ok((_, Outcome::Registered(result))) => Ok(result),
+    let _ = tokio::time::timeout(RIVAL_DEADLINE, judge_rival(node, &registration)).await;
+    match node.proposer.decide(Command::Register(registration)).await {
+        Some(Outcome::Registered(result)) => Ok(result),
         _ => Err(WireError::Closed),
+    }
+}
+
+/// A broker that returns at once with an empty disk may find its former self not yet fenced. This
+/// waits until that one has either been fenced or shown that it is alive.
+async fn judge_rival(node: &Node, new: &Registration) {
+    let cluster = node.feed.cluster();
+    if cluster.brokers().any(|broker| broker.directory == new.directory) {
+        return;
+    }
+    let Some(rival) = cluster.brokers().filter(|old| old.is_alive()).find(|old| {
+        new.broker_id.map_or(old.client_address == new.client_address, |id| id == old.id)
+    }) else {
+        return;
+    };
+    // One more heartbeat may have been on its way when the rival died.
+    let proof = node.liveness.beats(rival.incarnation) + 2;
+    while node.feed.cluster().broker(rival.id).is_some_and(|now| now.is_alive())
+        && node.liveness.beats(rival.incarnation) < proof
+    {
+        tokio::time::sleep(Duration::from_millis(20)).await;
     }
 }
 
 async fn take_requests(
     mut reader: Reader,
+    sender: Registered,
     proposer: &Proposer,
     submitted: mpsc::Sender<Pending>,
 ) -> Result<(), WireError> {
@@ -79,6 +129,11 @@ async fn take_requests(
             }
             Request::DeleteTopics(topics) => Command::DeleteTopics(topics),
             Request::AllocateProducerIds => Command::AllocateProducerIds,
+            Request::ChangeIsr(changes) => Command::ChangeIsr(changes),
+            Request::LoseReplicas(replicas) => Command::LoseReplicas(replicas),
+            Request::HandOver => {
+                Command::HandOver { broker: sender.broker_id, epoch: sender.epoch }
+            }
         };
         slot.send(proposer.submit(command).await);
     }

@@ -30,11 +30,20 @@ pub enum WireError {
     OutOfTurn,
     #[error("the broker fell too far behind the cluster's changes")]
     Behind,
+    #[error("it no longer leads the quorum")]
+    Deposed,
 }
 
 impl From<io::Error> for WireError {
     fn from(error: io::Error) -> Self {
         if error.kind() == io::ErrorKind::UnexpectedEof { Self::Closed } else { Self::Io(error) }
+    }
+}
+
+impl WireError {
+    /// For a connection that may well fall silent, whose timeout is not worth a warning.
+    pub(crate) fn quietly(self) -> Self {
+        if let Self::TimedOut = self { Self::Closed } else { self }
     }
 }
 

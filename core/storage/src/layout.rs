@@ -36,6 +36,11 @@ impl Layout {
         self.journals().exists() || self.logs().exists()
     }
 
+    /// The directories that hold all of a store's files.
+    pub fn directories(&self) -> [PathBuf; 2] {
+        [self.journals(), self.logs()]
+    }
+
     pub(crate) fn root(&self) -> &Path {
         &self.0
     }

@@ -22,7 +22,7 @@ pub(crate) use self::budget::{Budget, Permit};
 pub(crate) use self::core::Core;
 use self::mailbox::Mailbox;
 pub(crate) use self::mailbox::Message;
-pub(crate) use self::threads::Cores;
+pub(crate) use self::threads::{Cores, Recovered};
 pub(crate) use self::timers::Timer;
 use crate::Settings;
 use crate::disk::LocalDisk;

@@ -68,6 +68,14 @@ async fn answer<T>(receiver: Receiver<Result<T, BrokerError>>) -> Result<T, Brok
 }
 
 impl Recovered {
+    /// Returns once the executors have ended, and so have let go of the directory.
+    pub(crate) fn abandon(self) {
+        drop(self.starts);
+        for thread in self.threads {
+            let _ = thread.join();
+        }
+    }
+
     /// Returns once every log is open.
     pub(crate) async fn serve(
         self,

@@ -1,11 +1,12 @@
 //! The data directory: its lock, its format version, and whose it is.
 
+use std::cell::RefCell;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use millrace_metadata::{BrokerId, ClusterId, DirectoryId};
+use millrace_metadata::{Address, BrokerId, ClusterId, DirectoryId};
 use serde::{Deserialize, Serialize};
 
 use crate::BrokerError;
@@ -22,8 +23,30 @@ pub(crate) struct Identity {
     pub directory: DirectoryId,
     pub cluster_id: Option<ClusterId>,
     pub broker_id: Option<BrokerId>,
+    pub port: Option<u16>,
     pub internal_port: Option<u16>,
     pub observer_port: Option<u16>,
+    /// It came to its cluster from outside, and so embeds no observer.
+    pub has_joined: bool,
+    pub observers: Vec<Address>,
+    /// The directory's other files are those of a cluster that it has left, and are being removed.
+    pub is_clearing: bool,
+}
+
+impl Identity {
+    fn new() -> Self {
+        Self {
+            directory: DirectoryId(millrace_observer::random_id()),
+            cluster_id: None,
+            broker_id: None,
+            port: None,
+            internal_port: None,
+            observer_port: None,
+            has_joined: false,
+            observers: Vec::new(),
+            is_clearing: false,
+        }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -33,15 +56,22 @@ struct IdentityFile {
     directory_id: String,
     cluster_id: Option<String>,
     broker_id: Option<i32>,
+    port: Option<u16>,
     internal_port: Option<u16>,
     observer_port: Option<u16>,
+    #[serde(default)]
+    joined: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    clearing: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    observers: Vec<Address>,
 }
 
 /// A data directory that this process has locked.
 #[derive(Debug)]
 pub(crate) struct DataDir {
     pub path: PathBuf,
-    identity: Identity,
+    identity: RefCell<Identity>,
     _lock: File,
 }
 
@@ -71,27 +101,58 @@ impl DataDir {
         let identity = match read_identity(&path)? {
             Some(identity) => identity,
             None => {
-                let directory = DirectoryId(millrace_observer::random_id());
-                let (cluster_id, broker_id, internal_port, observer_port) = Default::default();
-                let identity =
-                    Identity { directory, cluster_id, broker_id, internal_port, observer_port };
+                let identity = Identity::new();
                 write_identity(&path, &identity).map_err(unusable(&path))?;
                 identity
             }
         };
-        Ok(Self { path, identity, _lock: lock })
+        let mut claimed = Self { path, identity: RefCell::new(identity), _lock: lock };
+        claimed.finish_clearing().map_err(unusable(&claimed.path))?;
+        Ok(claimed)
     }
 
-    pub(crate) fn identity(&self) -> &Identity {
-        &self.identity
+    pub(crate) fn identity(&self) -> Identity {
+        self.identity.borrow().clone()
     }
 
-    pub(crate) fn remember(&mut self, identity: Identity) -> Result<(), BrokerError> {
-        if identity != self.identity {
-            write_identity(&self.path, &identity).map_err(unusable(&self.path))?;
-            self.identity = identity;
+    /// Syncs on another thread, since the caller's sends the heartbeats.
+    pub(crate) async fn remember(&self, identity: Identity) -> Result<(), BrokerError> {
+        if identity != self.identity() {
+            let (path, copy) = (self.path.clone(), identity.clone());
+            let written = tokio::task::spawn_blocking(move || write_identity(&path, &copy)).await;
+            written.unwrap_or_else(|error| Err(error.into())).map_err(unusable(&self.path))?;
+            self.identity.replace(identity);
         }
         Ok(())
+    }
+
+    /// Becomes the empty directory of a new broker that is to join `observers`. The old journals
+    /// must go, because the new cluster hands out the same replica ids.
+    pub(crate) fn start_afresh(&mut self, observers: Vec<Address>) -> Result<(), BrokerError> {
+        let Identity { port, internal_port, .. } = self.identity();
+        let (has_joined, is_clearing) = (true, true);
+        let identity =
+            Identity { port, internal_port, has_joined, observers, is_clearing, ..Identity::new() };
+        write_identity(&self.path, &identity).map_err(unusable(&self.path))?;
+        self.identity.replace(identity);
+        self.finish_clearing().map_err(unusable(&self.path))
+    }
+
+    fn finish_clearing(&mut self) -> io::Result<()> {
+        let identity = self.identity.get_mut();
+        if !identity.is_clearing {
+            return Ok(());
+        }
+        let stored = millrace_storage::Layout::new(&self.path).directories();
+        for directory in stored.into_iter().chain([self.path.join(OBSERVER)]) {
+            match fs::remove_dir_all(directory) {
+                Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+                _ => {}
+            }
+        }
+        File::open(&self.path)?.sync_all()?;
+        identity.is_clearing = false;
+        write_identity(&self.path, identity)
     }
 
     pub(crate) fn observer(&self) -> PathBuf {
@@ -136,6 +197,10 @@ fn read_identity(directory: &Path) -> Result<Option<Identity>, BrokerError> {
         directory: file.directory_id.parse().map_err(bad_id)?,
         cluster_id: file.cluster_id.map(|id| id.parse()).transpose().map_err(bad_id)?,
         broker_id: file.broker_id.map(BrokerId),
+        port: file.port,
+        has_joined: file.joined,
+        observers: file.observers,
+        is_clearing: file.clearing,
         internal_port: file.internal_port,
         observer_port: file.observer_port,
     }))
@@ -147,6 +212,10 @@ fn write_identity(directory: &Path, identity: &Identity) -> io::Result<()> {
         directory_id: identity.directory.to_string(),
         cluster_id: identity.cluster_id.map(|id| id.to_string()),
         broker_id: identity.broker_id.map(|id| id.0),
+        port: identity.port,
+        joined: identity.has_joined,
+        clearing: identity.is_clearing,
+        observers: identity.observers.clone(),
         internal_port: identity.internal_port,
         observer_port: identity.observer_port,
     });

@@ -6,7 +6,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, ToSocketAddr
 use millrace_metadata::Address;
 use socket2::{Domain, Socket, Type};
 
-use crate::BrokerError;
+use crate::{BrokerError, DEFAULT_PORT};
 
 /// Connections that wait to be accepted. The kernel may cap it lower.
 const BACKLOG: i32 = 4096;
@@ -66,6 +66,28 @@ pub(crate) fn listen(
             true => BrokerError::PortTaken { address, flag },
             false => BrokerError::Listen { address, flag, cause },
         })
+}
+
+/// Listens on the remembered port if it is free, or else on the first free one from the default.
+pub(crate) fn listen_on_free_port(
+    host: &str,
+    remembered: Option<u16>,
+) -> Result<Vec<TcpListener>, BrokerError> {
+    if let Some(Ok(listeners)) = remembered.map(|port| listen(host, port, "--port")) {
+        return Ok(listeners);
+    }
+    let is_taken = |result: &io::Result<_>| {
+        result.as_ref().is_err_and(|error| error.kind() == ErrorKind::AddrInUse)
+    };
+    let first_free = |addresses: Vec<IpAddr>| {
+        let mut attempts = (DEFAULT_PORT..=u16::MAX).map(|port| bind_all(&addresses, port));
+        attempts.find(|result| !is_taken(result)).unwrap_or(Err(ErrorKind::AddrInUse.into()))
+    };
+    resolve(host).and_then(first_free).map_err(|cause| BrokerError::Listen {
+        address: Address::new(host, DEFAULT_PORT),
+        flag: "--port",
+        cause,
+    })
 }
 
 /// Listens on the given port, or else on the remembered one if it is free, or else on any.

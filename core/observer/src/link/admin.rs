@@ -1,13 +1,18 @@
 //! Asking the observer for changes, from any thread.
 
 use std::ops::Range;
+use std::time::Duration;
 
 use millrace_metadata::message::{Message, Request, ToObserver};
 use millrace_metadata::{
-    CreateTopicError, CreatedTopic, DeleteTopicError, DeletedTopic, NewTopic, Outcome, TopicRef,
-    Version,
+    CreateTopicError, CreatedTopic, DeleteTopicError, DeletedTopic, IsrChange, NewTopic, Outcome,
+    ReplicaId, TopicRef, Version,
 };
+use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot};
+
+/// For the requests that replication waits on. Their callers try again.
+const URGENT_DEADLINE: Duration = Duration::from_secs(2);
 
 /// A result, and the version of the cluster at which it holds. The link's watch has already
 /// reached that version.
@@ -41,11 +46,12 @@ pub(super) struct Call {
 #[derive(Clone, Debug)]
 pub struct Admin {
     calls: mpsc::Sender<Call>,
+    runtime: Handle,
 }
 
 impl Admin {
     pub(super) fn new(calls: mpsc::Sender<Call>) -> Self {
-        Self { calls }
+        Self { calls, runtime: Handle::current() }
     }
 
     /// One result for each topic, in order.
@@ -81,6 +87,44 @@ impl Admin {
             Versioned { version, value: Outcome::ProducerIds(value) } => {
                 Ok(Versioned { version, value })
             }
+            _ => Err(AdminError::UnknownOutcome),
+        }
+    }
+
+    /// Whether each was accepted, in order. Ends within two seconds.
+    pub async fn change_isr(
+        &self,
+        changes: Vec<IsrChange>,
+    ) -> Result<Versioned<Vec<bool>>, AdminError> {
+        match self.call_urgently(Request::ChangeIsr(changes)).await? {
+            Versioned { version, value: Outcome::IsrChanged(value) } => {
+                Ok(Versioned { version, value })
+            }
+            _ => Err(AdminError::UnknownOutcome),
+        }
+    }
+
+    /// Reports this broker's replicas as damaged. Ends within two seconds.
+    pub async fn lose_replicas(
+        &self,
+        replicas: Vec<ReplicaId>,
+    ) -> Result<Versioned<()>, AdminError> {
+        let Versioned { version, .. } = self.call_urgently(Request::LoseReplicas(replicas)).await?;
+        Ok(Versioned { version, value: () })
+    }
+
+    /// Gives away the lead of every partition that has a successor, for as long as this process
+    /// runs. Ends within two seconds.
+    pub async fn hand_over(&self) -> Result<Versioned<()>, AdminError> {
+        let Versioned { version, .. } = self.call_urgently(Request::HandOver).await?;
+        Ok(Versioned { version, value: () })
+    }
+
+    async fn call_urgently(&self, request: Request) -> Result<Versioned<Outcome>, AdminError> {
+        let admin = self.clone();
+        let timed = async move { tokio::time::timeout(URGENT_DEADLINE, admin.call(request)).await };
+        match self.runtime.spawn(timed).await {
+            Ok(Ok(result)) => result,
             _ => Err(AdminError::UnknownOutcome),
         }
     }

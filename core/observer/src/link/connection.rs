@@ -1,35 +1,39 @@
-//! The broker's side of one connection, from its hello to its end.
+//! The broker's side of one connection, from its registration to its end.
 
 use std::sync::Arc;
 
-use millrace_metadata::message::{FromObserver, MessageError, Service, ToObserver};
+use millrace_metadata::message::{FromObserver, MessageError, Term, ToObserver};
 use millrace_metadata::{
     Address, Cluster, Outcome, RegisterError, Registered, Registration, ReplayError,
 };
 use tokio::sync::{mpsc, watch};
 
 use super::admin::{Call, Reply, Versioned};
-use crate::wire::{self, DEADLINE, Reader, WireError, Writer, within};
+use crate::wire::{DEADLINE, Reader, WireError, Writer, within};
 
 /// Requests sent and not yet answered. At the limit, sending pauses.
 const IN_FLIGHT: usize = 64;
 
 pub(super) struct Connection {
+    pub(super) address: Address,
+    /// The term in which that observer leads.
+    pub(super) term: Term,
     reader: Reader,
     writer: Writer,
 }
 
 impl Connection {
     pub(super) async fn open(
-        observer: &Address,
+        (mut reader, mut writer): (Reader, Writer),
+        address: Address,
+        term: Term,
         registration: &Registration,
     ) -> Result<Result<(Self, Registered, Cluster), RegisterError>, WireError> {
-        let (mut reader, mut writer) = wire::dial(observer, Service::Observer).await?;
         writer.send(ToObserver::Register(registration.clone())).await?;
         match within(DEADLINE, reader.receive()).await? {
             FromObserver::Welcome(registered, snapshot) => {
                 let cluster = Cluster::restore(&snapshot).map_err(malformed)?;
-                Ok(Ok((Self { reader, writer }, registered, cluster)))
+                Ok(Ok((Self { address, term, reader, writer }, registered, cluster)))
             }
             FromObserver::Refused(refusal) => Ok(Err(refusal)),
             _ => Err(WireError::OutOfTurn),
@@ -86,7 +90,7 @@ async fn take_news(
                 let answer = Versioned { version, value: outcome };
                 received.send(answer).await.map_err(|_| WireError::Closed)?;
             }
-            FromObserver::Welcome(..) | FromObserver::Refused(_) => {
+            FromObserver::Welcome(..) | FromObserver::Refused(_) | FromObserver::Quorum(_) => {
                 return Err(WireError::OutOfTurn);
             }
         }

@@ -1,12 +1,16 @@
-//! A broker's connection to its observer.
+//! A broker's connections to the observers: a session with the leader, and heartbeats to all.
 
 mod admin;
 mod connection;
+mod heartbeats;
+mod search;
 
-use std::sync::Arc;
+use std::convert::Infallible;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 pub use admin::{Admin, AdminError, Versioned};
+use millrace_metadata::message::Heartbeat;
 use millrace_metadata::{
     Address, BrokerEpoch, BrokerId, Cluster, ClusterId, DirectoryId, Incarnation, RegisterError,
     Registered, Registration, Version,
@@ -16,17 +20,24 @@ use tokio::task::JoinSet;
 
 use self::admin::Call;
 use self::connection::Connection;
+use self::heartbeats::{Gate, Heart};
+use self::search::{Search, View};
 use crate::{WireError, random_id};
 
 /// Requests waiting to be sent. When it is full, callers wait.
 const QUEUE: usize = 64;
 
-const FIRST_RETRY: Duration = Duration::from_millis(10);
-const SLOWEST_RETRY: Duration = Duration::from_secs(1);
+/// How long requests wait for a new leader before they are refused. One election fits in it.
+const HOLD: Duration = Duration::from_millis(1800);
 
 #[derive(Clone, Debug)]
 pub struct LinkConfig {
-    pub observer: Address,
+    /// Where to look. One of these that holds another cluster is an error.
+    pub observers: Vec<Address>,
+    /// The members that the broker knew of when it last ran.
+    pub remembered: Vec<Address>,
+    /// The longest pause between calls to an observer that cannot be reached.
+    pub retry_interval: Duration,
     /// The cluster that the broker's data belongs to, if it has ever joined one.
     pub cluster_id: Option<ClusterId>,
     /// `None` takes the id that this directory had before, or else a new one.
@@ -37,6 +48,8 @@ pub struct LinkConfig {
     pub internal_address: Address,
     pub rack: Option<String>,
     pub cores: u16,
+    /// Whether recovery cut an unfinished write.
+    pub was_cut: bool,
 }
 
 /// What trying again cannot cure.
@@ -53,20 +66,26 @@ pub enum LinkError {
     WentBack { observer: Version, broker: Version },
 }
 
-/// One incarnation of a broker. It reconnects by itself until it is dropped.
-#[derive(Debug)]
+/// One incarnation of a broker. It follows the leading observer by itself until it is dropped.
 pub struct Link {
     registered: Registered,
     cluster: watch::Receiver<Arc<Cluster>>,
+    view: watch::Sender<View>,
+    gate: Gate,
     admin: Admin,
     failure: watch::Receiver<Option<LinkError>>,
     _task: JoinSet<()>,
 }
 
 impl Link {
-    /// Registers the broker. While the observer cannot be reached, it says so once and keeps trying.
+    /// Registers the broker. While no leader can be reached, it says so once and keeps trying.
     pub async fn connect(config: LinkConfig) -> Result<Self, LinkError> {
-        let observer = config.observer;
+        let view = watch::Sender::new(View::new(config.remembered));
+        let search = Search {
+            given: config.observers,
+            retry_interval: config.retry_interval,
+            view: view.clone(),
+        };
         let mut registration = Registration {
             cluster_id: config.cluster_id,
             broker_id: config.broker_id,
@@ -77,21 +96,34 @@ impl Link {
             internal_address: config.internal_address,
             rack: config.rack,
             cores: config.cores,
+            was_cut: config.was_cut,
         };
-        let (calls, mut queue) = mpsc::channel(QUEUE);
-        let (connection, registered, first) = join(&observer, &registration, &mut queue).await?;
-        registration.cluster_id = Some(registered.cluster_id);
-        registration.broker_id = Some(registered.broker_id);
+        let (connection, registered, first) = search.join(&registration, Version(0)).await?;
+        let Registered { cluster_id, broker_id, .. } = registered;
+        registration.cluster_id = Some(cluster_id);
+        registration.broker_id = Some(broker_id);
         registration.reconnecting = true;
 
+        let (calls, queue) = mpsc::channel(QUEUE);
         let (publish, cluster) = watch::channel(Arc::new(first));
         let (fail, failure) = watch::channel(None);
-        let mut task = JoinSet::new();
+        let gate = Arc::new(OnceLock::new());
+        let heart = Heart {
+            beat: Heartbeat { cluster_id, broker_id, incarnation: registration.incarnation },
+            gate: gate.clone(),
+            view: view.clone(),
+            cluster: cluster.clone(),
+        };
+        let (mut task, changes) = (JoinSet::new(), cluster.clone());
         task.spawn(async move {
-            let Err(error) = maintain(connection, &observer, &registration, queue, publish).await;
+            let error = tokio::select! {
+                Err(error) = maintain(connection, &search, &registration, queue, &publish) => error,
+                error = until_ousted(changes, heart.beat) => error.into(),
+                never = heart.run() => match never {},
+            };
             fail.send_replace(Some(error));
         });
-        Ok(Self { registered, cluster, admin: Admin::new(calls), failure, _task: task })
+        Ok(Self { registered, cluster, view, gate, admin: Admin::new(calls), failure, _task: task })
     }
 
     pub fn cluster_id(&self) -> ClusterId {
@@ -111,11 +143,26 @@ impl Link {
         self.cluster.clone()
     }
 
+    /// The quorum's members, as its leader last gave them.
+    pub fn observers(&self) -> Vec<Address> {
+        self.view.borrow().members.clone()
+    }
+
+    /// Resolves once [`Link::observers`] differs from `known`.
+    pub async fn until_observers_differ(&self, known: &[Address]) {
+        let _ = self.view.subscribe().wait_for(|view| view.members != known).await.is_ok();
+    }
+
+    /// From now on a heartbeat is sent only while `is_healthy` holds. Only the first call counts.
+    pub fn beat_while(&self, is_healthy: impl Fn() -> bool + Send + Sync + 'static) {
+        let _ = self.gate.set(Box::new(is_healthy));
+    }
+
     pub fn admin(&self) -> Admin {
         self.admin.clone()
     }
 
-    /// Resolves if the link has given up for good. The broker should then stop.
+    /// Resolves if the link has given up for good. The broker should then stop serving.
     pub async fn failure(&self) -> LinkError {
         let mut failure = self.failure.clone();
         let error = failure.wait_for(Option::is_some).await.ok().and_then(|error| error.clone());
@@ -123,57 +170,59 @@ impl Link {
     }
 }
 
-async fn maintain(
-    mut connection: Connection,
-    observer: &Address,
-    registration: &Registration,
-    mut queue: mpsc::Receiver<Call>,
-    publish: watch::Sender<Arc<Cluster>>,
-) -> Result<std::convert::Infallible, LinkError> {
-    loop {
-        let cause = connection.run(&mut queue, &publish).await;
-        tracing::warn!("lost the observer at {observer}: {cause}");
-        tokio::time::sleep(FIRST_RETRY).await;
-        let cluster;
-        (connection, _, cluster) = join(observer, registration, &mut queue).await?;
-        let seen = publish.borrow().version();
-        if cluster.version() < seen {
-            return Err(LinkError::WentBack { observer: cluster.version(), broker: seen });
-        }
-        publish.send_replace(Arc::new(cluster));
-        tracing::info!("reconnected to the observer at {observer}");
+impl std::fmt::Debug for Link {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Link").field("registered", &self.registered).finish_non_exhaustive()
     }
 }
 
-async fn join(
-    observer: &Address,
-    registration: &Registration,
-    queue: &mut mpsc::Receiver<Call>,
-) -> Result<(Connection, Registered, Cluster), LinkError> {
-    let mut pause = FIRST_RETRY;
+/// Resolves once the cluster has released this broker, or given its id to another process.
+async fn until_ousted(mut changes: watch::Receiver<Arc<Cluster>>, us: Heartbeat) -> RegisterError {
     loop {
-        match Connection::open(observer, registration).await {
-            Ok(answer) => return Ok(answer?),
-            // A running broker outlasts whatever has borrowed its observer's port.
-            Err(WireError::Message(cause)) if !registration.reconnecting => {
-                let (address, cause) = (observer.clone(), cause.to_string());
-                return Err(LinkError::NotAnObserver { address, cause });
-            }
-            Err(cause) if pause == FIRST_RETRY => {
-                tracing::warn!(
-                    "cannot reach the observer at {observer}: {cause}; will keep trying"
-                );
-            }
-            Err(_) => {}
+        match changes.borrow_and_update().broker(us.broker_id) {
+            Some(broker) if broker.is_released() => return RegisterError::Released,
+            Some(broker) if broker.incarnation == us.incarnation => {}
+            _ => return RegisterError::Superseded,
         }
-        // Callers have no timers of ours to wake them, so none is left waiting for the observer.
+        if changes.changed().await.is_err() {
+            std::future::pending::<()>().await;
+        }
+    }
+}
+
+async fn maintain(
+    mut connection: Connection,
+    search: &Search,
+    registration: &Registration,
+    mut queue: mpsc::Receiver<Call>,
+    publish: &watch::Sender<Arc<Cluster>>,
+) -> Result<Infallible, LinkError> {
+    let mut view = search.view.subscribe();
+    loop {
+        let (observer, term) = (connection.address.clone(), connection.term);
+        // A leader that froze closes nothing. The others' answers to heartbeats tell of its heir.
+        let replaced = async { view.wait_for(|view| view.term > term).await.is_ok() };
+        let cause = tokio::select! {
+            cause = connection.run(&mut queue, publish) => cause,
+            _ = replaced => WireError::Deposed,
+        };
+        tracing::warn!("lost the observer at {observer}: {cause}");
+
+        // Callers have no timers of ours to wake them, so none is left waiting for a leader.
         let refuse_calls = async {
+            tokio::time::sleep(HOLD).await;
             while let Some(call) = queue.recv().await {
                 let _ = call.reply.send(Err(AdminError::Unavailable));
             }
-            std::future::pending::<()>().await;
+            std::future::pending::<Infallible>().await
         };
-        let _ = tokio::time::timeout(pause, refuse_calls).await;
-        pause = SLOWEST_RETRY.min(pause * 2);
+        let seen = publish.borrow().version();
+        let joined = tokio::select! {
+            joined = search.join(registration, seen) => joined?,
+            never = refuse_calls => match never {},
+        };
+        connection = joined.0;
+        publish.send_replace(Arc::new(joined.2));
+        tracing::info!("reconnected to the observer at {}", connection.address);
     }
 }

@@ -15,13 +15,14 @@ use openraft::{LogState, RaftLogReader};
 use super::blocking;
 use super::directory::Directory;
 use super::record_file::{Contents, Kind, RecordFile};
-use super::stored::{self, LogRecord};
+use super::stored::{self, LogRecord, Seat};
 use crate::ObserverError;
 use crate::raft::{Entry, LogId, Types, Vote};
 use crate::random::random_node_id;
 
 #[derive(Clone, Debug, Default)]
 struct Log {
+    seat: Option<Seat>,
     vote: Option<stored::Vote>,
     purged: Option<stored::LogId>,
     entries: BTreeMap<u64, stored::Entry>,
@@ -31,6 +32,7 @@ struct Log {
 impl Log {
     fn take_in(&mut self, record: LogRecord) {
         match record {
+            LogRecord::Seat(seat) => self.seat = Some(seat),
             LogRecord::Vote(vote) => self.vote = Some(vote),
             LogRecord::Entries(entries) => {
                 self.entries.extend(entries.into_iter().map(|entry| (entry.id.index, entry)));
@@ -46,8 +48,9 @@ impl Log {
     /// The fewest records that give this log.
     fn into_records(self) -> Vec<LogRecord> {
         let entries = LogRecord::Entries(self.entries.into_values().collect());
-        let vote = self.vote.map(LogRecord::Vote).into_iter();
-        vote.chain(self.purged.map(LogRecord::PurgedThrough)).chain([entries]).collect()
+        let first =
+            self.seat.map(LogRecord::Seat).into_iter().chain(self.vote.map(LogRecord::Vote));
+        first.chain(self.purged.map(LogRecord::PurgedThrough)).chain([entries]).collect()
     }
 }
 
@@ -85,6 +88,14 @@ impl LogStore {
         self.node_id
     }
 
+    pub(crate) fn seat(&self) -> Option<Seat> {
+        self.log().seat
+    }
+
+    pub(crate) async fn save_seat(&self, seat: Seat) -> io::Result<()> {
+        self.write(LogRecord::Seat(seat)).await
+    }
+
     pub(super) fn purged(&self) -> Option<LogId> {
         self.log().purged.map(Into::into)
     }
@@ -97,7 +108,7 @@ impl LogStore {
         self.log.lock().expect("nothing panics while holding the log")
     }
 
-    async fn write(&mut self, record: LogRecord) -> io::Result<()> {
+    async fn write(&self, record: LogRecord) -> io::Result<()> {
         let store = self.clone();
         let work = move || {
             let mut file = store.file.lock().expect("nothing panics while holding the file");

@@ -3,9 +3,10 @@
 
 mod directory;
 mod log;
+mod rebuild;
 mod record_file;
 mod state_machine;
-mod stored;
+pub(crate) mod stored;
 #[cfg(test)]
 mod tests;
 
@@ -52,6 +53,7 @@ impl Store {
         if machine.applied() < log.purged() {
             return Err(ObserverError::damaged(&snapshot_path, "it is older than the log's start"));
         }
+        let node_id = log.seat().map_or(node_id, |seat| seat.node);
         Ok(Self { node_id, log, machine, released })
     }
 }

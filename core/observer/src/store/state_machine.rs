@@ -76,18 +76,10 @@ impl StateMachine {
 }
 
 fn load(contents: &Contents) -> Result<Snapshot, ObserverError> {
-    let Ok([SnapshotRecord::State { applied, members_since, members, cluster }]) =
-        <[_; 1]>::try_from(contents.records()?)
-    else {
+    let Ok([record]) = <[SnapshotRecord; 1]>::try_from(contents.records()?) else {
         return Err(ObserverError::damaged(&contents.path, "expected one record"));
     };
-    let cluster = Cluster::restore(&cluster)
-        .map_err(|error| ObserverError::damaged(&contents.path, error))?;
-    let meta = SnapshotMeta {
-        last_log_id: applied.map(Into::into),
-        last_membership: StoredMembership::new(members_since.map(Into::into), members.into()),
-    };
-    Ok(Snapshot { meta, snapshot: Arc::new(cluster) })
+    record.restore().map_err(|error| ObserverError::damaged(&contents.path, error))
 }
 
 impl SnapshotFile {
@@ -99,13 +91,7 @@ impl SnapshotFile {
         }
         let (directory, node_id) = (self.directory.clone(), self.node_id);
         let work = move || {
-            let membership = &snapshot.meta.last_membership;
-            let record = SnapshotRecord::State {
-                applied: snapshot.meta.last_log_id.map(Into::into),
-                members_since: membership.log_id().map(Into::into),
-                members: membership.membership().into(),
-                cluster: snapshot.snapshot.snapshot(),
-            };
+            let record = SnapshotRecord::from(&snapshot);
             RecordFile::create(directory, Kind::Snapshot, node_id, &[record])?;
             *saved = Some(snapshot);
             Ok(())

@@ -1,11 +1,11 @@
 //! What the records hold. These are our own types, so that upgrading openraft changes no file.
 //!
-//! They stay on disk for ever: append enum variants, and never touch a field.
+//! They stay on disk for ever, and observers send them to each other: append enum variants, and never touch a field.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use millrace_metadata::{Change, Snapshot};
+use millrace_metadata::{Change, Cluster, ClusterId, ReplayError, Snapshot};
 use openraft::impls::leader_id_adv::LeaderId;
 use openraft::{BasicNode, EntryPayload};
 use serde::{Deserialize, Serialize};
@@ -20,10 +20,20 @@ pub(super) enum LogRecord {
     TruncatedFrom(u64),
     /// Drops this entry, and all earlier ones.
     PurgedThrough(LogId),
+    Seat(Seat),
+}
+
+/// Whose log this is. It precedes the first entry, since calls are checked against it before
+/// anything is known to be committed.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Seat {
+    pub(crate) cluster: ClusterId,
+    /// The id in the files' headers, until the quorum is rebuilt.
+    pub(crate) node: u64,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) enum SnapshotRecord {
+pub(crate) enum SnapshotRecord {
     State {
         applied: Option<LogId>,
         members_since: Option<LogId>,
@@ -33,21 +43,21 @@ pub(super) enum SnapshotRecord {
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(super) struct Vote {
+pub(crate) struct Vote {
     term: u64,
     node: u64,
     committed: bool,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(super) struct LogId {
+pub(crate) struct LogId {
     term: u64,
     node: u64,
     pub(super) index: u64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Entry {
+pub(crate) struct Entry {
     pub(super) id: LogId,
     payload: Payload,
 }
@@ -60,7 +70,7 @@ enum Payload {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Members {
+pub(crate) struct Members {
     /// Two sets while the membership is changing.
     voters: Vec<BTreeSet<u64>>,
     /// Of voters and learners.
@@ -127,5 +137,31 @@ impl From<Members> for raft::Membership {
         let nodes: BTreeMap<_, _> =
             addresses.into_iter().map(|(id, addr)| (id, BasicNode { addr })).collect();
         Self::new(voters, nodes).expect("a stored membership has an address for every voter")
+    }
+}
+
+impl From<&raft::Snapshot> for SnapshotRecord {
+    fn from(snapshot: &raft::Snapshot) -> Self {
+        let membership = &snapshot.meta.last_membership;
+        Self::State {
+            applied: snapshot.meta.last_log_id.map(Into::into),
+            members_since: membership.log_id().map(Into::into),
+            members: membership.membership().into(),
+            cluster: snapshot.snapshot.snapshot(),
+        }
+    }
+}
+
+impl SnapshotRecord {
+    pub(crate) fn restore(self) -> Result<raft::Snapshot, ReplayError> {
+        let Self::State { applied, members_since, members, cluster } = self;
+        let meta = raft::SnapshotMeta {
+            last_log_id: applied.map(Into::into),
+            last_membership: raft::StoredMembership::new(
+                members_since.map(Into::into),
+                members.into(),
+            ),
+        };
+        Ok(raft::Snapshot { meta, snapshot: Arc::new(Cluster::restore(&cluster)?) })
     }
 }

@@ -8,6 +8,7 @@ use openraft::testing::log::{StoreBuilder, Suite};
 use openraft::{EntryPayload, RaftLogReader, RaftSnapshotBuilder, StorageError};
 use tempfile::{TempDir, tempdir};
 
+use super::stored::Seat;
 use super::{LogStore, StateMachine, Store};
 use crate::ObserverError;
 use crate::raft::{Entry, LogId, Membership, Proposal, Types, Vote};
@@ -68,6 +69,7 @@ async fn snapshot_and_log(path: &Path) {
     };
     // The second founding is an outdated proposal, and is skipped.
     let applied = [entry(0, &members), entry(1, &founding), entry(2, &founding)];
+    log.save_seat(Seat { cluster: ClusterId([9; 16]), node: 7 }).await.unwrap();
     log.save_vote(&Vote::new_committed(2, 7)).await.unwrap();
     log.blocking_append(applied.clone()).await.unwrap();
     log.blocking_append([blank(3)]).await.unwrap();
@@ -86,6 +88,7 @@ async fn check_snapshot_and_log(path: &Path) {
     let Store { mut log, mut machine, .. } = Store::open(path).unwrap();
     assert_eq!(log.read_vote().await.unwrap(), Some(Vote::new_committed(2, 7)));
     assert_eq!(log.purged(), Some(id(2)));
+    assert_eq!(log.seat().map(|seat| (seat.cluster, seat.node)), Some((ClusterId([9; 16]), 7)));
     let (applied, members) = machine.applied_state().await.unwrap();
     assert_eq!((applied, *members.log_id()), (Some(id(2)), Some(id(0))));
     assert_eq!(members.membership().get_node(&7).unwrap().addr, "h:1");

@@ -1,5 +1,7 @@
 //! Observers and links together, over loopback.
 
+mod quorum;
+
 use std::net::TcpListener;
 use std::path::Path;
 use std::pin::pin;
@@ -8,7 +10,7 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
 use millrace_metadata::message::{
-    FromObserver, Hello, Identity, MessageError, Service, ToObserver,
+    FromBroker, FromObserver, Hello, MessageError, Quorum, Service, ToBroker, ToObserver,
 };
 use millrace_metadata::{
     Address, BrokerId, Cluster, ClusterId, Command, DirectoryId, NewTopic, Outcome, RegisterError,
@@ -37,7 +39,7 @@ impl Site {
 
     fn config(&self, data_dir: &Path) -> ObserverConfig {
         let listener = self.listener.try_clone().unwrap();
-        ObserverConfig { data_dir: data_dir.into(), listener, advertise: None }
+        ObserverConfig { data_dir: data_dir.into(), listener, advertise: None, start: Start::Alone }
     }
 
     async fn start(&self) -> Observer {
@@ -46,14 +48,18 @@ impl Site {
 
     fn broker(&self, directory: u8) -> LinkConfig {
         LinkConfig {
-            observer: self.address(),
+            observers: vec![self.address()],
+            remembered: Vec::new(),
+            retry_interval: Duration::from_millis(100),
             cluster_id: None,
             broker_id: None,
             directory: DirectoryId([directory; 16]),
-            client_address: Address::new("localhost", 9092),
-            internal_address: Address::new("localhost", 9093),
+            client_address: Address::new("localhost", directory.into()),
+            // Observers call it, so it must be ours. It answers, but not as a broker would.
+            internal_address: self.address(),
             rack: None,
             cores: 2,
+            was_cut: false,
         }
     }
 
@@ -70,7 +76,10 @@ async fn create(link: &Link, name: &str, partitions: i32) {
 }
 
 async fn eventually(condition: impl Fn() -> bool) {
+    // No test measures time. This only keeps a failing one from hanging.
+    let deadline = std::time::Instant::now() + Duration::from_secs(60);
     while !condition() {
+        assert!(std::time::Instant::now() < deadline, "gave up waiting");
         tokio::time::sleep(Duration::from_millis(5)).await;
     }
 }
@@ -201,6 +210,9 @@ async fn an_unanswered_request_is_unknown_and_an_unsent_one_is_refused() {
     let _mock = tokio::spawn(async move {
         let stream = listener.accept().await.unwrap().0;
         let (mut reader, mut writer) = wire::answer(stream, Service::Observer).await.unwrap();
+        reader.receive::<ToObserver>().await.unwrap();
+        let quorum = Quorum { leads: true, ..Quorum::default() };
+        writer.send(FromObserver::Quorum(quorum)).await.unwrap();
         let Ok(ToObserver::Register(broker)) = reader.receive().await else { panic!() };
         let mut cluster = Cluster::default();
         cluster.apply(&Command::Found(ClusterId([1; 16])));
@@ -291,18 +303,16 @@ async fn a_silent_caller_is_dropped() {
 }
 
 #[tokio::test]
-async fn a_broker_identifies_itself_and_is_not_taken_for_an_observer() {
+async fn a_broker_answers_calls_and_is_not_taken_for_an_observer() {
     let (broker, site) = (Site::new(), Site::new());
-    let identity = Identity {
-        broker_id: Some(BrokerId(4)),
-        cluster_id: Some(ClusterId(random_id())),
-        client_address: Address::new("localhost", 9092),
-    };
-    tokio::spawn(serve_identity(broker.listener.try_clone().unwrap(), identity.clone()));
+    let listener = listener::adopt(broker.listener.try_clone().unwrap()).unwrap();
+    let accept = |stream| answer_observer(stream, |_| async { Some(FromBroker::Accepted) });
+    tokio::spawn(listener::serve(listener, accept));
     assert!(matches!(Link::connect(broker.broker(1)).await, Err(LinkError::NotAnObserver { .. })));
-    assert_eq!(identify(&broker.address()).await.unwrap(), identity);
+    let answer = calls::ask(&broker.address(), ToBroker::Identify).await;
+    assert_eq!(answer.unwrap(), FromBroker::Accepted);
 
     let _observer = site.start().await;
-    let error = identify(&site.address()).await.unwrap_err();
+    let error = calls::ask(&site.address(), ToBroker::Identify).await.unwrap_err();
     assert!(matches!(error, WireError::Message(MessageError::WrongService(Service::Broker))));
 }

@@ -1,0 +1,123 @@
+//! Answering observers: who this broker is, CONNECT's invitation, and a replica's log end.
+
+use std::convert::Infallible;
+
+use futures_util::stream::FuturesUnordered;
+use futures_util::{Stream, StreamExt};
+use millrace_metadata::message::{FromBroker, Identity, Invitation, ToBroker};
+use millrace_observer::answer_observer;
+use tokio::net::TcpStream;
+use tokio::sync::mpsc;
+use tokio::time::{Duration, sleep, timeout};
+
+use crate::executor::Shared;
+use crate::peers;
+
+/// Beyond this, callers wait in the kernel's backlog.
+const CONVERSATIONS: usize = 256;
+/// For the first bytes on the internal listener, which say whose protocol follows.
+const OPENING_DEADLINE: Duration = Duration::from_secs(5);
+
+async fn converse<F: Future<Output = ()>>(
+    callers: impl Stream<Item = TcpStream>,
+    answer: impl Fn(TcpStream) -> F,
+) -> Infallible {
+    let (mut callers, mut open) = (std::pin::pin!(callers.fuse()), FuturesUnordered::new());
+    loop {
+        tokio::select! {
+            Some(stream) = callers.next(), if open.len() < CONVERSATIONS => open.push(answer(stream)),
+            Some(()) = open.next() => {}
+            else => std::future::pending().await,
+        }
+    }
+}
+
+/// Serves CONNECT on the client port, and returns the first invitation that was accepted and that
+/// `is_news`. Anything else that connects is closed.
+pub(super) async fn until_invited(
+    callers: impl Stream<Item = TcpStream>,
+    identity: impl Fn() -> Identity,
+    is_news: impl Fn(&Invitation) -> bool,
+) -> Invitation {
+    let (accept, mut accepted) = mpsc::channel(1);
+    let answer = async |stream| {
+        let mut taken = None;
+        let reply = |question| {
+            std::future::ready(match question {
+                ToBroker::Identify => Some(FromBroker::Identity(identity())),
+                ToBroker::Invite(invitation) => Some(match objection(&identity(), &invitation) {
+                    Some(reason) => FromBroker::Declined(reason),
+                    None => {
+                        taken = Some(invitation);
+                        FromBroker::Accepted
+                    }
+                }),
+                ToBroker::LogEnd { .. } => None,
+            })
+        };
+        if answer_observer(stream, reply).await.is_ok()
+            && let Some(invitation) = taken.filter(&is_news)
+        {
+            let _ = accept.try_send(invitation);
+        }
+    };
+    tokio::select! {
+        never = converse(callers, &answer) => match never {},
+        Some(invitation) = accepted.recv() => invitation,
+    }
+}
+
+fn objection(identity: &Identity, invitation: &Invitation) -> Option<String> {
+    match identity.cluster_id {
+        _ if invitation.observers.is_empty() => Some("the invitation names no observer".into()),
+        Some(ours) if ours != invitation.cluster_id && identity.holds_data => Some(format!(
+            "the broker at {} holds data of cluster {ours}: start it with an empty data directory",
+            identity.client_address
+        )),
+        _ => None,
+    }
+}
+
+/// Until the executors serve, other brokers are turned away, and call again.
+pub(super) async fn serve_internal(
+    callers: impl Stream<Item = TcpStream>,
+    identity: impl Fn() -> Identity,
+    shared: Option<&Shared>,
+) -> Infallible {
+    let reply = async |question| match (question, shared) {
+        (ToBroker::Identify, _) => Some(FromBroker::Identity(identity())),
+        (ToBroker::LogEnd { cluster_id, core, replica }, Some(shared))
+            if cluster_id == shared.cluster_id =>
+        {
+            let end = shared.log_end(core, replica).await;
+            Some(FromBroker::LogEnd(end.map(|(epoch, offset)| (epoch.0, offset.0))))
+        }
+        _ => None,
+    };
+    let answer = async |stream| match (timeout(OPENING_DEADLINE, is_peer(&stream)).await, shared) {
+        (Ok(true), Some(shared)) => peers::admit(shared, stream).await,
+        (Ok(false), _) => {
+            if let Err(cause) = answer_observer(stream, &reply).await {
+                tracing::debug!("closed an internal connection: {cause}");
+            }
+        }
+        _ => {}
+    };
+    converse(callers, &answer).await
+}
+
+async fn is_peer(stream: &TcpStream) -> bool {
+    let mut opening = [0; 8];
+    loop {
+        match stream.peek(&mut opening).await {
+            Ok(length @ 1..) if opening[..length] == peers::MAGIC[..length] => {
+                if length == opening.len() {
+                    return true;
+                }
+                // Peeking again at once would find the same bytes, and spin.
+                sleep(Duration::from_millis(5)).await;
+            }
+            _ => return false,
+        }
+    }
+}

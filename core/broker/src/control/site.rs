@@ -1,0 +1,166 @@
+//! What the process keeps whichever cluster it is in: its directory, its ports and its addresses.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+
+use millrace_metadata::message::Invitation;
+use millrace_metadata::{Address, BrokerId};
+use millrace_observer::{LinkConfig, Observer, ObserverConfig, Start};
+use tokio::net::TcpListener;
+
+use super::{Notice, Stop};
+use crate::startup::data_dir::{DataDir, Identity};
+use crate::startup::listeners::{
+    listen, listen_internally, listen_on_free_port, local_address, reachable_name,
+};
+use crate::startup::machine::Resources;
+use crate::{BrokerError, DEFAULT_PORT, Settings};
+
+pub(super) struct Site<'a> {
+    pub settings: &'a Settings,
+    pub notify: &'a dyn Fn(Notice<'_>),
+    pub stop: Stop,
+    pub resources: Resources,
+    pub data_dir: DataDir,
+    pub clients: Vec<TcpListener>,
+    pub internal: TcpListener,
+    pub client_address: Address,
+    pub internal_address: Address,
+    /// Where to look for the cluster: from the command line, or from the last invitation.
+    pub observers: Vec<Address>,
+    pub embedded: Option<Embedded>,
+    /// An id from the command line holds only in the cluster that the broker started in.
+    broker_id: Option<BrokerId>,
+    bound: SocketAddr,
+}
+
+pub(super) struct Embedded {
+    pub advertised: Address,
+    dialable: Address,
+}
+
+fn adopt(listener: std::net::TcpListener) -> Result<TcpListener, BrokerError> {
+    TcpListener::from_std(listener).map_err(BrokerError::system("listen"))
+}
+
+impl<'a> Site<'a> {
+    pub(super) fn claim(
+        settings: &'a Settings,
+        notify: &'a dyn Fn(Notice<'_>),
+        stop: Stop,
+    ) -> Result<Self, BrokerError> {
+        let resources = Resources::plan(settings)?;
+        let data_dir = DataDir::claim(&settings.data_dir)?;
+        let known = data_dir.identity();
+        let clients = match settings.port {
+            None if known.has_joined || !settings.observers.is_empty() => {
+                listen_on_free_port(&settings.host, known.port)?
+            }
+            port => listen(&settings.host, port.unwrap_or(DEFAULT_PORT), "--port")?,
+        };
+        let bound = local_address(&clients[0])?;
+        let (given, remembered) = (settings.internal_port, known.internal_port);
+        let internal = listen_internally(bound.ip(), given, remembered, "--internal-port")?;
+
+        let mut client_address = settings
+            .advertise
+            .clone()
+            .unwrap_or_else(|| Address::new(reachable_name(&settings.host), 0));
+        if client_address.port == 0 {
+            client_address.port = bound.port();
+        }
+        let internal_host = match bound.ip().is_unspecified() {
+            true => client_address.host.clone(),
+            false => bound.ip().to_string(),
+        };
+        Ok(Self {
+            settings,
+            notify,
+            stop,
+            resources,
+            data_dir,
+            clients: clients.into_iter().map(adopt).collect::<Result<_, _>>()?,
+            internal_address: Address::new(internal_host, local_address(&internal)?.port()),
+            internal: adopt(internal)?,
+            client_address,
+            observers: settings.observers.clone(),
+            embedded: None,
+            broker_id: settings.broker_id,
+            bound,
+        })
+    }
+
+    /// A directory that began as a standalone broker's keeps its observer, however it has grown.
+    pub(super) async fn start_observer(&mut self) -> Result<Option<Observer>, BrokerError> {
+        let known = self.data_dir.identity();
+        if known.has_joined || known.cluster_id.is_none() && !self.observers.is_empty() {
+            return Ok(None);
+        }
+        let (given, remembered) = (self.settings.observer_port, known.observer_port);
+        let listener = listen_internally(self.bound.ip(), given, remembered, "--observer-port")?;
+        let port = local_address(&listener)?.port();
+        let advertised = Address::new(&self.internal_address.host, port);
+        let data_dir = self.data_dir.observer();
+        // One that lost its directory must not found a rival to the quorum that it was in.
+        let start = match known.observers.iter().any(|other| *other != advertised) {
+            true if !data_dir.exists() => Start::Follow(known.observers.clone()),
+            _ => Start::Alone,
+        };
+        let advertise = Some(advertised.clone());
+        let observer = Observer::start(ObserverConfig { data_dir, listener, advertise, start });
+        let dialable = SocketAddr::new(dialable(self.bound.ip()), port).into();
+        self.embedded = Some(Embedded { advertised, dialable });
+        Ok(Some(observer.await?))
+    }
+
+    pub(super) fn link_config(&self, was_cut: bool) -> LinkConfig {
+        let known = self.data_dir.identity();
+        let observers = match &self.embedded {
+            Some(embedded) if self.observers.is_empty() => vec![embedded.dialable.clone()],
+            _ => self.observers.clone(),
+        };
+        LinkConfig {
+            observers,
+            remembered: known.observers.clone(),
+            retry_interval: self.settings.retry_interval,
+            cluster_id: known.cluster_id,
+            broker_id: self.broker_id.or(known.broker_id),
+            directory: known.directory,
+            client_address: self.client_address.clone(),
+            internal_address: self.internal_address.clone(),
+            rack: self.settings.rack.clone(),
+            cores: self.resources.cpus.len() as u16,
+            was_cut,
+        }
+    }
+
+    /// What to remember after registering, but for the ids.
+    pub(super) fn identity(&self, observers: &[Address]) -> Identity {
+        let embedded = self.embedded.as_ref().map(|embedded| &embedded.advertised);
+        // The embedded observer alone is found without being remembered, and its port may change.
+        let is_alone = observers.iter().all(|observer| Some(observer) == embedded);
+        Identity {
+            port: Some(self.bound.port()),
+            internal_port: Some(self.internal_address.port),
+            observer_port: embedded.map(|address| address.port),
+            has_joined: embedded.is_none(),
+            observers: if is_alone { Vec::new() } else { observers.to_vec() },
+            ..self.data_dir.identity()
+        }
+    }
+
+    /// Only while neither the executors nor the embedded observer run.
+    pub(super) fn change_cluster(&mut self, invitation: Invitation) -> Result<(), BrokerError> {
+        tracing::info!("leaving to join cluster {}", invitation.cluster_id);
+        self.data_dir.start_afresh(invitation.observers.clone())?;
+        (self.observers, self.embedded, self.broker_id) = (invitation.observers, None, None);
+        Ok(())
+    }
+}
+
+fn dialable(ip: IpAddr) -> IpAddr {
+    match ip {
+        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => Ipv4Addr::LOCALHOST.into(),
+        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => Ipv6Addr::LOCALHOST.into(),
+        ip => ip,
+    }
+}

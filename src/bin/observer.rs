@@ -1,0 +1,198 @@
+//! A member of Millrace's control quorum with its console, or the console alone.
+
+use std::error::Error;
+use std::io::Write;
+use std::net::{IpAddr, TcpListener};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::Parser;
+use millrace::slots::{self, Slot};
+use millrace::values::{self, OBSERVER_PORT, ObserverList};
+use millrace_metadata::Address;
+use millrace_observer::console::{self, Ended};
+use millrace_observer::{Observer, ObserverConfig, ObserverError, Start, send_line};
+use tokio::signal::unix::{SignalKind, signal};
+use tracing::level_filters::LevelFilter;
+
+/// A process that was just killed holds its port for a moment.
+const PREDECESSOR: Duration = Duration::from_secs(2);
+/// How long a CREATE waits for the first broker, so that a script can be piped to a new observer.
+const BROKER_PATIENCE: Duration = Duration::from_secs(5);
+/// Lets the answer to REMOVE OBSERVER out before the removed observer ends.
+const FAREWELL: Duration = Duration::from_millis(500);
+
+/// Keeps a Millrace cluster's metadata, elects its leaders, and takes commands on standard input.
+#[derive(Debug, Parser)]
+#[command(name = "observer", version)]
+#[command(after_help = "Each setting with a value is also an environment variable: --data-dir is \
+                        MILLRACE_OBSERVER_DATA_DIR.")]
+struct Flags {
+    /// Join the quorum of these observers, as HOST:PORT
+    #[arg(short, long, value_name = "OBSERVER,...", value_parser = values::observer_list)]
+    follow: Option<ObserverList>,
+    /// Where to listen; port 0 takes a free one [default port: the first free one from 5555]
+    #[arg(long, value_name = "HOST[:PORT]", default_value = "localhost")]
+    #[arg(value_parser = values::listen_address)]
+    listen: (String, Option<u16>),
+    /// The address that brokers and observers are told to use [default: the one listened on]
+    #[arg(long, value_name = "HOST[:PORT]", value_parser = values::address)]
+    advertise: Option<Address>,
+    /// Where the metadata is kept [default: millrace-cluster/observer-PORT]
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    /// Give up on the other observers, and carry the cluster on from this one's copy. Only for when
+    /// a majority is lost for good; leave it out of later starts
+    #[arg(long, conflicts_with = "follow")]
+    recover: bool,
+    /// Be only a console, for the observer at this address
+    #[arg(long, value_name = "HOST:PORT", value_parser = values::observer)]
+    #[arg(conflicts_with_all = ["follow", "recover"])]
+    connect: Option<Address>,
+    /// Run one command and exit, with status 1 on ERR [default for --connect: localhost:5555]
+    #[arg(short, long, value_name = "COMMAND", conflicts_with_all = ["follow", "recover"])]
+    command: Option<String>,
+    /// Print answers as JSON
+    #[arg(long)]
+    json: bool,
+    /// off, error, warn, info, debug or trace
+    #[arg(long, value_name = "LEVEL", default_value = "info")]
+    log_level: LevelFilter,
+}
+
+fn say(line: impl std::fmt::Display) {
+    let _ = writeln!(std::io::stdout(), "{line}");
+}
+
+fn place(flags: &Flags) -> Result<(TcpListener, PathBuf, Option<Slot>), Box<dyn Error>> {
+    let (host, port) = &flags.listen;
+    // The observer to follow may not be up yet, and must find its port free.
+    let targets = flags.follow.iter().flat_map(|list| &list.0);
+    let reserved: Vec<_> = targets.map(|target| target.port).collect();
+    match (*port, flags.data_dir.clone()) {
+        (Some(port), data_dir) => {
+            let listener = slots::listen(host, port, PREDECESSOR)?.ok_or_else(|| {
+                let address = Address::new(host, port);
+                format!("{address} is in use by another program: stop that, or change --listen")
+            })?;
+            let name = format!("observer-{}", listener.local_addr()?.port());
+            Ok((listener, data_dir.unwrap_or_else(|| slots::directory(&name)), None))
+        }
+        (None, Some(data_dir)) => {
+            let ports = (OBSERVER_PORT..=u16::MAX).filter(|port| !reserved.contains(port));
+            let mut free = ports.map(|port| slots::listen(host, port, Duration::ZERO));
+            let listener = free.find_map(Result::transpose).ok_or("no port is free")??;
+            Ok((listener, data_dir, None))
+        }
+        (None, None) => {
+            let (slot, listener) = Slot::take("observer", host, OBSERVER_PORT, &reserved)?;
+            say(&slot);
+            Ok((listener, slot.directory.clone(), Some(slot)))
+        }
+    }
+}
+
+fn advertised(flags: &Flags, port: u16) -> std::io::Result<Address> {
+    let host = &flags.listen.0;
+    Ok(match flags.advertise.clone() {
+        Some(Address { host, port: 0 }) => Address::new(host, port),
+        Some(address) => address,
+        None if host.parse().is_ok_and(|ip: IpAddr| ip.is_unspecified()) => {
+            Address::new(std::fs::read_to_string("/proc/sys/kernel/hostname")?.trim(), port)
+        }
+        None => Address::new(host, port),
+    })
+}
+
+async fn observe(flags: Flags) -> Result<(), Box<dyn Error>> {
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let (listener, data_dir, _slot) = place(&flags)?;
+    let advertise = Some(advertised(&flags, listener.local_addr()?.port())?);
+    let start = match flags.follow {
+        Some(ObserverList(targets)) => Start::Follow(targets),
+        None if flags.recover => Start::Recover,
+        None => Start::FoundUnlessCalled,
+    };
+    let observer = Observer::start(ObserverConfig { data_dir, listener, advertise, start }).await?;
+    if flags.recover {
+        say("Rebuilt the quorum with this observer as its only voter");
+    }
+    say(format_args!("Observer is listening on {}", observer.address()));
+
+    let is_ready = tokio::sync::SetOnce::new();
+    let greeting = async {
+        observer.until_brokers_connect().await;
+        say("Observer is ready for commands");
+        let _ = is_ready.set(());
+        std::future::pending().await
+    };
+    let send = async |line: String| {
+        if line.split_whitespace().next().is_some_and(|word| word.eq_ignore_ascii_case("create")) {
+            let _ = tokio::time::timeout(BROKER_PATIENCE, is_ready.wait()).await;
+        }
+        observer.command(line).await
+    };
+    let talking = async {
+        if console::interact(send, flags.json).await == Ended::EndOfInput {
+            std::future::pending::<()>().await;
+        }
+    };
+    let failing = async {
+        let error = observer.failure().await;
+        if let ObserverError::Removed = error {
+            tokio::time::sleep(FAREWELL).await;
+        }
+        error
+    };
+    tokio::select! {
+        () = greeting => {}
+        () = talking => {}
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+        error = failing => match error {
+            ObserverError::Removed => tracing::warn!(target: "millrace", "{error}"),
+            error => return Err(error.into()),
+        },
+    }
+    observer.step_down().await;
+    observer.shutdown().await;
+    Ok(())
+}
+
+/// Returns false if there is a `command`, and it failed.
+async fn converse(address: &Address, command: Option<&str>, json: bool) -> bool {
+    let send = async |line| send_line(address, line).await;
+    match command {
+        Some(line) => console::one(send, line, json).await,
+        None => {
+            console::interact(send, json).await;
+            true
+        }
+    }
+}
+
+fn run() -> Result<bool, Box<dyn Error>> {
+    let flags: Flags = millrace::options::parse("MILLRACE_OBSERVER")?;
+    millrace::logging::start(flags.log_level);
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let result = if flags.connect.is_some() || flags.command.is_some() {
+        let address = flags.connect.unwrap_or_else(|| Address::new("localhost", OBSERVER_PORT));
+        Ok(runtime.block_on(converse(&address, flags.command.as_deref(), flags.json)))
+    } else {
+        runtime.block_on(observe(flags)).map(|()| true)
+    };
+    // A read of standard input may still be waiting.
+    runtime.shutdown_background();
+    result
+}
+
+fn main() -> ExitCode {
+    match run() {
+        Ok(true) => return ExitCode::SUCCESS,
+        Ok(false) => {}
+        Err(error) => eprintln!("error: {error}"),
+    }
+    ExitCode::FAILURE
+}
