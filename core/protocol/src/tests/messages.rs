@@ -138,10 +138,12 @@ check_apis! {
     api_versions: ApiVersionsRequest,
     create_topics: CreateTopicsRequest,
     delete_topics: DeleteTopicsRequest,
+    describe_cluster: DescribeClusterRequest,
     fetch: FetchRequest,
     find_coordinator: FindCoordinatorRequest,
     init_producer_id: InitProducerIdRequest,
     list_offsets: ListOffsetsRequest,
     metadata: MetadataRequest,
+    offset_for_leader_epoch: OffsetForLeaderEpochRequest,
     produce: ProduceRequest,
 }
