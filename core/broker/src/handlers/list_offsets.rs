@@ -82,12 +82,16 @@ async fn search(
     }
 }
 
-fn fill(row: &mut ListOffsetsPartitionResponse, found: Found) {
+fn fill(row: &mut ListOffsetsPartitionResponse, found: Found, version: i16) {
     match found {
         Ok(Some((timestamp, offset, epoch))) => {
             (row.timestamp, row.offset, row.leader_epoch) = (timestamp, offset.0, epoch.0);
         }
         Ok(None) => {}
+        // Older clients do not know that error, and would not retry.
+        Err(ErrorCode::OFFSET_NOT_AVAILABLE) if version < 5 => {
+            row.error_code = ErrorCode::LEADER_NOT_AVAILABLE;
+        }
         Err(code) => row.error_code = code,
     }
 }
@@ -147,7 +151,7 @@ async fn list(request: ListOffsetsRequest, call: &Call) -> Vec<ListOffsetsTopicR
                 Query::End => edges.high_watermark.map(|(offset, epoch)| Some((-1, offset, epoch))),
                 Query::TieredEnd | Query::Time(_) => Ok(None),
             });
-            fill(&mut topics[topic].partitions[partition], found);
+            fill(&mut topics[topic].partitions[partition], found, call.version);
         }
     }
 
@@ -157,7 +161,7 @@ async fn list(request: ListOffsetsRequest, call: &Call) -> Vec<ListOffsetsTopicR
         })
         .buffer_unordered(CONCURRENT_SEARCHES);
     while let Some(((topic, partition), found)) = searches.next().await {
-        fill(&mut topics[topic].partitions[partition], found);
+        fill(&mut topics[topic].partitions[partition], found, call.version);
     }
     topics
 }

@@ -1,24 +1,25 @@
 //! Metadata 0-13. Unknown topics are created if the request allows it, as it always does below
-//! version 4, and are then described in the same response.
+//! version 4, and are then described in the same response. A gap in a topic's numbers shows as a
+//! partition with no leader.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use millrace_metadata::{Cluster, NewTopic, Partition, Topic, check_topic_name};
+use millrace_metadata::{BrokerId, Cluster, NewTopic, Topic, check_topic_name};
 use millrace_protocol::messages::metadata::{
     MetadataRequestTopic, MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
 };
 use millrace_protocol::messages::{MetadataRequest, MetadataResponse};
 use millrace_protocol::{ErrorCode, TopicId};
 
-use super::{Call, Handler, Reply, create_topics, route};
+use super::{Call, Handler, Reply, create_topics, directions, route};
 use crate::executor::Core;
 
 /// What describing one partition takes, built and encoded.
 const PARTITION_BYTES: usize = 192;
 /// With no access control, every operation that applies is allowed. Each is a bit, by its number.
 const TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
-const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
+pub(super) const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
 
 type Found<'a> = Result<&'a Arc<Topic>, MetadataResponseTopic>;
 
@@ -65,19 +66,43 @@ fn find<'a>(
     })
 }
 
-fn describe_partition(partition: &Partition) -> MetadataResponsePartition {
-    MetadataResponsePartition {
-        error_code: partition.leader.map_or(ErrorCode::LEADER_NOT_AVAILABLE, |_| ErrorCode::NONE),
-        partition_index: partition.index,
-        leader_id: partition.leader.map_or(-1, |leader| leader.0),
+/// Clients take partitions to be numbered from 0 without a break, so gaps count too.
+fn width(topic: &Topic) -> i32 {
+    topic.partitions().last().map_or(0, |last| last.index + 1)
+}
+
+fn describe_partition(
+    core: &Core,
+    cluster: &Cluster,
+    topic: &Topic,
+    partition_index: i32,
+) -> MetadataResponsePartition {
+    let leaderless = MetadataResponsePartition {
+        error_code: ErrorCode::LEADER_NOT_AVAILABLE,
+        partition_index,
+        leader_id: -1,
+        ..Default::default()
+    };
+    let Some(partition) = topic.partition(partition_index) else { return leaderless };
+    let replicas = partition.replicas.iter().map(|replica| replica.broker);
+    let is_offline =
+        |id: &BrokerId| !cluster.broker(*id).is_some_and(|it| directions::is_shown(core, it));
+    let row = MetadataResponsePartition {
         leader_epoch: partition.leader_epoch.0,
-        replica_nodes: partition.replicas.iter().map(|replica| replica.broker.0).collect(),
+        replica_nodes: replicas.clone().map(|broker| broker.0).collect(),
         isr_nodes: partition.isr.iter().map(|broker| broker.0).collect(),
-        offline_replicas: Vec::new(),
+        offline_replicas: replicas.filter(is_offline).map(|broker| broker.0).collect(),
+        ..leaderless
+    };
+    match directions::leader(core, partition) {
+        Some(id) => {
+            MetadataResponsePartition { error_code: ErrorCode::NONE, leader_id: id.0, ..row }
+        }
+        None => row,
     }
 }
 
-fn operations(is_wanted: bool, allowed: i32) -> i32 {
+pub(super) fn operations(is_wanted: bool, allowed: i32) -> i32 {
     if is_wanted { allowed } else { i32::MIN }
 }
 
@@ -97,7 +122,7 @@ impl Handler for MetadataRequest {
         }
 
         async move {
-            let cluster = call.core().cluster();
+            let (core, cluster) = (call.core(), call.core().cluster());
             let found: Vec<Found<'_>> = match asked {
                 Some(topics) => topics
                     .into_iter()
@@ -105,21 +130,23 @@ impl Handler for MetadataRequest {
                     .collect(),
                 None => cluster.topics().map(Ok).collect(),
             };
-            let rows: usize =
-                found.iter().flatten().map(|topic| 2 + topic.partitions().len()).sum();
+            let rows: usize = found.iter().flatten().map(|topic| 2 + width(topic) as usize).sum();
             let memory = call.reserve_response(rows * PARTITION_BYTES).await;
 
             let describe = |topic: &Arc<Topic>| MetadataResponseTopic {
                 name: Some(topic.name.to_string()),
                 topic_id: topic.id,
-                partitions: topic.partitions().iter().map(describe_partition).collect(),
+                partitions: (0..width(topic))
+                    .map(|index| describe_partition(core, &cluster, topic, index))
+                    .collect(),
                 topic_authorized_operations: operations(
                     self.include_topic_authorized_operations,
                     TOPIC_OPERATIONS,
                 ),
                 ..Default::default()
             };
-            let brokers = cluster.brokers().map(|broker| MetadataResponseBroker {
+            let shown = cluster.brokers().filter(|broker| directions::is_shown(core, broker));
+            let brokers = shown.map(|broker| MetadataResponseBroker {
                 node_id: broker.id.0,
                 host: broker.client_address.host.clone(),
                 port: broker.client_address.port.into(),
@@ -129,7 +156,7 @@ impl Handler for MetadataRequest {
                 brokers: brokers.collect(),
                 cluster_id: cluster.id().map(|id| id.to_string()),
                 // Any broker takes admin requests.
-                controller_id: call.core().shared.broker.0,
+                controller_id: core.shared.broker.0,
                 topics: found
                     .into_iter()
                     .map(|found| found.map_or_else(|row| row, describe))

@@ -4,11 +4,14 @@ mod api_versions;
 mod call;
 mod create_topics;
 mod delete_topics;
+mod describe_cluster;
+mod directions;
 mod fetch;
 mod find_coordinator;
 mod init_producer_id;
 mod list_offsets;
 mod metadata;
+mod offset_for_leader_epoch;
 mod produce;
 mod route;
 
@@ -16,9 +19,9 @@ use std::ops::RangeInclusive;
 use std::rc::Rc;
 
 use millrace_protocol::messages::{
-    ApiVersionsRequest, CreateTopicsRequest, DeleteTopicsRequest, FetchRequest,
-    FindCoordinatorRequest, InitProducerIdRequest, ListOffsetsRequest, MetadataRequest,
-    ProduceRequest,
+    ApiVersionsRequest, CreateTopicsRequest, DeleteTopicsRequest, DescribeClusterRequest,
+    FetchRequest, FindCoordinatorRequest, InitProducerIdRequest, ListOffsetsRequest,
+    MetadataRequest, OffsetForLeaderEpochRequest, ProduceRequest,
 };
 use millrace_protocol::{Request, RequestHeader};
 
@@ -56,4 +59,6 @@ served! {
     CreateTopicsRequest,
     DeleteTopicsRequest,
     InitProducerIdRequest,
+    OffsetForLeaderEpochRequest,
+    DescribeClusterRequest,
 }

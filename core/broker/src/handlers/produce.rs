@@ -18,6 +18,7 @@ use millrace_shard::{Acks, Append, Appended, Command, Produce, Refusal};
 use millrace_storage::Incoming;
 use rustc_hash::FxBuildHasher;
 
+use super::directions::Hints;
 use super::route::{self, ByCore};
 use super::{Call, Handler, Reply};
 use crate::connection::Close;
@@ -71,6 +72,19 @@ fn refusal_of_all(request: &ProduceRequest) -> Option<ErrorCode> {
         });
     }
     (!(-1..=1).contains(&request.acks)).then_some(ErrorCode::INVALID_REQUIRED_ACKS)
+}
+
+fn redirect(call: &Call, response: &mut ProduceResponse) {
+    let cluster = call.core().cluster();
+    let mut hints = Hints::new(call.core(), &cluster);
+    for TopicProduceResponse { name, topic_id, partition_responses } in &mut response.responses {
+        for row in partition_responses.iter_mut().filter(|row| Hints::is_due(row.error_code)) {
+            let topic = cluster.topic_by_id(*topic_id).or_else(|| cluster.topic(name));
+            let hint = topic.and_then(|topic| hints.give(topic, row.index, row.error_code));
+            row.current_leader = hint.unwrap_or_default();
+        }
+    }
+    response.node_endpoints = hints.endpoints;
 }
 
 impl Handler for ProduceRequest {
@@ -171,7 +185,11 @@ impl Handler for ProduceRequest {
                 }
             }
             if acks != 0 {
-                return ProduceResponse { responses, ..Default::default() }.into();
+                let mut response = ProduceResponse { responses, ..Default::default() };
+                if call.version >= 10 {
+                    redirect(&call, &mut response);
+                }
+                return response.into();
             }
             let rows = responses.iter().flat_map(|topic| &topic.partition_responses);
             let failure = rows.map(|row| row.error_code).find(|code| code.is_error());

@@ -11,11 +11,13 @@ mod session;
 use std::time::{Duration, Instant};
 
 use millrace_protocol::ErrorCode;
+use millrace_protocol::messages::fetch::FetchableTopicResponse;
 use millrace_protocol::messages::{FetchRequest, FetchResponse};
 
 use self::gather::Demand;
 pub(super) use self::respond::load;
 pub(super) use self::session::Session;
+use super::directions::Hints;
 use super::{Call, Handler, Reply};
 use crate::limits::FETCH_BYTES;
 
@@ -24,6 +26,21 @@ const CLOSE: i32 = -1;
 
 fn refuse(error_code: ErrorCode) -> Reply<FetchResponse> {
     FetchResponse { error_code, ..Default::default() }.into()
+}
+
+fn redirect(call: &Call, response: &mut FetchResponse) {
+    let cluster = call.core().cluster();
+    let mut hints = Hints::new(call.core(), &cluster);
+    for FetchableTopicResponse { topic: name, topic_id, partitions } in &mut response.responses {
+        for row in partitions.iter_mut().filter(|row| Hints::is_due(row.error_code)) {
+            let topic = cluster.topic_by_id(*topic_id).or_else(|| cluster.topic(name));
+            let hint = topic.and_then(|it| hints.give(it, row.partition_index, row.error_code));
+            row.current_leader = hint.unwrap_or_default();
+        }
+    }
+    if call.version >= 16 {
+        response.node_endpoints = hints.endpoints;
+    }
 }
 
 async fn fetch(request: FetchRequest, call: Call) -> Reply<FetchResponse> {
@@ -61,7 +78,11 @@ async fn fetch(request: FetchRequest, call: Call) -> Reply<FetchResponse> {
     if is_kept {
         kept.replace(Some(session));
     }
-    Reply::Send(FetchResponse { session_id, responses, ..Default::default() }, memory)
+    let mut response = FetchResponse { session_id, responses, ..Default::default() };
+    if call.version >= 12 {
+        redirect(&call, &mut response);
+    }
+    Reply::Send(response, memory)
 }
 
 impl Handler for FetchRequest {

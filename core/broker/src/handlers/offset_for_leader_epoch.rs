@@ -1,0 +1,73 @@
+//! OffsetForLeaderEpoch 2-4: the newest epoch up to the one asked for, and the offset at which it
+//! ends. Only a leader answers. An epoch that is yet to come gets -1 for both.
+
+use millrace_protocol::messages::offset_for_leader_epoch::{
+    EpochEndOffset, OffsetForLeaderTopicResult,
+};
+use millrace_protocol::messages::{OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse};
+use millrace_protocol::{ErrorCode, LeaderEpoch};
+use millrace_shard::{Command, Locate, Located};
+
+use super::route::{self, ByCore};
+use super::{Call, Handler, Reply};
+use crate::executor::Core;
+
+async fn look_up(
+    request: OffsetForLeaderEpochRequest,
+    core: &Core,
+) -> Vec<OffsetForLeaderTopicResult> {
+    let cluster = core.cluster();
+    let mut topics = Vec::new();
+    let mut work = ByCore::<(Vec<_>, Vec<_>)>::default();
+    for topic in request.topics {
+        let found = route::by_name(&cluster, &topic.topic);
+        let mut rows = Vec::new();
+        for asked in topic.partitions {
+            let mut row = EpochEndOffset { partition: asked.partition, ..Default::default() };
+            match found.and_then(|topic| route::replica(topic, row.partition, core.shared.broker)) {
+                Ok(replica) => {
+                    let epoch = (asked.current_leader_epoch != -1)
+                        .then_some(LeaderEpoch(asked.current_leader_epoch));
+                    let end_of = Some(LeaderEpoch(asked.leader_epoch));
+                    let (partitions, places) = work.of(replica.core);
+                    partitions.push(Located { replica: replica.id, epoch, end_of });
+                    places.push((topics.len(), rows.len()));
+                }
+                Err(code) => row.error_code = code,
+            }
+            rows.push(row);
+        }
+        topics.push(OffsetForLeaderTopicResult { topic: topic.topic, partitions: rows });
+    }
+
+    let answers: Vec<_> = (work.0.into_iter())
+        .map(|(to, (partitions, places))| {
+            (core.ask(to, |reply| Command::Locate(Locate { partitions, reply })), places)
+        })
+        .collect();
+    for (answer, places) in answers {
+        let mut results = answer.await.unwrap_or_default().into_iter();
+        for (topic, partition) in places {
+            let row = &mut topics[topic].partitions[partition];
+            let edges = results.next().unwrap_or(Err(ErrorCode::REQUEST_TIMED_OUT));
+            match edges.map(|edges| edges.epoch_end) {
+                Ok(Some((epoch, end))) => (row.leader_epoch, row.end_offset) = (epoch.0, end.0),
+                Ok(None) => {}
+                Err(code) => row.error_code = code,
+            }
+        }
+    }
+    topics
+}
+
+impl Handler for OffsetForLeaderEpochRequest {
+    async fn handle(
+        self,
+        call: Call,
+    ) -> impl Future<Output = Reply<OffsetForLeaderEpochResponse>> + 'static {
+        async move {
+            let topics = look_up(self, call.core()).await;
+            OffsetForLeaderEpochResponse { topics, throttle_time_ms: 0 }.into()
+        }
+    }
+}
