@@ -2,32 +2,21 @@
 
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
+use millrace_bench::Result;
+use millrace_bench::process::Process;
 use rustix::fs::OFlags;
 use rustix::process::{Pid, Signal, kill_process};
-
-use crate::Result;
 
 const READY: &str = "Millrace is ready on ";
 /// How long a start or a stop may take before the broker counts as hung.
 const PATIENCE: Duration = Duration::from_secs(30);
 /// The directories that hold records. The observer's files are not on the data path.
 const DATA_DIRECTORIES: [&str; 2] = ["journal", "replicas"];
-
-/// A process that does not outlive the gate's interest in it.
-#[derive(Debug)]
-struct Process(Child);
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        _ = self.0.kill();
-        _ = self.0.wait();
-    }
-}
 
 #[derive(Debug)]
 pub(crate) struct Broker {
@@ -46,14 +35,13 @@ pub(crate) struct OpenFile {
 impl Broker {
     pub(crate) fn start(program: &Path, data: &Path, cpu: usize) -> Result<Self> {
         let started = Instant::now();
-        let child = Command::new(program)
-            .args(["--port", "0", "--cores", &cpu.to_string(), "--data-dir"])
-            .arg(data)
-            .stdin(Stdio::null())
-            .stdout(Stdio::piped())
-            .spawn();
-        let mut process =
-            Process(child.map_err(|error| format!("cannot start {}: {error}", program.display()))?);
+        let mut process = Process::spawn(
+            Command::new(program)
+                .args(["--port", "0", "--cores", &cpu.to_string(), "--data-dir"])
+                .arg(data)
+                .stdin(Stdio::null())
+                .stdout(Stdio::piped()),
+        )?;
         let output = BufReader::new(process.0.stdout.take().expect("standard output is piped"));
         let (sender, receiver) = mpsc::channel();
         thread::spawn(move || {

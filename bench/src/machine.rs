@@ -1,4 +1,4 @@
-//! The CPUs and the disk that the gate runs on.
+//! The CPUs and the disk that a benchmark runs on.
 
 use std::path::Path;
 
@@ -10,7 +10,7 @@ use crate::Result;
 /// What statfs(2) calls tmpfs and ramfs, on which a sync costs nothing.
 const IN_MEMORY: [u32; 2] = [0x0102_1994, 0x8584_58f6];
 
-pub(crate) fn two_cpus() -> Result<[usize; 2]> {
+pub fn two_cpus() -> Result<[usize; 2]> {
     let allowed = sched_getaffinity(None)?;
     let cpus: Vec<_> = (0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)).collect();
     Ok(*cpus
@@ -19,18 +19,21 @@ pub(crate) fn two_cpus() -> Result<[usize; 2]> {
 }
 
 /// Pins the calling thread, and the processes that it starts from now on.
-pub(crate) fn pin(cpu: usize) -> Result<()> {
+pub fn pin(cpu: usize) -> Result<()> {
     let mut only = CpuSet::new();
     only.set(cpu);
     Ok(sched_setaffinity(None, &only)?)
 }
 
-pub(crate) fn directory_on_disk(parent: &Path) -> Result<TempDir> {
+/// With no parent given, it is made beside this program.
+pub fn directory_on_disk(parent: Option<&Path>) -> Result<TempDir> {
+    let beside = std::env::current_exe()?.with_file_name("");
+    let parent = parent.unwrap_or(&beside);
     // The paths in /proc, with which it is compared, have no links in them.
     let parent = parent.canonicalize().map_err(|error| format!("{}: {error}", parent.display()))?;
     if IN_MEMORY.contains(&(rustix::fs::statfs(&parent)?.f_type as u32)) {
         let parent = parent.display();
         return Err(format!("{parent} is in memory; give --disk a directory on a real disk").into());
     }
-    Ok(TempDir::with_prefix_in("gate-data-", parent)?)
+    Ok(TempDir::with_prefix_in("bench-data-", parent)?)
 }

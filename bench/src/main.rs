@@ -1,9 +1,6 @@
 //! The latency gate: starts a broker, loads it, and fails unless every limit is met.
 
 mod broker;
-mod build;
-mod machine;
-mod verdict;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -11,10 +8,11 @@ use std::thread;
 use std::time::Duration;
 
 use clap::Parser;
+use millrace_bench::verdict::Verdict;
+use millrace_bench::{Result, build, machine};
 use millrace_loadgen::{Error, ErrorCode, Options, run};
 
 use crate::broker::Broker;
-use crate::verdict::Verdict;
 
 const RECORDS_PER_S: u64 = 20_000;
 const RECORD_BYTES: usize = 1 << 10;
@@ -30,9 +28,6 @@ const MAX_TIME_TO_READY: Duration = Duration::from_millis(500);
 const MAX_IDLE_BYTES: u64 = 64 << 20;
 /// Lets start-up's background work finish before memory is read.
 const IDLE_TIME: Duration = Duration::from_secs(1);
-
-/// Whatever keeps the gate from measuring is only ever printed.
-type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 /// Starts a broker, loads it, and fails unless every limit is met.
 #[derive(Debug, Parser)]
@@ -53,26 +48,13 @@ struct Flags {
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    match gate(Flags::parse()) {
-        Ok(verdict) => {
-            println!("\n{verdict}");
-            if verdict.passed() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
-        }
-        Err(error) => {
-            eprintln!("error: {error}");
-            ExitCode::FAILURE
-        }
-    }
+    Verdict::conclude(gate(Flags::parse()))
 }
 
 fn gate(flags: Flags) -> Result<Verdict> {
     let [broker_cpu, load_cpu] = machine::two_cpus()?;
-    let disk = match flags.disk {
-        Some(disk) => disk,
-        None => std::env::current_exe()?.with_file_name(""),
-    };
-    let data = machine::directory_on_disk(&disk)?;
-    let program = flags.broker.map_or_else(build::release_broker, Ok)?;
+    let data = machine::directory_on_disk(flags.disk.as_deref())?;
+    let program = flags.broker.map_or_else(|| build::release("broker"), Ok)?;
     println!(
         "Broker on CPU {broker_cpu}, load on CPU {load_cpu}, data in {}",
         data.path().display()

@@ -1,28 +1,43 @@
-//! The gate's checks and their outcomes.
+//! A benchmark's checks and their outcomes.
 
 use std::fmt::{self, Display};
+use std::process::ExitCode;
 use std::time::Duration;
 
 #[derive(Debug)]
 struct Check {
-    name: &'static str,
+    name: String,
     passed: bool,
     measured: String,
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Verdict(Vec<Check>);
+pub struct Verdict(Vec<Check>);
 
 impl Verdict {
-    pub(crate) fn add(&mut self, name: &'static str, passed: bool, measured: impl Display) {
-        self.0.push(Check { name, passed, measured: measured.to_string() });
+    pub fn add(&mut self, name: &str, passed: bool, measured: impl Display) {
+        self.0.push(Check { name: name.into(), passed, measured: measured.to_string() });
     }
 
-    pub(crate) fn time_under(&mut self, name: &'static str, time: Duration, limit: Duration) {
+    pub fn time_under(&mut self, name: &str, time: Duration, limit: Duration) {
         self.add(name, time < limit, format!("{time:.2?} (limit {limit:?})"));
     }
 
-    pub(crate) fn passed(&self) -> bool {
+    /// Prints the outcome, and gives the exit status for it.
+    pub fn conclude(outcome: crate::Result<Self>) -> ExitCode {
+        match outcome {
+            Ok(verdict) => {
+                println!("\n{verdict}");
+                if verdict.passed() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+            }
+            Err(error) => {
+                eprintln!("error: {error}");
+                ExitCode::FAILURE
+            }
+        }
+    }
+
+    fn passed(&self) -> bool {
         self.0.iter().all(|check| check.passed)
     }
 }

@@ -160,8 +160,12 @@ impl Driver {
             if !lost.is_empty() {
                 let _ = core.shared.admin.lose_replicas(lost).await;
             }
-            if !changes.is_empty() {
-                let _ = core.shared.admin.change_isr(changes).await;
+            if !changes.is_empty()
+                && let Ok(results) = core.shared.admin.change_isr(changes).await
+                && let count @ 1.. = results.value.into_iter().filter(|is_made| *is_made).count()
+            {
+                let plural = if count == 1 { "" } else { "s" };
+                tracing::info!("changed the in-sync replicas of {count} partition{plural}");
             }
             is_proposing.set(false);
             core.wake_driver();

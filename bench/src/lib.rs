@@ -1,0 +1,9 @@
+//! Internal to Millrace: what the latency gate and the cluster benchmark share.
+
+pub mod build;
+pub mod machine;
+pub mod process;
+pub mod verdict;
+
+/// Whatever keeps a benchmark from measuring is only ever printed.
+pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
