@@ -24,7 +24,7 @@ pub(super) async fn register(
 ) -> Result<ControlFlow<Ending, Link>, BrokerError> {
     let known = site.data_dir.identity();
     let identity = Identity {
-        broker_id: known.broker_id,
+        broker_id: site.settings.broker_id.or(known.broker_id),
         cluster_id: known.cluster_id,
         client_address: site.client_address.clone(),
         holds_data: site.embedded.is_some() || !recovered.logs.is_empty(),

@@ -2,8 +2,8 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
+use millrace_metadata::Address;
 use millrace_metadata::message::Invitation;
-use millrace_metadata::{Address, BrokerId};
 use millrace_observer::{LinkConfig, Observer, ObserverConfig, Start};
 use tokio::net::TcpListener;
 
@@ -28,8 +28,6 @@ pub(super) struct Site<'a> {
     /// Where to look for the cluster: from the command line, or from the last invitation.
     pub observers: Vec<Address>,
     pub embedded: Option<Embedded>,
-    /// An id from the command line holds only in the cluster that the broker started in.
-    broker_id: Option<BrokerId>,
     bound: SocketAddr,
 }
 
@@ -84,7 +82,6 @@ impl<'a> Site<'a> {
             client_address,
             observers: settings.observers.clone(),
             embedded: None,
-            broker_id: settings.broker_id,
             bound,
         })
     }
@@ -123,7 +120,7 @@ impl<'a> Site<'a> {
             remembered: known.observers.clone(),
             retry_interval: self.settings.retry_interval,
             cluster_id: known.cluster_id,
-            broker_id: self.broker_id.or(known.broker_id),
+            broker_id: self.settings.broker_id.or(known.broker_id),
             directory: known.directory,
             client_address: self.client_address.clone(),
             internal_address: self.internal_address.clone(),
@@ -152,7 +149,7 @@ impl<'a> Site<'a> {
     pub(super) fn change_cluster(&mut self, invitation: Invitation) -> Result<(), BrokerError> {
         tracing::info!("leaving to join cluster {}", invitation.cluster_id);
         self.data_dir.start_afresh(invitation.observers.clone())?;
-        (self.observers, self.embedded, self.broker_id) = (invitation.observers, None, None);
+        (self.observers, self.embedded) = (invitation.observers, None);
         Ok(())
     }
 }

@@ -18,6 +18,8 @@ const FIRST_RETRY: Duration = Duration::from_millis(10);
 const POLL: Duration = Duration::from_millis(50);
 /// A search that ends sooner is not worth a line in the log.
 const QUIET: Duration = Duration::from_millis(300);
+/// Nor is one that has had no answer yet, until this has passed: the machine may just be busy.
+const SILENT: Duration = Duration::from_secs(3);
 const MOST_CANDIDATES: usize = 64;
 
 /// What the broker has heard of its quorum.
@@ -103,7 +105,8 @@ impl Search {
         let question = ToObserver::Locate { cluster_id, observers: members.clone() };
         let mut unasked = [self.given.clone(), members].concat();
         let (mut asked, mut calls) = (Vec::new(), FuturesUnordered::new());
-        let mut complaint = Some(Instant::now() + QUIET);
+        let mut complaint = Some(Instant::now() + SILENT);
+        let quiet_until = Instant::now() + QUIET;
         loop {
             for address in unasked.drain(..) {
                 if asked.len() < MOST_CANDIDATES && !asked.contains(&address) {
@@ -151,6 +154,7 @@ impl Search {
                     }
                 },
             }
+            complaint = complaint.map(|_| quiet_until);
             calls.push(candidate.ask(question.clone()));
         }
     }
