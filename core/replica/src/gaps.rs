@@ -5,7 +5,10 @@
 
 use std::collections::BTreeMap;
 
+use millrace_protocol::Offset;
 use millrace_protocol::batch::BatchHeader;
+
+use crate::Producers;
 
 /// Past this, the producer with the lowest key, which is the oldest, is forgotten.
 const MAX_GAPS: usize = 1024;
@@ -27,9 +30,12 @@ impl<K: Ord> Gaps<K> {
 
     /// The batch was refused in a way that its producer will retry.
     pub fn open(&mut self, key: K, header: &BatchHeader) {
-        let refused = (header.producer_epoch(), header.base_sequence());
-        if header.producer_id() >= 0 {
-            let first = self.0.entry((header.producer_id(), key)).or_insert(refused);
+        self.open_at(key, header.producer_id(), (header.producer_epoch(), header.base_sequence()));
+    }
+
+    fn open_at(&mut self, key: K, producer_id: i64, refused: (i16, i32)) {
+        if producer_id >= 0 {
+            let first = self.0.entry((producer_id, key)).or_insert(refused);
             if refused.0 != first.0 || refused.1 < first.1 {
                 *first = refused;
             }
@@ -51,6 +57,21 @@ impl<K: Ord> Gaps<K> {
     }
 }
 
+impl Gaps {
+    /// The log knows this batch's producer, and checks its order from now on. A gap left open
+    /// would shut the producer out once the log had forgotten it again.
+    pub fn close(&mut self, header: &BatchHeader) {
+        self.0.remove(&(header.producer_id(), ()));
+    }
+
+    /// The log is about to be cut at `end`. Producers that it forgets must resend from their start.
+    pub fn handle_truncation(&mut self, producers: &Producers, end: Offset) {
+        for (id, epoch, sequence) in producers.lost_from(end) {
+            self.open_at((), id, (epoch, sequence));
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -66,5 +87,18 @@ mod tests {
             assert!(gaps.precedes((), &batch(0, 2)));
             assert!(!gaps.precedes((), &closing) && gaps.is_empty());
         }
+    }
+
+    #[test]
+    fn cutting_a_producers_first_batch_opens_a_gap_until_the_log_has_it_again() {
+        let (mut gaps, mut producers) = (Gaps::default(), Producers::default());
+        let first = header((1, 0, 0), 2, 7, 0);
+        producers.apply(&first);
+        gaps.handle_truncation(&producers, Offset(9));
+        assert!(gaps.is_empty());
+        gaps.handle_truncation(&producers, Offset(7));
+        assert!(gaps.precedes((), &header((1, 0, 2), 2, 0, 0)));
+        gaps.close(&first);
+        assert!(gaps.is_empty());
     }
 }

@@ -70,7 +70,7 @@ impl Leader {
     /// replicas dropped meanwhile hold all that is committed, and may still be elected.
     pub(crate) fn committed(&mut self, durable: Offset, end: Offset) -> Option<Offset> {
         self.epoch_start.get_or_insert(end);
-        let mut counted = self.followers.iter().filter(|follower| follower.counts());
+        let mut counted = self.followers.iter().filter(|f| f.counts() || f.is_awaited);
         let synced =
             counted.try_fold(durable, |least, follower| Some(least.min(follower.durable?)));
         synced.filter(|_| self.has_enough_replicas())
@@ -90,6 +90,16 @@ impl Leader {
         is_welcome: impl Fn(BrokerId, BrokerEpoch) -> bool,
     ) -> Option<Vec<(BrokerId, BrokerEpoch)>> {
         let floor = watermark.max(self.epoch_start?);
+        let may_join = |follower: &Progress| match follower.stage {
+            Stage::Streaming { broker_epoch, .. } => {
+                is_welcome(follower.place.broker, broker_epoch)
+            }
+            Stage::Unprobed { .. } | Stage::Probing(_) => false,
+        };
+        for follower in &mut self.followers {
+            follower.is_awaited =
+                !follower.counts() && follower.is_close(now) && may_join(follower);
+        }
         if self.proposed_at.is_some_and(|at| now < at + PROPOSAL_RETRY) {
             return None;
         }
@@ -101,8 +111,7 @@ impl Leader {
             let is_fit = if follower.in_isr {
                 follower.durable.is_none_or(|durable| durable >= watermark)
             } else {
-                follower.durable >= Some(floor)
-                    && epoch.is_some_and(|e| is_welcome(follower.place.broker, e))
+                follower.durable >= Some(floor) && may_join(follower)
             };
             (is_fit && follower.lag(now) < MAX_LAG).then(|| epoch.unwrap_or_default())
         };
@@ -132,3 +141,6 @@ impl Leader {
         self.followers.iter().all(|follower| follower.is_at_rest(watermark))
     }
 }
+
+#[cfg(test)]
+mod tests;

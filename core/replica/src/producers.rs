@@ -6,8 +6,9 @@ use millrace_protocol::batch::BatchHeader;
 use millrace_protocol::{ErrorCode, Offset};
 use serde::{Deserialize, Serialize};
 
-/// Clients keep at most this many batches in flight for a partition.
-const REMEMBERED_BATCHES: usize = 5;
+/// Clients keep at most five batches in flight for a partition. The one before those is committed,
+/// so it outlasts any truncation and still tells which sequence comes next.
+const REMEMBERED_BATCHES: usize = 6;
 /// Idle producers are looked for each time a partition has gained this many.
 const SWEEP_EVERY: usize = 64;
 /// Kafka's `producer.id.expiration.ms`. Time is the log's own, so that replicas agree.
@@ -134,6 +135,14 @@ impl Producers {
         self.0.retain(|_, producer| producer.last().base >= keep_from);
     }
 
+    /// The id, epoch and first sequence of each producer that a cut at `end` would forget.
+    pub(crate) fn lost_from(&self, end: Offset) -> impl Iterator<Item = (i64, i16, i32)> {
+        self.0.iter().filter_map(move |(id, producer)| {
+            let first = producer.recent.front().filter(|first| first.base >= end)?;
+            Some((*id, producer.epoch, first.first_sequence))
+        })
+    }
+
     /// A producer that loses all its remembered batches is forgotten.
     pub(crate) fn truncate(&mut self, end: Offset) {
         self.0.retain(|_, producer| {
@@ -187,9 +196,9 @@ pub(crate) mod tests {
     }
 
     #[test]
-    fn the_last_five_batches_are_recognised() {
-        let mut steps: Vec<_> = (0..6).map(|n| (0, 2 * n, "append")).collect();
-        steps.extend([(0, 2, "at 2"), (0, 10, "at 10"), (0, 0, "wants 12"), (0, 3, "wants 12")]);
+    fn the_last_six_batches_are_recognised() {
+        let mut steps: Vec<_> = (0..7).map(|n| (0, 2 * n, "append")).collect();
+        steps.extend([(0, 2, "at 2"), (0, 12, "at 12"), (0, 0, "wants 14"), (0, 3, "wants 14")]);
         check(&steps);
     }
 
@@ -210,6 +219,14 @@ pub(crate) mod tests {
         producers.truncate(Offset(2));
         assert_eq!(producers.admit(&header((1, 0, 2), 2, 0, 0)), Ok(Admission::Append));
         assert!(producers.admit(&header((1, 0, 4), 2, 0, 0)).is_err());
+    }
+
+    #[test]
+    fn a_producer_outlasts_the_loss_of_all_that_it_had_in_flight() {
+        let mut producers = check(&(0..9).map(|n| (0, 2 * n, "append")).collect::<Vec<_>>());
+        producers.truncate(Offset(8));
+        let refusal = SequenceError::OutOfOrder { sent: 10, expected: 8 };
+        assert_eq!(producers.admit(&header((1, 0, 10), 2, 0, 0)), Err(refusal));
     }
 
     #[test]

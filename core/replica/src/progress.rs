@@ -10,6 +10,10 @@ use serde::{Deserialize, Serialize};
 /// for it. The observer drops one that is dead or frozen sooner.
 pub const MAX_LAG: Duration = Duration::from_secs(2);
 
+/// Under steady load a slower follower is never level with the watermark, so it could never rejoin.
+/// The watermark therefore waits for one that trails by less than this.
+pub(crate) const JOIN_LAG: Duration = Duration::from_millis(200);
+
 /// One attempt to bring a follower into line. Messages of earlier attempts are ignored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Session(pub u64);
@@ -35,6 +39,10 @@ pub struct Progress {
     pub(crate) in_isr: bool,
     /// It may be in the in-sync set without the leader knowing yet.
     pub(crate) is_proposed: bool,
+    /// It is about to be proposed, and the watermark lets it draw level.
+    pub(crate) is_awaited: bool,
+    /// It reached its last goal within [`JOIN_LAG`].
+    was_close: bool,
     /// What it has synced, of this leader's log.
     pub(crate) durable: Option<Offset>,
     /// The log's end when it last fell behind or reached the previous such goal, and when that was.
@@ -50,6 +58,8 @@ impl Progress {
             is_reading: false,
             in_isr: false,
             is_proposed: false,
+            is_awaited: false,
+            was_close: false,
             durable: None,
             goal: Some((Offset(0), now)),
         }
@@ -62,7 +72,7 @@ impl Progress {
         }
     }
 
-    /// Whether the watermark waits for it.
+    /// Whether it is, or may be, in the in-sync set.
     pub fn counts(&self) -> bool {
         self.in_isr || self.is_proposed
     }
@@ -70,6 +80,7 @@ impl Progress {
     /// The session has broken down. What the follower has synced stays true.
     pub fn restart(&mut self, now: Instant, retry_at: Instant) {
         (self.stage, self.is_reading) = (Stage::Unprobed { retry_at }, false);
+        self.was_close = false;
         self.handle_append(Offset(0), now);
     }
 
@@ -81,12 +92,19 @@ impl Progress {
     pub fn handle_durable(&mut self, durable: Offset, end: Offset, now: Instant) {
         self.durable = Some(durable);
         if self.goal.is_none_or(|(goal, _)| durable >= goal) {
+            // A goal of 0 only asks for an answer, which says nothing about its pace.
+            self.was_close =
+                self.goal.is_some_and(|(goal, _)| goal.0 > 0) && self.lag(now) < JOIN_LAG;
             self.goal = (durable < end).then_some((end, now));
         }
     }
 
     pub(crate) fn lag(&self, now: Instant) -> Duration {
         self.goal.map_or(Duration::ZERO, |(_, since)| now.saturating_duration_since(since))
+    }
+
+    pub(crate) fn is_close(&self, now: Instant) -> bool {
+        self.was_close && self.lag(now) < JOIN_LAG
     }
 
     /// Whether it has everything, and knows that it is committed.

@@ -128,12 +128,17 @@ impl<D: Disk> Shard<D> {
         let served = served.and_then(|served| {
             if is_short { Err(ErrorCode::NOT_ENOUGH_REPLICAS) } else { Ok(served) }
         });
-        let (log, leader_epoch) = served.inspect_err(|_| partition.gaps.open((), header))?;
+        let is_known = (self.store.log(log_id(id)))
+            .is_some_and(|log| log.state().ledger.producers.knows(header.producer_id()));
+        if is_known {
+            partition.gaps.close(header);
+        } else if served.is_err() {
+            partition.gaps.open((), header);
+        }
+        let (log, leader_epoch) = served?;
 
         let producers = &log.state().ledger.producers;
-        if (partition.gaps.precedes((), header) || follows_gap)
-            && !producers.knows(header.producer_id())
-        {
+        if !is_known && (partition.gaps.precedes((), header) || follows_gap) {
             let message = Some("an earlier batch was refused, and must come first".into());
             return Err(Refusal { code: ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER, message });
         }

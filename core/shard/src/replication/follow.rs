@@ -136,6 +136,7 @@ impl<D: Disk> Shard<D> {
                 );
             }
             partition.replica.handle_truncation(common);
+            partition.gaps.handle_truncation(&log.state().ledger.producers, common);
             self.store.truncate(log_id(id), common);
         }
         if let Some(replaced) = partition.source.replace(source) {
@@ -170,17 +171,18 @@ impl<D: Disk> Shard<D> {
                 let header = batch::verify(piece).ok();
                 let header = header
                     .filter(|h| h.base_offset() == log.end() && epochs.contains(&h.leader_epoch()));
-                let Some(size) = header.map(|header| header.size()) else {
+                let Some(&header) = header else {
                     tracing::warn!(
                         "partition {partition} was sent a batch that does not continue its log"
                     );
                     partition.source = None;
                     return Taken::Refused;
                 };
-                if !self.store.make_room(size) {
+                if !self.store.make_room(header.size()) {
                     return Taken::NoRoom;
                 }
-                let incoming = Incoming { batch: piece.split_to(size), buffer_bytes };
+                partition.gaps.close(&header);
+                let incoming = Incoming { batch: piece.split_to(header.size()), buffer_bytes };
                 self.store.append(
                     log_id(id),
                     incoming,

@@ -29,10 +29,12 @@ pub(crate) struct Outbound {
     /// Partitions with something to send. Those that the watermark waits for go first.
     counted: VecDeque<ReplicaId>,
     behind: VecDeque<ReplicaId>,
+    /// The last message was full before those behind had a turn, so one of them begins the next.
+    is_behind_owed: bool,
     /// Partitions whose next records are on disk, and that wait for a turn to read.
     cold: VecDeque<ReplicaId>,
     reads: usize,
-    read: Vec<Push>,
+    read: VecDeque<Push>,
 }
 
 #[cfg(test)]
@@ -57,6 +59,10 @@ fn peer_of(follower: &Progress) -> Peer {
 
 fn follower_at(partition: &mut Partition, peer: Peer) -> Option<&mut Progress> {
     partition.replica.leader_mut()?.followers.iter_mut().find(|follower| peer_of(follower) == peer)
+}
+
+fn record_bytes(push: &Push) -> usize {
+    push.records.iter().map(Bytes::len).sum()
 }
 
 /// Records as sent whatever `records` holds, and the watermark.
@@ -142,28 +148,37 @@ impl<D: Disk> Shard<D> {
         let Some(link) = self.outbound.get_mut(&peer).filter(|link| link.is_up) else {
             return Vec::new();
         };
-        let mut pushes = std::mem::take(&mut link.read);
-        link.reads -= pushes.len();
+        let (mut pushes, mut bytes) = (Vec::new(), 0);
+        while bytes < MESSAGE_BYTES
+            && let Some(push) = link.read.pop_front()
+        {
+            link.reads -= 1;
+            bytes += record_bytes(&push);
+            pushes.push(push);
+        }
         let turns = link.cold.len().min(CATCH_UP_READS.saturating_sub(link.reads));
         link.behind.extend(link.cold.drain(..turns));
 
-        let mut bytes = 0;
+        let mut has_served_behind = false;
         loop {
             let link = self.outbound.get_mut(&peer).expect("it was just found");
             let has_room = bytes < MESSAGE_BYTES && pushes.len() < MESSAGE_PUSHES;
-            let next =
-                has_room.then(|| link.counted.pop_front().or_else(|| link.behind.pop_front()));
-            let Some(id) = next.flatten() else {
+            let takes_behind = link.counted.is_empty()
+                || link.is_behind_owed && !has_served_behind && !link.behind.is_empty();
+            let queue = if takes_behind { &mut link.behind } else { &mut link.counted };
+            let Some(id) = has_room.then(|| queue.pop_front()).flatten() else {
                 // A turn that went to a partition with nothing to read passes on.
                 if has_room && link.reads < CATCH_UP_READS && !link.cold.is_empty() {
                     link.behind.extend(link.cold.pop_front());
                     continue;
                 }
+                link.is_behind_owed = !has_served_behind && !link.behind.is_empty();
                 link.is_signalled = !pushes.is_empty();
                 return pushes;
             };
+            has_served_behind |= takes_behind;
             if let Some(push) = self.next_push(peer, id, MESSAGE_BYTES - bytes, now.instant) {
-                bytes += push.records.iter().map(Bytes::len).sum::<usize>();
+                bytes += record_bytes(&push);
                 pushes.push(push);
                 self.queue_pushes(id, now.instant, false);
             }

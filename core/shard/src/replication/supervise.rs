@@ -90,6 +90,8 @@ impl<D: Disk> Shard<D> {
         self.expire_produces(now);
         for id in std::mem::take(&mut self.supervision.restless) {
             self.propose(id, now);
+            // The watermark may have given up waiting for a follower that was about to join.
+            self.advance(id, now);
             self.queue_pushes(id, now, true);
             if self.examine(id, now) {
                 self.supervision.watch(id, now);

@@ -1,5 +1,7 @@
 //! A shard over a simulated disk, where a test decides when the disk gets to work.
 
+mod pushes;
+
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -32,25 +34,32 @@ struct Rig {
 
 impl Rig {
     fn new() -> Self {
+        Self::leading(1, NewTopic::new("t", 2), 1 << 20)
+    }
+
+    /// The shard is the first broker's.
+    fn leading(brokers: u8, topic: NewTopic, cache_bytes: usize) -> Self {
         let mut cluster = Cluster::default();
         cluster.apply(&Order::Found(ClusterId([1; 16])));
-        cluster.apply(&Order::Register(Registration {
-            cluster_id: None,
-            broker_id: None,
-            directory: DirectoryId([2; 16]),
-            incarnation: Incarnation([3; 16]),
-            reconnecting: false,
-            client_address: Address::new("localhost", 1),
-            internal_address: Address::new("localhost", 2),
-            rack: None,
-            cores: 1,
-            was_cut: false,
-        }));
-        let topics = vec![(TopicId([4; 16]), NewTopic::new("t", 2))];
+        for broker in 0..brokers {
+            cluster.apply(&Order::Register(Registration {
+                cluster_id: None,
+                broker_id: None,
+                directory: DirectoryId([broker; 16]),
+                incarnation: Incarnation([3; 16]),
+                reconnecting: false,
+                client_address: Address::new("localhost", 1),
+                internal_address: Address::new("localhost", 2),
+                rack: None,
+                cores: 1,
+                was_cut: false,
+            }));
+        }
+        let topics = vec![(TopicId([4; 16]), topic)];
         cluster.apply(&Order::CreateTopics { topics, validate_only: false });
 
         let (disk, layout, config) =
-            (SimulatedDisk::new(1), Layout::new(Path::new("/")), Config::new(1 << 20));
+            (SimulatedDisk::new(1), Layout::new(Path::new("/")), Config::new(cache_bytes));
         let replayed = disk.complete(replay::<_, State>(&disk, &layout, &config, 1, 1 << 20));
         let plan = replayed.unwrap().unwrap().journals.remove(0);
         let store =
