@@ -106,8 +106,9 @@ impl<D: Disk> Shard<D> {
     fn examine(&mut self, id: ReplicaId, now: Instant) -> bool {
         let Some(partition) = self.partitions.get(&id) else { return false };
         if partition.offline {
+            // The observer never gives up an only copy, even one that is being moved.
             let is_trusted = partition.topic.partition(partition.index).is_some_and(|assigned| {
-                assigned.replicas.len() > 1
+                assigned.replication() > 1
                     && (assigned.isr.contains(&self.broker)
                         || assigned.electable.contains(&self.broker))
             });

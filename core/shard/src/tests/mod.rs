@@ -1,5 +1,6 @@
 //! A shard over a simulated disk, where a test decides when the disk gets to work.
 
+mod damage;
 mod pushes;
 
 use std::path::Path;
@@ -58,13 +59,18 @@ impl Rig {
         let topics = vec![(TopicId([4; 16]), topic)];
         cluster.apply(&Order::CreateTopics { topics, validate_only: false });
 
-        let (disk, layout, config) =
-            (SimulatedDisk::new(1), Layout::new(Path::new("/")), Config::new(cache_bytes));
+        Self::start(SimulatedDisk::new(1), cluster, cache_bytes)
+    }
+
+    fn start(disk: SimulatedDisk, cluster: Cluster, cache_bytes: usize) -> Self {
+        let (layout, config) = (Layout::new(Path::new("/")), Config::new(cache_bytes));
         let replayed = disk.complete(replay::<_, State>(&disk, &layout, &config, 1, 1 << 20));
-        let plan = replayed.unwrap().unwrap().journals.remove(0);
+        let mut replayed = replayed.unwrap().unwrap();
+        let plan = replayed.journals.remove(0);
         let store =
             disk.complete(Store::start(disk.clone(), layout, config, plan, 1)).unwrap().unwrap();
-        let mut shard = Shard::new(BrokerId(1), Default::default(), CoreId(0), store, &[]);
+        let mut shard =
+            Shard::new(BrokerId(1), Default::default(), CoreId(0), store, &replayed.logs);
         let now = Now { instant: Instant::now(), timestamp: 0 };
         shard.reconcile(&cluster, now);
         Self { disk, cluster, shard, now }
