@@ -123,6 +123,8 @@ fn the_smallest_budget_carries_many_times_its_size() {
             producers: 20,
             consumers: 6,
             record_size,
+            // Two large records in one request would be more than this budget's largest frame.
+            partitions_per_request: if topic == "large" { 1 } else { 64 },
             records: Some(records),
             timeout: PATIENCE,
             verify: true,

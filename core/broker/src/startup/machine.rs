@@ -126,10 +126,8 @@ pub(crate) fn check_io_uring() -> Result<(), BrokerError> {
 /// Says why an executor could not be made.
 pub(crate) fn explain(error: glommio::GlommioError<()>, cores: usize) -> BrokerError {
     let message = error.to_string();
-    let too_low = matches!(
-        error,
-        glommio::GlommioError::ReactorError(glommio::ReactorErrorKind::MemLockLimit(..))
-    );
+    // The executor's builder wraps the reactor's error in an I/O error, which keeps only its name.
+    let too_low = message.contains("MemLockLimit");
     let limit = getrlimit(Resource::Memlock).current;
     match limit.filter(|_| too_low || message.contains("os error 12")) {
         Some(limit) => BrokerError::Memlock { limit_kib: limit >> 10, cores },
