@@ -56,7 +56,8 @@ fn quantity(text: &str) -> Option<(f64, String)> {
 /// Bytes, such as `512MiB`, `2G` or `1.5 GB`. A lone letter is a power of 1,024, as for Java and Docker.
 pub fn size(text: &str) -> Result<usize, String> {
     let bytes = quantity(text).and_then(|(number, unit)| {
-        let (prefix, suffix) = unit.split_at_checked(1).filter(|_| unit != "b").unwrap_or(("", ""));
+        let (prefix, suffix) =
+            if matches!(unit.as_str(), "" | "b") { ("", "") } else { unit.split_at_checked(1)? };
         let power = ["", "k", "m", "g", "t"].iter().position(|known| *known == prefix)?;
         let base: f64 = match suffix {
             "" | "i" | "ib" => 1024.0,

@@ -122,6 +122,7 @@ fn the_smallest_budget_carries_many_times_its_size() {
             partitions: Some(100),
             producers: 20,
             consumers: 6,
+            partitions_per_request: if record_size > 1000 { 1 } else { 10 },
             record_size,
             records: Some(records),
             timeout: PATIENCE,

@@ -160,7 +160,7 @@ fn a_watcher_hears_only_of_what_changed_even_if_it_missed_a_reply() {
     let mut rig = Rig::new();
     assert_eq!(news(&mut rig.fetch(&[(FIRST, 0), (SECOND, 0)], 0)).unwrap().len(), 2);
     let missed = rig.fetch(&[], 1);
-    rig.produce(SECOND, 0, 10);
+    drop(rig.produce(SECOND, 0, 10));
     rig.run_disk();
     drop(missed);
     assert_eq!(news(&mut rig.fetch(&[], 1)), Some(vec![(SECOND, Ok(true))]));

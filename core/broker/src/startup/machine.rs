@@ -126,12 +126,10 @@ pub(crate) fn check_io_uring() -> Result<(), BrokerError> {
 /// Says why an executor could not be made.
 pub(crate) fn explain(error: glommio::GlommioError<()>, cores: usize) -> BrokerError {
     let message = error.to_string();
-    let too_low = matches!(
-        error,
-        glommio::GlommioError::ReactorError(glommio::ReactorErrorKind::MemLockLimit(..))
-    );
+    // glommio wraps the cause in text: its own check of the limit, or the kernel's ENOMEM.
+    let is_too_low = message.contains("MemLockLimit") || message.contains("os error 12");
     let limit = getrlimit(Resource::Memlock).current;
-    match limit.filter(|_| too_low || message.contains("os error 12")) {
+    match limit.filter(|_| is_too_low) {
         Some(limit) => BrokerError::Memlock { limit_kib: limit >> 10, cores },
         None => BrokerError::NoIoUring(message),
     }
