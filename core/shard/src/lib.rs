@@ -15,7 +15,7 @@ mod tests;
 
 pub use command::{
     Append, Appended, Command, Data, Edges, Fetch, Locate, Now, Produce, Refusal, Search, Searched,
-    View, Wanted, WatcherId,
+    View, Views, Wanted, WatcherId,
 };
 pub use partition::State;
 pub use shard::Shard;

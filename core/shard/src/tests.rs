@@ -14,14 +14,14 @@ use millrace_storage::simulation::SimulatedDisk;
 use millrace_storage::{Config, Incoming, Layout, Store, replay};
 
 use crate::{
-    Append, Appended, Command, Fetch, Now, Produce, Refusal, Search, Shard, State, View, Wanted,
+    Append, Appended, Command, Fetch, Now, Produce, Refusal, Search, Shard, State, Wanted,
     WatcherId,
 };
 
 const FIRST: ReplicaId = ReplicaId(1);
 const SECOND: ReplicaId = ReplicaId(2);
 
-type Views = Vec<(ReplicaId, Result<View<usize>, ErrorCode>)>;
+type Views = crate::Views<usize>;
 
 struct Rig {
     disk: SimulatedDisk,

@@ -19,7 +19,7 @@ use crate::limits::SMALL_RESPONSE_BYTES;
 /// The least that a response may hold, however little memory is free.
 const MIN_RESPONSE_BYTES: usize = 256 << 10;
 
-type Views = Vec<(ReplicaId, Result<View<File>, ErrorCode>)>;
+type Views = millrace_shard::Views<File>;
 pub(super) type Gathered = FxHashMap<ReplicaId, Result<View<File>, ErrorCode>>;
 
 #[derive(Clone, Copy)]
