@@ -19,7 +19,7 @@ mod tests;
 
 pub use command::{
     Acks, Append, Appended, Command, Data, Edges, Fetch, Locate, Located, Now, Produce, Refusal,
-    Search, Searched, View, Wanted, WatcherId,
+    Search, Searched, View, Views, Wanted, WatcherId,
 };
 pub use partition::State;
 pub use replication::{

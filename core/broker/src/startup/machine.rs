@@ -126,10 +126,10 @@ pub(crate) fn check_io_uring() -> Result<(), BrokerError> {
 /// Says why an executor could not be made.
 pub(crate) fn explain(error: glommio::GlommioError<()>, cores: usize) -> BrokerError {
     let message = error.to_string();
-    // The executor's builder wraps the reactor's error in an I/O error, which keeps only its name.
-    let too_low = message.contains("MemLockLimit");
+    // glommio wraps the cause in text: its own check of the limit, or the kernel's ENOMEM.
+    let is_too_low = message.contains("MemLockLimit") || message.contains("os error 12");
     let limit = getrlimit(Resource::Memlock).current;
-    match limit.filter(|_| too_low || message.contains("os error 12")) {
+    match limit.filter(|_| is_too_low) {
         Some(limit) => BrokerError::Memlock { limit_kib: limit >> 10, cores },
         None => BrokerError::NoIoUring(message),
     }
