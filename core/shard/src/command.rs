@@ -94,8 +94,10 @@ pub struct Fetch<F> {
     pub max_memory_bytes: usize,
     /// The reply waits for this many bytes or an error, or until the watcher's next fetch.
     pub min_bytes: usize,
-    pub reply: Sender<Vec<(ReplicaId, Result<View<F>, ErrorCode>)>>,
+    pub reply: Sender<Views<F>>,
 }
+
+pub(crate) type Views<F> = Vec<(ReplicaId, Result<View<F>, ErrorCode>)>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Wanted {

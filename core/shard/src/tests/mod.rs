@@ -17,14 +17,14 @@ use millrace_storage::simulation::SimulatedDisk;
 use millrace_storage::{Config, Incoming, Layout, Store, replay};
 
 use crate::{
-    Acks, Append, Appended, Command, Fetch, Now, Produce, Refusal, Search, Shard, State, View,
-    Wanted, WatcherId,
+    Acks, Append, Appended, Command, Fetch, Now, Produce, Refusal, Search, Shard, State, Wanted,
+    WatcherId,
 };
 
 const FIRST: ReplicaId = ReplicaId(1);
 const SECOND: ReplicaId = ReplicaId(2);
 
-type Views = Vec<(ReplicaId, Result<View<usize>, ErrorCode>)>;
+type Views = crate::command::Views<usize>;
 
 struct Rig {
     disk: SimulatedDisk,
