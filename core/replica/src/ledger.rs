@@ -51,7 +51,7 @@ mod tests {
     fn the_stored_form_is_fixed() {
         let mut ledger = Ledger::default();
         ledger.apply(&header((7, 1, 0), 2, 40, 50));
-        let stored = [1, 1, 6, 80, 1, 14, 2, 1, 0, 2, 80, 100];
+        let stored = [1, 1, 6, 80, 1, 14, 2, 1, 0, 2, 80, 100, 0];
         assert_eq!(ledger.encode(), stored);
         assert_eq!(Ledger::decode(&stored), Some((ledger, &[][..])));
         assert_eq!(Ledger::decode(&[2, 0, 0]), None);

@@ -67,16 +67,28 @@ impl SequenceError {
 
 /// The latest batches of each producer that wrote to a partition.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Producers(BTreeMap<i64, Producer>);
+pub struct Producers {
+    known: BTreeMap<i64, Producer>,
+    /// Some producer with batches in the log is no longer known.
+    has_forgotten: bool,
+}
 
 impl Producers {
     pub fn knows(&self, producer_id: i64) -> bool {
-        self.0.contains_key(&producer_id)
+        self.known.contains_key(&producer_id)
+    }
+
+    /// Whether this batch's producer must have sent earlier ones, which the log has never held.
+    pub fn lacks_start_of(&self, header: &BatchHeader) -> bool {
+        let id = header.producer_id();
+        id >= 0 && header.base_sequence() > 0 && !self.knows(id) && !self.has_forgotten
     }
 
     /// As in Kafka, an unknown producer may start at any sequence: it may have been forgotten.
     pub fn admit(&self, header: &BatchHeader) -> Result<Admission, SequenceError> {
-        let Some(known) = self.0.get(&header.producer_id()) else { return Ok(Admission::Append) };
+        let Some(known) = self.known.get(&header.producer_id()) else {
+            return Ok(Admission::Append);
+        };
         let (epoch, sent) = (header.producer_epoch(), header.base_sequence());
         if epoch < known.epoch {
             return Err(SequenceError::StaleEpoch { sent: epoch, current: known.epoch });
@@ -85,7 +97,9 @@ impl Producers {
         if epoch == known.epoch {
             let sequences = (sent, header.last_sequence());
             let same = |old: &&Written| (old.first_sequence, old.last_sequence) == sequences;
-            if let Some(&Written { base, timestamp, .. }) = known.recent.iter().find(same) {
+            if let Some(&Written { base, timestamp, .. }) =
+                known.recent.iter().rev().take(REMEMBERED_BATCHES - 1).find(same)
+            {
                 return Ok(Admission::Duplicate { base, timestamp });
             }
             expected = known.last().last_sequence.checked_add(1).unwrap_or(0);
@@ -102,9 +116,9 @@ impl Producers {
         if id < 0 {
             return;
         }
-        let count = self.0.len();
+        let count = self.known.len();
         let producer =
-            self.0.entry(id).or_insert_with(|| Producer { epoch, recent: VecDeque::new() });
+            self.known.entry(id).or_insert_with(|| Producer { epoch, recent: VecDeque::new() });
         if producer.epoch != epoch {
             producer.epoch = epoch;
             producer.recent.clear();
@@ -117,7 +131,7 @@ impl Producers {
             base: header.base_offset(),
             timestamp,
         });
-        if self.0.len() > count && self.0.len().is_multiple_of(SWEEP_EVERY) {
+        if self.known.len() > count && self.known.len().is_multiple_of(SWEEP_EVERY) {
             self.sweep(timestamp);
         }
     }
@@ -126,18 +140,21 @@ impl Producers {
         // A producer that sets old timestamps is not idle, so age is judged by place in the log:
         // only those that wrote before all with a recent timestamp are forgotten.
         let is_recent = |last: &&Written| last.timestamp >= now.saturating_sub(IDLE_MILLISECONDS);
-        let recent = self.0.values().map(Producer::last).filter(is_recent);
+        let recent = self.known.values().map(Producer::last).filter(is_recent);
         let mut keep_from = recent.map(|last| last.base).min().unwrap_or_default();
-        if self.0.len() >= MAX_PRODUCERS {
-            let mut bases: Vec<_> = self.0.values().map(|producer| producer.last().base).collect();
+        if self.known.len() >= MAX_PRODUCERS {
+            let mut bases: Vec<_> =
+                self.known.values().map(|producer| producer.last().base).collect();
             keep_from = keep_from.max(*bases.select_nth_unstable(MAX_PRODUCERS / 8).1);
         }
-        self.0.retain(|_, producer| producer.last().base >= keep_from);
+        let count = self.known.len();
+        self.known.retain(|_, producer| producer.last().base >= keep_from);
+        self.has_forgotten |= self.known.len() < count;
     }
 
     /// The id, epoch and first sequence of each producer that a cut at `end` would forget.
     pub(crate) fn lost_from(&self, end: Offset) -> impl Iterator<Item = (i64, i16, i32)> {
-        self.0.iter().filter_map(move |(id, producer)| {
+        self.known.iter().filter_map(move |(id, producer)| {
             let first = producer.recent.front().filter(|first| first.base >= end)?;
             Some((*id, producer.epoch, first.first_sequence))
         })
@@ -145,8 +162,10 @@ impl Producers {
 
     /// A producer that loses all its remembered batches is forgotten.
     pub(crate) fn truncate(&mut self, end: Offset) {
-        self.0.retain(|_, producer| {
+        self.known.retain(|_, producer| {
+            let had_more = producer.recent.front().is_some_and(|first| first.first_sequence > 0);
             producer.recent.retain(|written| written.base < end);
+            self.has_forgotten |= had_more && producer.recent.is_empty();
             !producer.recent.is_empty()
         });
     }
@@ -196,9 +215,9 @@ pub(crate) mod tests {
     }
 
     #[test]
-    fn the_last_six_batches_are_recognised() {
+    fn the_last_five_batches_are_recognised() {
         let mut steps: Vec<_> = (0..7).map(|n| (0, 2 * n, "append")).collect();
-        steps.extend([(0, 2, "at 2"), (0, 12, "at 12"), (0, 0, "wants 14"), (0, 3, "wants 14")]);
+        steps.extend([(0, 4, "at 4"), (0, 12, "at 12"), (0, 2, "wants 14"), (0, 3, "wants 14")]);
         check(&steps);
     }
 
@@ -236,13 +255,14 @@ pub(crate) mod tests {
             let timestamp = if id < 10 || id == 20 { 0 } else { 2 * IDLE_MILLISECONDS };
             producers.apply(&header((id, 0, 0), 1, id, timestamp));
         }
-        assert!(producers.0.keys().copied().eq(10..SWEEP_EVERY as i64));
+        assert!(!producers.lacks_start_of(&header((3, 0, 1), 1, 0, 0)));
+        assert!(producers.known.keys().copied().eq(10..SWEEP_EVERY as i64));
     }
 
     #[test]
     fn the_number_of_producers_is_bounded() {
         let mut producers = Producers::default();
         (0..20_000).for_each(|id| producers.apply(&header((id, 0, 0), 1, id, 0)));
-        assert!(producers.0.len() < MAX_PRODUCERS && producers.0.contains_key(&6000));
+        assert!(producers.known.len() < MAX_PRODUCERS && producers.known.contains_key(&6000));
     }
 }

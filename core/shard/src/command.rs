@@ -111,7 +111,8 @@ pub struct Wanted {
 #[derive(Debug)]
 pub struct View<F> {
     pub start: Offset,
-    pub high_watermark: Offset,
+    /// `None` while an earlier leader may have shown a higher one.
+    pub high_watermark: Option<Offset>,
     pub data: Option<Data<F>>,
 }
 

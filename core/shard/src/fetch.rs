@@ -83,7 +83,7 @@ fn look<D: Disk>(
     if can_settle || wanted.offset >= until {
         partition.settled_watermark()?;
     }
-    let mut view = View { start, high_watermark: until, data: None };
+    let mut view = View { start, high_watermark: partition.settled_watermark().ok(), data: None };
     let bytes = wanted.max_bytes.min(room.bytes).min(room.memory_bytes);
     if wanted.offset >= until || room.cold_reads == 0 || (bytes == 0 && !room.is_empty) {
         return Ok(view);
@@ -203,7 +203,9 @@ impl<D: Disk> Shard<D> {
             let interest = watcher.interests.get_mut(replica).expect("it was just looked at");
             match view {
                 Ok(View { data: Some(_), .. }) => served.push(*replica),
-                Ok(view) if interest.wanted.offset >= view.high_watermark => {
+                Ok(view)
+                    if view.high_watermark.is_some_and(|end| interest.wanted.offset >= end) =>
+                {
                     interest.has_news = false
                 }
                 Ok(_) | Err(_) => watcher.news.push_back(*replica),

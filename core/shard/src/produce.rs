@@ -138,8 +138,11 @@ impl<D: Disk> Shard<D> {
         let (log, leader_epoch) = served?;
 
         let producers = &log.state().ledger.producers;
-        if !is_known && (partition.gaps.precedes((), header) || follows_gap) {
-            let message = Some("an earlier batch was refused, and must come first".into());
+        // A producer's first batch may have gone to the previous leader, and no further.
+        let has_followers = partition.replica.leader().is_some_and(|it| !it.followers.is_empty());
+        let lacks_start = has_followers && leader_epoch.0 > 0 && producers.lacks_start_of(header);
+        if !is_known && (partition.gaps.precedes((), header) || follows_gap || lacks_start) {
+            let message = Some("an earlier batch of this producer must come first".into());
             return Err(Refusal { code: ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER, message });
         }
         let admission = producers

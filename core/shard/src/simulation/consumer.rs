@@ -94,7 +94,7 @@ impl World {
             batch::verify(bytes).unwrap();
             assert!(header.base_offset() <= next && next < header.next_offset());
             next = header.next_offset();
-            assert!(next <= watermark);
+            assert!(watermark.is_none_or(|watermark| next <= watermark));
             self.histories[consumer.partition].commit(header.base_offset(), header);
             consumer.offset = next;
         }

@@ -1,6 +1,7 @@
 //! A shard over a simulated disk, where a test decides when the disk gets to work.
 
 mod damage;
+mod new_leader;
 mod pushes;
 
 use std::path::Path;
@@ -17,8 +18,8 @@ use millrace_storage::simulation::SimulatedDisk;
 use millrace_storage::{Config, Incoming, Layout, Store, replay};
 
 use crate::{
-    Acks, Append, Appended, Command, Fetch, Now, Produce, Refusal, Search, Shard, State,
-    Wanted, WatcherId,
+    Acks, Append, Appended, Command, Fetch, Now, Produce, Refusal, Search, Shard, State, Wanted,
+    WatcherId,
 };
 
 const FIRST: ReplicaId = ReplicaId(1);

@@ -6,13 +6,16 @@ use bytes::Bytes;
 use futures_util::FutureExt;
 use futures_util::future::{Either, ready};
 use millrace_protocol::messages::fetch::{FetchableTopicResponse, PartitionData};
-use millrace_protocol::{ErrorCode, batch};
+use millrace_protocol::{ErrorCode, Offset, batch};
 use millrace_shard::{Data, View};
 
 use super::gather::Gathered;
 use super::session::Session;
 use crate::disk::File;
 use crate::executor::Core;
+
+/// What clients take for a watermark that is not known.
+const UNKNOWN: Offset = Offset(-1);
 
 /// The batches of `data`. A cold read begins at once, in the background task queue.
 pub(in crate::handlers) fn load(
@@ -80,7 +83,7 @@ pub(super) async fn rows(
             let started = view.map(|View { start, high_watermark, data }| {
                 let data = data.filter(|_| expected < max_bytes.max(1));
                 expected += data.as_ref().map_or(0, Data::bytes);
-                (start, high_watermark, data.map(|data| load(core, data)))
+                (start, high_watermark.unwrap_or(UNKNOWN), data.map(|data| load(core, data)))
             });
             (key, started)
         })
