@@ -7,11 +7,12 @@ use bytes::{Buf, Bytes};
 use millrace_protocol::batch::{self, BatchBuilder};
 use millrace_protocol::messages::create_topics::{CreatableTopic, CreatableTopicConfig};
 use millrace_protocol::messages::fetch::{FetchPartition, FetchTopic, PartitionData};
+use millrace_protocol::messages::metadata::MetadataResponsePartition;
 use millrace_protocol::messages::produce::{PartitionProduceData, TopicProduceData};
 use millrace_protocol::messages::*;
 use millrace_protocol::{ErrorCode, Output, Request, decode_response, encode_request};
 
-use crate::process::PATIENCE;
+use crate::process::{PATIENCE, until};
 
 pub(crate) struct Client(pub TcpStream);
 
@@ -95,6 +96,32 @@ impl Client {
 
     pub(crate) fn metadata(&mut self) -> MetadataResponse {
         self.call(&MetadataRequest { topics: None, ..Default::default() })
+    }
+
+    /// Empty if this broker has not heard of the topic.
+    pub(crate) fn partitions(&mut self, topic: &str) -> Vec<MetadataResponsePartition> {
+        let found = self.metadata().topics.into_iter().find(|it| it.name.as_deref() == Some(topic));
+        found.map_or(Vec::new(), |topic| topic.partitions)
+    }
+
+    /// Waits until this broker names a wanted leader for partition 0.
+    #[track_caller]
+    pub(crate) fn until_leader(&mut self, topic: &str, is_wanted: impl Fn(usize) -> bool) -> usize {
+        until("a leader is named", || {
+            let leader = self.partitions(topic).first()?.leader_id;
+            usize::try_from(leader).ok().filter(|leader| is_wanted(*leader))
+        })
+    }
+
+    /// Writes to partition 0, once this broker has learned that it leads it.
+    #[track_caller]
+    pub(crate) fn produce_as_leader(&mut self, topic: &str, value: &[u8]) -> (ErrorCode, i64) {
+        until("the broker leads", || {
+            (self.partitions(topic).first()?.leader_id == self.metadata().controller_id
+                && self.fetch(topic, 0, 0).error_code == ErrorCode::NONE)
+                .then_some(())
+        });
+        self.produce(topic, 0, value)
     }
 
     pub(crate) fn create(&mut self, name: &str, num_partitions: i32, settings: &[(&str, &str)]) {

@@ -1,6 +1,7 @@
 //! The real programs, end to end. All traffic stays on loopback.
 
 mod client;
+mod cluster;
 mod connections;
 mod durability;
 mod process;

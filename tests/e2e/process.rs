@@ -1,15 +1,16 @@
 //! Starting and ending the programs under test.
 
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdin, Command, ExitStatus, Stdio};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 use tempfile::TempDir;
 
 pub(crate) const BROKER: &str = env!("CARGO_BIN_EXE_broker");
+pub(crate) const OBSERVER: &str = env!("CARGO_BIN_EXE_observer");
 /// No test measures time. This only keeps a failing one from hanging.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(90);
 
@@ -23,6 +24,13 @@ pub(crate) fn until<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
         assert!(Instant::now() < deadline, "gave up waiting until {what}");
         std::thread::sleep(Duration::from_millis(5));
     }
+}
+
+/// For a test that runs a cluster or takes a default port. Two at once would starve a small
+/// machine, or collide.
+pub(crate) fn take_turn() -> MutexGuard<'static, ()> {
+    static TURN: Mutex<()> = Mutex::new(());
+    TURN.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// A directory on the checkout's disk, since the system's may be in memory.
@@ -51,7 +59,7 @@ pub(crate) fn broker_command(data: &Path, cores: usize) -> Command {
 /// A running program, killed when dropped.
 pub(crate) struct Process {
     child: Child,
-    _input: Option<ChildStdin>,
+    input: Option<ChildStdin>,
     output: Arc<Mutex<String>>,
     readers: Vec<std::thread::JoinHandle<()>>,
 }
@@ -71,7 +79,7 @@ impl Process {
                 }
             })
         });
-        Self { _input: child.stdin.take(), child, output, readers: readers.into() }
+        Self { input: child.stdin.take(), child, output, readers: readers.into() }
     }
 
     /// Standard output and standard error, so far.
@@ -97,6 +105,24 @@ impl Process {
     #[track_caller]
     pub(crate) fn address(&mut self) -> String {
         self.line_after("Millrace is ready on ")
+    }
+
+    /// Types a command at an observer, and returns the last line of its answer.
+    #[track_caller]
+    pub(crate) fn answer_to(&mut self, command: &str) -> String {
+        let before = self.output().len();
+        writeln!(self.input.as_mut().unwrap(), "{command}").unwrap();
+        until(command, || {
+            let is_last = |line: &&str| *line == "OK" || line.starts_with("ERR: ");
+            self.output()[before..].lines().find(is_last).map(str::to_owned)
+        })
+    }
+
+    /// Returns once every thread has stopped, which is some time after the signal.
+    pub(crate) fn freeze(&self) {
+        self.signal(Signal::STOP);
+        let options = WaitIdOptions::STOPPED | WaitIdOptions::NOHANG;
+        until("it stops", || waitid(WaitId::Pid(Pid::from_child(&self.child)), options).unwrap());
     }
 
     pub(crate) fn proc(&self, entry: &str) -> PathBuf {

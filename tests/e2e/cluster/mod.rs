@@ -1,0 +1,11 @@
+//! Clusters of real processes.
+
+mod console;
+mod disasters;
+mod failover;
+mod flow;
+mod kafka;
+mod load;
+mod membership;
+mod replicas;
+mod rig;

@@ -1,0 +1,151 @@
+//! Observers and brokers that a test starts, ends and starts again.
+
+use std::collections::BTreeMap;
+use std::net::TcpListener;
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::MutexGuard;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use rustix::process::Signal;
+use tempfile::TempDir;
+
+use super::console::{Console, Listing};
+use crate::client::Client;
+use crate::process::{BROKER, OBSERVER, Process, cpus, directory, take_turn};
+
+/// Members are numbered from 1, and a broker's number is its id.
+pub(super) const THREE: [usize; 3] = [1, 2, 3];
+const MOST_MEMBERS: usize = 5;
+
+/// Below the range that the kernel hands out, so that it stays free while its owner is down.
+pub(super) fn free_address() -> String {
+    static TRIED: AtomicU32 = AtomicU32::new(0);
+    let next =
+        || 20_000 + (std::process::id() * 499 + TRIED.fetch_add(1, Ordering::Relaxed)) % 12_000;
+    let mut addresses = std::iter::repeat_with(|| format!("127.0.0.1:{}", next()));
+    addresses.find(|address| TcpListener::bind(address).is_ok()).unwrap()
+}
+
+/// Removing a process from either map kills it.
+pub(super) struct Rig {
+    pub brokers: BTreeMap<usize, Process>,
+    pub observers: BTreeMap<usize, Process>,
+    broker_addresses: [String; MOST_MEMBERS],
+    observer_addresses: [String; MOST_MEMBERS],
+    folder: TempDir,
+    _turn: MutexGuard<'static, ()>,
+}
+
+impl Rig {
+    pub(super) fn empty() -> Self {
+        Self {
+            _turn: take_turn(),
+            brokers: BTreeMap::new(),
+            observers: BTreeMap::new(),
+            broker_addresses: std::array::from_fn(|_| free_address()),
+            observer_addresses: std::array::from_fn(|_| free_address()),
+            folder: directory(),
+        }
+    }
+
+    pub(super) fn start(observers: usize, brokers: usize) -> Self {
+        let mut rig = Self::empty();
+        (1..=observers).for_each(|number| rig.start_observer(number));
+        (1..=brokers).for_each(|id| rig.start_broker(id));
+        rig.until_whole();
+        rig
+    }
+
+    pub(super) fn broker_address(&self, id: usize) -> &str {
+        &self.broker_addresses[id - 1]
+    }
+
+    pub(super) fn observer_address(&self, number: usize) -> &str {
+        &self.observer_addresses[number - 1]
+    }
+
+    pub(super) fn broker_data(&self, id: usize) -> PathBuf {
+        self.folder.path().join(format!("broker-{id}"))
+    }
+
+    pub(super) fn observer_data(&self, number: usize) -> PathBuf {
+        self.folder.path().join(format!("observer-{number}"))
+    }
+
+    /// With no id and no observer.
+    pub(super) fn broker_command(&self, id: usize) -> Command {
+        let (host, port) = self.broker_address(id).split_once(':').unwrap();
+        let cpu = cpus(id)[id - 1].to_string();
+        let mut command = Command::new(BROKER);
+        command.args(["--host", host, "--port", port, "--cores", &cpu, "--memory", "64MiB"]);
+        command.args(["--retry-interval", "100ms", "--data-dir"]).arg(self.broker_data(id));
+        command
+    }
+
+    /// With nobody to follow.
+    pub(super) fn observer_command(&self, number: usize) -> Command {
+        let mut command = Command::new(OBSERVER);
+        command.args(["--listen", self.observer_address(number), "--data-dir"]);
+        command.arg(self.observer_data(number));
+        command
+    }
+
+    pub(super) fn start_broker(&mut self, id: usize) {
+        let mut command = self.broker_command(id);
+        command.args(["--broker-id", &id.to_string(), &self.observer_addresses[..3].join(",")]);
+        self.brokers.insert(id, Process::spawn(&mut command));
+    }
+
+    pub(super) fn start_observer(&mut self, number: usize) {
+        let mut command = self.observer_command(number);
+        if number > 1 {
+            command.args(["--follow", self.observer_address(1)]);
+        }
+        self.observers.insert(number, Process::spawn(&mut command));
+    }
+
+    pub(super) fn kill_broker(&mut self, id: usize) {
+        self.brokers.remove(&id).unwrap();
+    }
+
+    pub(super) fn kill_observer(&mut self, number: usize) {
+        self.observers.remove(&number).unwrap();
+    }
+
+    pub(super) fn kill_all(&mut self) {
+        self.brokers.values().chain(self.observers.values()).for_each(|it| it.signal(Signal::KILL));
+        self.brokers.clear();
+        self.observers.clear();
+    }
+
+    pub(super) fn console_of(&self, number: usize) -> Console {
+        Console(self.observer_address(number).to_owned())
+    }
+
+    pub(super) fn console(&self) -> Console {
+        self.console_of(*self.observers.keys().next().unwrap())
+    }
+
+    pub(super) fn client(&mut self, id: usize) -> Client {
+        Client::connect(&self.brokers.get_mut(&id).unwrap().address())
+    }
+
+    /// Waits until every running process has its place, and every replica is in sync.
+    #[track_caller]
+    pub(super) fn until_whole(&mut self) -> Listing {
+        // Until a restarted broker is ready, the metadata may still describe its last run.
+        self.brokers.values_mut().for_each(|broker| drop(broker.address()));
+        self.console().until_whole(self.observers.len(), self.brokers.len())
+    }
+
+    pub(super) fn leading_observer(&self, all: &Listing) -> Option<usize> {
+        let address = &all.find("observers", "role", "leader")?["address"];
+        (1..=MOST_MEMBERS).find(|number| address == self.observer_address(*number))
+    }
+}
+
+/// The two of [`THREE`] that are not `member`.
+pub(super) fn others(member: usize) -> [usize; 2] {
+    [member % 3 + 1, (member + 1) % 3 + 1]
+}
