@@ -154,9 +154,10 @@ impl Socket {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {
                     self.reading.borrow_mut().must_wait = true
                 }
-                // SAFETY: the array was initialised when it was made.
                 _ => {
-                    return Poll::Ready(first.map(|byte| unsafe { byte.assume_init() }) == *prefix);
+                    // SAFETY: the array was initialised when it was made.
+                    let first = first.map(|byte| unsafe { byte.assume_init() });
+                    return Poll::Ready(first == *prefix);
                 }
             }
         }
