@@ -51,6 +51,7 @@ fn each_executor_is_pinned_and_data_files_are_direct() {
             let info = fs::read_to_string(broker.proc("fdinfo").join(entry.file_name())).unwrap();
             let flags = i32::from_str_radix(&field(&info, "flags"), 8).unwrap();
             assert_ne!(flags & libc::O_DIRECT, 0, "{}", path.display());
+            assert_eq!(flags & libc::O_DSYNC != 0, kind == "journal", "{}", path.display());
             kinds.push(kind);
         }
     }
@@ -122,7 +123,6 @@ fn the_smallest_budget_carries_many_times_its_size() {
             partitions: Some(100),
             producers: 20,
             consumers: 6,
-            partitions_per_request: if record_size > 1000 { 1 } else { 10 },
             record_size,
             // Two large records in one request would be more than this budget's largest frame.
             partitions_per_request: if topic == "large" { 1 } else { 64 },

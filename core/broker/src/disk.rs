@@ -20,6 +20,8 @@ pub(crate) struct LocalDisk {
 #[derive(Clone, Debug)]
 pub(crate) enum File {
     Direct(OwnedDmaFile),
+    /// With O_DSYNC, a write ends once it is synced. That saves a commit one trip through the reactor.
+    WriteThrough(OwnedDmaFile),
     /// glommio's buffered files cannot cross cores, so these use its blocking thread.
     Buffered(Arc<(fs::File, Box<Path>)>),
 }
@@ -97,16 +99,27 @@ impl Disk for LocalDisk {
         self.open_file(path, true).await
     }
 
+    async fn open_for_commits(&self, path: &Path) -> io::Result<File> {
+        if !self.direct {
+            return self.open(path).await;
+        }
+        let mut options = OpenOptions::new();
+        let file = options.read(true).write(true).custom_flags(libc::O_DSYNC).dma_open(path).await;
+        Ok(File::WriteThrough(file.map_err(described)?.into()))
+    }
+
     async fn size(&self, file: &File) -> io::Result<u64> {
         match file {
-            File::Direct(file) => local(file).file_size().await.map_err(described),
+            File::Direct(file) | File::WriteThrough(file) => {
+                local(file).file_size().await.map_err(described)
+            }
             File::Buffered(file) => Ok(buffered("examine", file, fs::File::metadata).await?.len()),
         }
     }
 
     async fn read(&self, file: &File, at: u64, length: usize) -> io::Result<Bytes> {
         match file {
-            File::Direct(file) => {
+            File::Direct(file) | File::WriteThrough(file) => {
                 let read = local(file).read_at_aligned(at, length).await.map_err(described)?;
                 Ok(if read.is_empty() {
                     Bytes::new()
@@ -127,7 +140,7 @@ impl Disk for LocalDisk {
 
     async fn write(&self, file: &File, at: u64, buffer: DmaBuffer) -> io::Result<()> {
         match file {
-            File::Direct(file) => {
+            File::Direct(file) | File::WriteThrough(file) => {
                 let length = buffer.len();
                 if local(file).write_at(buffer, at).await.map_err(described)? < length {
                     let path = file.path().unwrap_or(Path::new("a file")).display();
@@ -145,7 +158,9 @@ impl Disk for LocalDisk {
 
     async fn truncate(&self, file: &File, size: u64) -> io::Result<()> {
         match file {
-            File::Direct(file) => local(file).truncate(size).await.map_err(described),
+            File::Direct(file) | File::WriteThrough(file) => {
+                local(file).truncate(size).await.map_err(described)
+            }
             File::Buffered(file) => {
                 buffered("truncate", file, move |file| file.set_len(size)).await
             }
@@ -154,6 +169,7 @@ impl Disk for LocalDisk {
 
     async fn sync(&self, file: &File) -> io::Result<()> {
         match file {
+            File::WriteThrough(_) => Ok(()),
             File::Direct(file) => local(file).fdatasync().await.map_err(described),
             File::Buffered(file) => buffered("sync", file, fs::File::sync_data).await,
         }

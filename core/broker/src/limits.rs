@@ -17,6 +17,8 @@ pub(crate) const FETCH_BYTES: usize = 55 * MIB;
 
 /// One read from a socket. It takes in many small requests at once.
 pub(crate) const READ_AHEAD_BYTES: usize = 64 << 10;
+/// The most that one read of a large frame copies. More would hold the core up.
+pub(crate) const RECEIVE_STEP_BYTES: usize = MIB;
 /// Unanswered requests on one connection. At the limit, reading pauses.
 pub(crate) const PIPELINE_DEPTH: usize = 128;
 /// A response this small is sent without reserving memory. A connection holds few of them.

@@ -27,6 +27,10 @@ pub trait Disk: Clone + 'static {
     async fn open(&self, path: &Path) -> io::Result<Self::File>;
     /// Opens a file, first making an empty one if there is none.
     async fn create(&self, path: &Path) -> io::Result<Self::File>;
+    /// Opens a file that will be synced after every write. A disk may do both in one step.
+    async fn open_for_commits(&self, path: &Path) -> io::Result<Self::File> {
+        self.open(path).await
+    }
     async fn size(&self, file: &Self::File) -> io::Result<u64>;
     /// Returns less than `length` only at the end of the file.
     async fn read(&self, file: &Self::File, at: u64, length: usize) -> io::Result<Bytes>;

@@ -11,6 +11,7 @@ use glommio::io::{PollState, PollableFd};
 use socket2::TcpKeepalive;
 
 use crate::executor::Timer;
+use crate::limits::RECEIVE_STEP_BYTES;
 
 /// Slices in one send. The kernel takes up to 1,024.
 const SEND_SLICES: usize = 256;
@@ -89,11 +90,9 @@ impl Socket {
 
     /// Receives until `buffer` holds `length` bytes, for which it has the capacity.
     pub(crate) async fn fill(&self, buffer: &mut BytesMut, length: usize) -> io::Result<()> {
-        // Copying more in one call would hold the core up.
-        const STEP: usize = 1 << 20;
         while buffer.len() < length {
             std::future::poll_fn(|context| self.poll_readable(context)).await?;
-            self.try_receive(buffer, (length - buffer.len()).min(STEP))?;
+            self.try_receive(buffer, (length - buffer.len()).min(RECEIVE_STEP_BYTES))?;
             glommio::yield_if_needed().await;
         }
         Ok(())

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 // glommio goes to sleep with tasks still runnable if an event that wakes nobody, such as its own
 // preemption timer, arrives just as it is about to run them. They run at the next event. So the
 // timer always fires again soon: very soon while the core has work, less so as it stays idle.
-const SHORTEST_NAP: Duration = Duration::from_millis(2);
+const SHORTEST_NAP: Duration = Duration::from_millis(3);
 const LONGEST_NAP: Duration = Duration::from_millis(32);
 /// The timer task can be left asleep like any other, so later alarms stand behind the first.
 const ALARM_DELAYS: [Duration; 4] =
@@ -27,7 +27,8 @@ struct State {
     armed: Option<Instant>,
     task: Option<Waker>,
     was_active: bool,
-    is_dozing: bool,
+    /// From when on new work sets the alarm again.
+    renew_at: Option<Instant>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -38,11 +39,12 @@ impl Timers {
         Timer { timers: self.clone(), key: None }
     }
 
-    /// Says that the core has work, which shortens its naps.
+    /// Says that the core has work, which shortens its naps. It also puts the alarm off, so that a
+    /// core that keeps getting work is never woken for nothing.
     pub(crate) fn note_activity(&self) {
         let mut state = self.0.borrow_mut();
         state.was_active = true;
-        if std::mem::take(&mut state.is_dozing) {
+        if state.renew_at.take_if(|at| Instant::now() >= *at).is_some() {
             state.task.iter().for_each(Waker::wake_by_ref);
         }
     }
@@ -66,7 +68,8 @@ impl Timers {
                 };
                 let first = state.deadlines.keys().next().map(|(at, _)| *at);
                 let at = first.map_or(now + nap, |first| first.min(now + nap));
-                (state.armed, state.is_dozing) = (Some(at), nap > SHORTEST_NAP);
+                let renew_at = if nap > SHORTEST_NAP { now } else { now + SHORTEST_NAP / 3 };
+                (state.armed, state.renew_at) = (Some(at), Some(renew_at));
                 let alarm = |delay| glommio::timer::Timer::new(at - now + delay);
                 let alarms = alarms.insert(ALARM_DELAYS.map(alarm));
                 if alarms.iter_mut().all(|alarm| Pin::new(alarm).poll(context).is_pending()) {

@@ -11,7 +11,7 @@ use std::time::Instant;
 use bytes::Buf;
 use millrace_shard::LinkId;
 
-use super::wire::{self, Pieces};
+use super::wire::{self, Frames, Pieces};
 use super::{HEARTBEAT, SILENCE};
 use crate::connection::Socket;
 use crate::executor::Core;
@@ -33,8 +33,9 @@ async fn follow(core: &Core, link: LinkId, stream: TcpStream) -> io::Result<Infa
     // One message at a time, on memory that clients cannot take: a full store holds the leader
     // back through the socket, and waits only for this broker's own disk.
     let mut pushes = pin!(async {
+        let mut frames = Frames::new(core, &socket);
         loop {
-            let (frame, _memory) = wire::read_frame(&socket, Some(&core.replication)).await?;
+            let (frame, _memory) = frames.next(Some(&core.replication)).await?;
             let (buffer_bytes, pushes) = (frame.len(), wire::decode_pushes(frame)?);
             core.with_shard(|shard| shard.handle_pushes(link, pushes, buffer_bytes, Core::now()));
             heard.set(None);

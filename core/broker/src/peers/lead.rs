@@ -12,7 +12,7 @@ use millrace_metadata::Address;
 use millrace_shard::Peer;
 use socket2::{Domain, Type};
 
-use super::wire::{self, Greeting, Pieces};
+use super::wire::{self, Frames, Greeting, Pieces};
 use super::{HEARTBEAT, SILENCE};
 use crate::connection::Socket;
 use crate::executor::Core;
@@ -68,8 +68,9 @@ async fn push(core: &Core, peer: Peer) -> io::Result<std::convert::Infallible> {
 
     let heard = std::cell::Cell::new(Instant::now());
     let mut answers = pin!(async {
+        let mut frames = Frames::new(core, &socket);
         loop {
-            let answers = wire::decode_answers(wire::read_frame(&socket, None).await?.0)?;
+            let answers = wire::decode_answers(frames.next(None).await?.0)?;
             heard.set(Instant::now());
             core.with_shard(|shard| shard.handle_answers(peer, answers, Core::now()));
         }

@@ -2,6 +2,8 @@
 
 use std::collections::VecDeque;
 use std::io::{self, IoSlice};
+use std::task::Poll;
+use std::time::{Duration, Instant};
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use millrace_metadata::{BrokerId, ClusterId, CoreId};
@@ -11,8 +13,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::connection::Socket;
-use crate::executor::{Budget, Permit};
-use crate::limits::FRAME_BYTES;
+use crate::executor::{Budget, Core, Permit, Timer};
+use crate::limits::{FRAME_BYTES, RECEIVE_STEP_BYTES};
 
 /// As a Kafka frame's size this is over a gigabyte, so neither protocol takes the other.
 pub(crate) const MAGIC: &[u8; 8] = b"MILLREPL";
@@ -21,6 +23,11 @@ const VERSION: u16 = 1;
 const LINK_FRAME_BYTES: usize = FRAME_BYTES + (28 << 20);
 /// What a frame's list may claim once decoded, so that a false length is never allocated.
 const LIST_BYTES: usize = 64 << 20;
+
+/// One read takes in this much, which is the whole of most messages under a light load.
+const READ_AHEAD_BYTES: usize = 8 << 10;
+/// A peer that stops in the middle of a frame holds memory that its successor's frames need.
+const STALL: Duration = Duration::from_secs(1);
 
 pub(super) struct Greeting {
     pub cluster: ClusterId,
@@ -110,21 +117,56 @@ fn malformed(cause: impl ToString) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, cause.to_string())
 }
 
-/// The next frame. With a budget, its memory is reserved before it is read.
-pub(super) async fn read_frame(
-    socket: &Socket,
-    budget: Option<&Budget>,
-) -> io::Result<(Bytes, Option<Permit>)> {
-    let mut prefix = BytesMut::with_capacity(SIZE_BYTES);
-    socket.fill(&mut prefix, SIZE_BYTES).await?;
-    let size = frame_size(prefix.get_u32().to_be_bytes(), LINK_FRAME_BYTES).map_err(malformed)?;
-    let memory = match budget {
-        Some(budget) => Some(budget.reserve(size).await),
-        None => None,
-    };
-    let mut frame = BytesMut::with_capacity(size);
-    socket.fill(&mut frame, size).await?;
-    Ok((frame.freeze(), memory))
+/// Cuts a link's bytes into frames.
+pub(super) struct Frames<'a> {
+    socket: &'a Socket,
+    timer: Timer,
+    ahead: BytesMut,
+}
+
+impl<'a> Frames<'a> {
+    pub(super) fn new(core: &Core, socket: &'a Socket) -> Self {
+        Self { socket, timer: core.timers.timer(), ahead: BytesMut::new() }
+    }
+
+    /// The next frame. With a budget, a large one's memory is reserved before it is read.
+    pub(super) async fn next(
+        &mut self,
+        budget: Option<&Budget>,
+    ) -> io::Result<(Bytes, Option<Permit>)> {
+        while self.ahead.len() < SIZE_BYTES {
+            std::future::poll_fn(|context| self.socket.poll_readable(context)).await?;
+            self.ahead.reserve(READ_AHEAD_BYTES);
+            self.socket.try_receive(&mut self.ahead, READ_AHEAD_BYTES)?;
+        }
+        let size =
+            frame_size(self.ahead.get_u32().to_be_bytes(), LINK_FRAME_BYTES).map_err(malformed)?;
+        if size <= self.ahead.len() {
+            return Ok((self.ahead.split_to(size).freeze(), None));
+        }
+
+        let memory = match budget {
+            Some(budget) => Some(budget.reserve(size).await),
+            None => None,
+        };
+        let mut frame = BytesMut::with_capacity(size);
+        frame.extend_from_slice(&self.ahead.split());
+        while frame.len() < size {
+            let deadline = Instant::now() + STALL;
+            std::future::poll_fn(|context| match self.socket.poll_readable(context) {
+                Poll::Pending => self
+                    .timer
+                    .poll_until(deadline, context)
+                    .map(|()| Err(io::ErrorKind::TimedOut.into())),
+                readable => readable,
+            })
+            .await?;
+            let step = (size - frame.len()).min(RECEIVE_STEP_BYTES);
+            self.socket.try_receive(&mut frame, step)?;
+            glommio::yield_if_needed().await;
+        }
+        Ok((frame.freeze(), memory))
+    }
 }
 
 fn take_list<T: DeserializeOwned>(frame: &mut Bytes) -> io::Result<Vec<T>> {

@@ -47,6 +47,7 @@ impl Preparation {
         disk.sync(&file).await?;
         disk.rename(&path, &layout.journal(number, JOURNAL)).await?;
         disk.sync_directory(&layout.journals()).await?;
+        let file = disk.open_for_commits(&layout.journal(number, JOURNAL)).await?;
         Ok(JournalFile { number, identity, file, bytes: filled })
     }
 }
