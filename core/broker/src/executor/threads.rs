@@ -21,7 +21,8 @@ use crate::{BrokerError, limits};
 /// How long any work runs before the core looks for I/O. It is set for the whole executor, since a
 /// `Latency::Matters` queue shortens it only while that queue has work, and makes every wake-up from
 /// another core a system call.
-const PREEMPTION: Duration = Duration::from_millis(1);
+/// At 1 ms, executors that shared a CPU were preempted so often that p99 doubled.
+const PREEMPTION: Duration = Duration::from_millis(5);
 /// The data path has 1,000.
 const BACKGROUND_SHARES: usize = 250;
 /// glommio's least. Registered buffers are locked memory, and all but the smallest I/O is
