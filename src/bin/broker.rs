@@ -132,6 +132,7 @@ fn run() -> Result<(), Box<dyn std::error::Error>> {
         memory_bytes: flags.memory,
         max_connections: flags.max_connections,
         idle_timeout: flags.idle_timeout,
+        groups: Default::default(),
     };
     Ok(millrace_broker::run(&settings, |notice| say(notice))?)
 }

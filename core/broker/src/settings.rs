@@ -30,4 +30,5 @@ pub struct Settings {
     pub memory_bytes: Option<usize>,
     pub max_connections: usize,
     pub idle_timeout: Duration,
+    pub groups: millrace_coordinator::Config,
 }

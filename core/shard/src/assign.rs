@@ -31,6 +31,7 @@ impl<D: Disk> Shard<D> {
                 self.delete(replica.id);
             }
         }
+        self.reconcile_groups(now);
         self.answer_readers();
     }
 

@@ -7,6 +7,8 @@ use millrace_metadata::ReplicaId;
 use millrace_protocol::{ErrorCode, LeaderEpoch, Offset};
 use millrace_storage::{Extent, Incoming, Slices};
 
+use crate::groups::GroupCommand;
+
 /// The time, by both clocks.
 #[derive(Clone, Copy, Debug)]
 pub struct Now {
@@ -24,6 +26,7 @@ pub enum Command<F> {
     Unwatch(WatcherId),
     Locate(Locate),
     Search(Search<F>),
+    Group(GroupCommand),
     /// A replica's last epoch and durable end, whatever its role, for a forced election.
     LogEnd(ReplicaId, Sender<Option<(LeaderEpoch, Offset)>>),
 }

@@ -139,7 +139,9 @@ impl<D: Disk> Shard<D> {
     }
 
     pub(crate) fn notify_watchers(&mut self, replica: ReplicaId) {
-        for id in self.partitions.get(&replica).iter().flat_map(|partition| &partition.watchers) {
+        let Some(partition) = self.partitions.get(&replica) else { return };
+        self.groups.touch(partition);
+        for id in &partition.watchers {
             let watcher = self.watchers.get_mut(id).expect("a partition's watchers exist");
             let interest = watcher.interests.get_mut(&replica).expect("and are interested in it");
             if !std::mem::replace(&mut interest.has_news, true) {

@@ -7,6 +7,7 @@
 mod assign;
 mod command;
 mod fetch;
+pub mod groups;
 mod offsets;
 mod partition;
 mod produce;

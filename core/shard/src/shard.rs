@@ -12,6 +12,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use slab::Slab;
 
 use crate::fetch::Watcher;
+use crate::groups::Groups;
 use crate::offsets::PendingSearch;
 use crate::partition::{Partition, log_id};
 use crate::produce::{PendingProduce, Queued};
@@ -40,6 +41,7 @@ pub struct Shard<D: Disk> {
     /// Watchers with a waiting fetch and news.
     pub(crate) woken: Vec<WatcherId>,
     pub(crate) searches: Vec<PendingSearch<D::File>>,
+    pub(crate) groups: Groups<D::File>,
 
     pub(crate) outbound: FxHashMap<Peer, Outbound>,
     pub(crate) inbound: BTreeMap<LinkId, Inbound>,
@@ -60,6 +62,7 @@ impl<D: Disk> Shard<D> {
         core: CoreId,
         store: Store<D, State>,
         stored: &[LogId],
+        groups: millrace_coordinator::Config,
     ) -> Self {
         Self {
             broker,
@@ -76,6 +79,7 @@ impl<D: Disk> Shard<D> {
             watchers: FxHashMap::default(),
             woken: Vec::new(),
             searches: Vec::new(),
+            groups: Groups::new(groups),
             outbound: FxHashMap::default(),
             inbound: BTreeMap::new(),
             sessions: 0,
@@ -94,6 +98,7 @@ impl<D: Disk> Shard<D> {
             Command::Unwatch(watcher) => self.handle_unwatch(watcher),
             Command::Locate(locate) => self.handle_locate(locate),
             Command::Search(search) => self.handle_search(search),
+            Command::Group(command) => self.handle_group(command, now),
             Command::LogEnd(replica, reply) => {
                 let log = self.store.log(log_id(replica));
                 let epoch = |state: &State| state.ledger.epochs.last().unwrap_or(LeaderEpoch(-1));
@@ -105,6 +110,7 @@ impl<D: Disk> Shard<D> {
     /// The next piece of disk work. Call it until it gives `None`, after every other call.
     pub fn poll_job(&mut self, now: Now) -> Option<Job<D, State>> {
         self.tick(now.instant);
+        self.drive_groups(now);
         self.store.poll_job(now.instant)
     }
 
@@ -137,7 +143,10 @@ impl<D: Disk> Shard<D> {
 
     /// When [`Shard::poll_job`] should be called even if nothing else happens.
     pub fn deadline(&self) -> Option<Instant> {
-        self.store.deadline().into_iter().chain(self.supervision.next_tick).min()
+        [self.store.deadline(), self.supervision.next_tick, self.groups.deadline()]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     /// Whether some assigned log is still being opened.
@@ -169,6 +178,7 @@ impl<D: Disk> Shard<D> {
         else {
             return;
         };
+        self.groups.touch(partition);
         if partition.replica.leader().is_none() {
             return self.report(id);
         }

@@ -152,10 +152,10 @@ async fn serve(core: &Rc<Core>, slot: usize, socket: &Socket) -> Close {
 
             let is_receiving = close.is_none() && pipeline.is_receiving.get();
             let timeout = if is_receiving || outbound.is_blocked() {
-                Some((STALL_TIMEOUT.min(core.shared.idle_timeout), Close::Stalled))
+                Some((STALL_TIMEOUT.min(core.shared.settings.idle_timeout), Close::Stalled))
             } else {
                 (waiting == 0 && close.is_none() && pipeline.is_listening.get())
-                    .then_some((core.shared.idle_timeout, Close::Idle))
+                    .then_some((core.shared.settings.idle_timeout, Close::Idle))
             };
             let Some((timeout, reason)) = timeout else { return Poll::Pending };
             let deadline = socket.last_active() + timeout;

@@ -49,8 +49,7 @@ pub(crate) struct Shared {
     pub cores: Vec<CoreHandle>,
     pub disk: LocalDisk,
     pub shares: Shares,
-    pub default_partitions: i32,
-    pub idle_timeout: Duration,
+    pub settings: Settings,
 }
 
 /// A core, seen from outside.
@@ -81,8 +80,7 @@ impl Shared {
             cores: resources.cpus.iter().map(|_| CoreHandle::default()).collect(),
             disk,
             shares: Shares::of(resources.core_memory_bytes),
-            default_partitions: settings.partitions,
-            idle_timeout: settings.idle_timeout,
+            settings: settings.clone(),
         };
         (shared, called)
     }

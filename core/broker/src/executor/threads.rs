@@ -182,7 +182,8 @@ impl Boot {
             Ok(store) => store,
             Err(error) => return drop(opened.send(Err(error.into()))),
         };
-        let mut shard = Shard::new(shared.broker, shared.broker_epoch, id, store, &logs);
+        let groups = shared.settings.groups.clone();
+        let mut shard = Shard::new(shared.broker, shared.broker_epoch, id, store, &logs, groups);
         if id == CoreId(0) {
             shard.remove_orphans(&cluster);
         }

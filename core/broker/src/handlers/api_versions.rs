@@ -4,11 +4,11 @@ use millrace_protocol::messages::api_versions::ApiVersion;
 use millrace_protocol::messages::{ApiVersionsRequest, ApiVersionsResponse};
 use millrace_protocol::{ErrorCode, Request, RequestHeader};
 
-use super::{Call, Handler, Reply, SERVED, call};
+use super::{Call, Handler, Reply, call, served};
 use crate::connection::Pending;
 
 fn list(error_code: ErrorCode) -> ApiVersionsResponse {
-    let api_keys = SERVED.iter().map(|(key, versions)| ApiVersion {
+    let api_keys = served().into_iter().map(|(key, versions)| ApiVersion {
         api_key: *key,
         min_version: *versions.start(),
         max_version: *versions.end(),

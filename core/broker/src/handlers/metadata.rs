@@ -12,7 +12,8 @@ use millrace_protocol::messages::metadata::{
 use millrace_protocol::messages::{MetadataRequest, MetadataResponse};
 use millrace_protocol::{ErrorCode, TopicId};
 
-use super::{Call, Handler, Reply, create_topics, directions, route};
+use super::admin::create_topics;
+use super::{Call, Handler, Reply, directions, route};
 use crate::executor::Core;
 
 /// What describing one partition takes, built and encoded.
@@ -30,7 +31,7 @@ async fn auto_create(core: &Core, asked: &[MetadataRequestTopic]) -> HashMap<Str
     let missing: Vec<_> = names
         .filter(|name| cluster.topic(name).is_none() && check_topic_name(name).is_ok())
         .collect();
-    let topics = missing.iter().map(|name| NewTopic::new(*name, core.shared.default_partitions));
+    let topics = missing.iter().map(|name| NewTopic::new(*name, core.shared.settings.partitions));
     let results = create_topics::create(core, topics.collect(), false).await;
     let failures = missing.into_iter().zip(results).filter_map(|(name, result)| {
         let code = match result.err()?.0 {

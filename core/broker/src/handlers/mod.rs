@@ -1,64 +1,57 @@
-//! One file for each request. The table here drives both dispatch and ApiVersions.
+//! One file for each request, in families that each have a table of what they serve.
 
+mod admin;
 mod api_versions;
 mod call;
-mod create_topics;
-mod delete_topics;
-mod describe_cluster;
 mod directions;
 mod fetch;
-mod find_coordinator;
+mod groups;
 mod init_producer_id;
-mod list_offsets;
+mod logs;
 mod metadata;
-mod offset_for_leader_epoch;
 mod produce;
 mod route;
+mod table;
 
-use std::ops::RangeInclusive;
 use std::rc::Rc;
 
+use millrace_protocol::RequestHeader;
 use millrace_protocol::messages::{
-    ApiVersionsRequest, CreateTopicsRequest, DeleteTopicsRequest, DescribeClusterRequest,
-    FetchRequest, FindCoordinatorRequest, InitProducerIdRequest, ListOffsetsRequest,
-    MetadataRequest, OffsetForLeaderEpochRequest, ProduceRequest,
+    ApiVersionsRequest, FetchRequest, InitProducerIdRequest, MetadataRequest, ProduceRequest,
 };
-use millrace_protocol::{Request, RequestHeader};
 
 pub(crate) use self::call::Client;
-use self::call::{Call, Handler, Reply, begin};
+use self::call::{Call, Handler, Reply};
+use self::table::{Served, has};
 use crate::connection::{Close, Frame, Pending};
 
-macro_rules! served {
-    ($($request:ty),* $(,)?) => {
-        /// The keys and versions to advertise.
-        const SERVED: &[(i16, RangeInclusive<i16>)] =
-            &[$((<$request>::KEY, <$request>::ADVERTISED)),*];
-
-        /// Does what must happen before the connection's next request is read.
-        pub(crate) async fn dispatch(client: &Rc<Client>, frame: Frame) -> Result<Pending, Close> {
-            let header = RequestHeader::peek(&frame.bytes)?;
-            if let Some(pending) = api_versions::answer_if_too_new(header) {
-                return Ok(pending);
-            }
-            match header.api_key {
-                $(<$request>::KEY => begin::<$request>(client, frame).await,)*
-                unknown => Err(Close::UnknownApi(unknown)),
-            }
-        }
-    };
-}
-
-served! {
+table::declare! {
     ProduceRequest,
     FetchRequest,
-    ListOffsetsRequest,
     MetadataRequest,
-    FindCoordinatorRequest,
     ApiVersionsRequest,
-    CreateTopicsRequest,
-    DeleteTopicsRequest,
     InitProducerIdRequest,
-    OffsetForLeaderEpochRequest,
-    DescribeClusterRequest,
+}
+
+/// In order of key.
+fn served() -> Vec<&'static Served> {
+    let tables = [SERVED, admin::SERVED, groups::SERVED, logs::SERVED];
+    let mut all: Vec<_> = tables.into_iter().flatten().collect();
+    all.sort_by_key(|(key, _)| *key);
+    all
+}
+
+/// Does what must happen before the connection's next request is read.
+pub(crate) async fn dispatch(client: &Rc<Client>, frame: Frame) -> Result<Pending, Close> {
+    let header = RequestHeader::peek(&frame.bytes)?;
+    if let Some(pending) = api_versions::answer_if_too_new(header) {
+        return Ok(pending);
+    }
+    // The other families are boxed, so that their size is not paid for by every produce.
+    match header.api_key {
+        key if has(SERVED, key) => begin(key, client, frame).await,
+        key if has(groups::SERVED, key) => Box::pin(groups::begin(key, client, frame)).await,
+        key if has(logs::SERVED, key) => Box::pin(logs::begin(key, client, frame)).await,
+        key => Box::pin(admin::begin(key, client, frame)).await,
+    }
 }

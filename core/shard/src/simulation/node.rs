@@ -139,7 +139,8 @@ impl World {
         };
         for (store, core) in stores.into_iter().zip(0..) {
             let epoch = self.nodes[node].epoch;
-            let mut shard = Shard::new(broker_of(node), epoch, CoreId(core), store, &logs);
+            let mut shard =
+                Shard::new(broker_of(node), epoch, CoreId(core), store, &logs, Default::default());
             shard.truncates_to_watermark = self.truncates_to_watermark;
             if core == 0 {
                 shard.remove_orphans(&self.observer.cluster);

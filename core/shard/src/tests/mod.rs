@@ -70,8 +70,14 @@ impl Rig {
         let plan = replayed.journals.remove(0);
         let store =
             disk.complete(Store::start(disk.clone(), layout, config, plan, 1)).unwrap().unwrap();
-        let mut shard =
-            Shard::new(BrokerId(1), Default::default(), CoreId(0), store, &replayed.logs);
+        let mut shard = Shard::new(
+            BrokerId(1),
+            Default::default(),
+            CoreId(0),
+            store,
+            &replayed.logs,
+            Default::default(),
+        );
         let now = Now { instant: Instant::now(), timestamp: 0 };
         shard.reconcile(&cluster, now);
         Self { disk, cluster, shard, now }

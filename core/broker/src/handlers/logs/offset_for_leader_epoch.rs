@@ -8,9 +8,9 @@ use millrace_protocol::messages::{OffsetForLeaderEpochRequest, OffsetForLeaderEp
 use millrace_protocol::{ErrorCode, LeaderEpoch};
 use millrace_shard::{Command, Locate, Located};
 
-use super::route::{self, ByCore};
-use super::{Call, Handler, Reply};
 use crate::executor::Core;
+use crate::handlers::route::{self, ByCore};
+use crate::handlers::{Call, Handler, Reply};
 
 async fn look_up(
     request: OffsetForLeaderEpochRequest,

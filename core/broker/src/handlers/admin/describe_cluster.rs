@@ -4,9 +4,9 @@ use millrace_protocol::ErrorCode;
 use millrace_protocol::messages::describe_cluster::DescribeClusterBroker;
 use millrace_protocol::messages::{DescribeClusterRequest, DescribeClusterResponse};
 
-use super::metadata::{CLUSTER_OPERATIONS, operations};
-use super::{Call, Handler, Reply, directions};
 use crate::executor::Core;
+use crate::handlers::metadata::{CLUSTER_OPERATIONS, operations};
+use crate::handlers::{Call, Handler, Reply, directions};
 
 const BROKERS: i8 = 1;
 const CONTROLLERS: i8 = 2;

@@ -5,7 +5,7 @@ use millrace_protocol::ErrorCode;
 use millrace_protocol::messages::find_coordinator::Coordinator;
 use millrace_protocol::messages::{FindCoordinatorRequest, FindCoordinatorResponse};
 
-use super::{Call, Handler, Reply};
+use crate::handlers::{Call, Handler, Reply};
 
 const GROUP: i8 = 0;
 const TRANSACTION: i8 = 1;

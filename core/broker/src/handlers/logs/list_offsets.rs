@@ -13,8 +13,8 @@ use millrace_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
 use millrace_protocol::{ErrorCode, LeaderEpoch, Offset};
 use millrace_shard::{Command, Locate, Located, Search, Searched};
 
-use super::route::{self, ByCore};
-use super::{Call, Handler, Reply, fetch};
+use crate::handlers::route::{self, ByCore};
+use crate::handlers::{Call, Handler, Reply, fetch};
 
 /// Partitions that one request searches at once.
 const CONCURRENT_SEARCHES: usize = 8;

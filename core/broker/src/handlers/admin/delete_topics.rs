@@ -8,8 +8,8 @@ use millrace_protocol::messages::{DeleteTopicsRequest, DeleteTopicsResponse};
 use millrace_protocol::{ErrorCode, TopicId};
 
 use super::create_topics::{Failure, admin_failure};
-use super::{Call, Handler, Reply};
 use crate::executor::Core;
+use crate::handlers::{Call, Handler, Reply};
 
 fn failure(error: &DeleteTopicError) -> Failure {
     let code = match error {

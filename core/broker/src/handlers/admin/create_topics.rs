@@ -12,16 +12,16 @@ use millrace_protocol::messages::create_topics::{
 };
 use millrace_protocol::messages::{CreateTopicsRequest, CreateTopicsResponse};
 
-use super::{Call, Handler, Reply};
 use crate::executor::Core;
+use crate::handlers::{Call, Handler, Reply};
 
 /// What describing one created topic's settings takes.
 const RESULT_BYTES: usize = 6 << 10;
 
 /// An error code with its message.
-pub(super) type Failure = (ErrorCode, String);
+pub(in crate::handlers) type Failure = (ErrorCode, String);
 
-pub(super) fn admin_failure(error: AdminError) -> Failure {
+pub(in crate::handlers) fn admin_failure(error: AdminError) -> Failure {
     let code = match error {
         AdminError::Unavailable | AdminError::UnknownOutcome => ErrorCode::REQUEST_TIMED_OUT,
         AdminError::TooLarge => ErrorCode::POLICY_VIOLATION,
@@ -45,7 +45,7 @@ fn failure(error: &CreateTopicError) -> Failure {
 }
 
 /// One result for each topic, in order.
-pub(super) async fn create(
+pub(in crate::handlers) async fn create(
     core: &Core,
     topics: Vec<NewTopic>,
     validate_only: bool,
@@ -129,7 +129,7 @@ impl Handler for CreateTopicsRequest {
         for topic in self.topics {
             let name = topic.name.clone();
             let translated = match mentions.remove(&name) {
-                Some(1) => translate(topic, call.core().shared.default_partitions),
+                Some(1) => translate(topic, call.core().shared.settings.partitions),
                 Some(_) => Err(failure(&CreateTopicError::Duplicate)),
                 None => continue,
             };

@@ -1,0 +1,32 @@
+//! A coordinator's settings.
+
+use std::time::Duration;
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    /// How long the first rebalance of an empty group waits for one more member.
+    pub join_delay: Duration,
+    /// How long offsets outlive their use.
+    pub offsets_retention: Duration,
+    /// What members on the consumer protocol are told. Classic members choose their own.
+    pub heartbeat_interval: Duration,
+    pub session_timeout: Duration,
+    /// The session timeouts that a classic member may ask for.
+    pub min_session_timeout: Duration,
+    pub max_session_timeout: Duration,
+    pub offset_metadata_bytes: usize,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            join_delay: Duration::from_millis(200),
+            offsets_retention: Duration::from_secs(7 * 24 * 3600),
+            heartbeat_interval: Duration::from_secs(1),
+            session_timeout: Duration::from_secs(45),
+            min_session_timeout: Duration::from_secs(1),
+            max_session_timeout: Duration::from_secs(1800),
+            offset_metadata_bytes: 4096,
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! Internal to Millrace: consumer groups and their offsets.
+
+mod config;
+
+pub use config::Config;
