@@ -11,7 +11,7 @@ mod ids;
 pub mod messages;
 #[cfg(test)]
 mod tests;
-mod wire;
+pub mod wire;
 
 pub use crc::{Crc32c, crc32c};
 pub use error_code::ErrorCode;

@@ -9,9 +9,10 @@ use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Message};
 use super::damage::mutated;
 use super::heap::allocated_by;
 use super::sample::{Sample, Sampler};
+use crate::wire::{Encoding, decode_versioned, encode_versioned, peek_version, structs};
 use crate::{
-    DecodeError, Output, Request, decode_request, decode_response, encode_request, encode_response,
-    messages, split_frame,
+    DecodeError, Output, Request, TopicId, decode_request, decode_response, encode_request,
+    encode_response, messages, split_frame,
 };
 
 const HEAP_BYTES: usize = 16 << 10;
@@ -51,7 +52,11 @@ where
 }
 
 fn describe_reference(message: &impl Debug) -> String {
-    let text = format!("{message:?}").replace(", unknown_tagged_fields: {}", "");
+    let mut text = format!("{message:?}").replace(", unknown_tagged_fields: {}", "");
+    // It has the topic ids of their version 10, which Kafka 4.1 does not serve.
+    if text.starts_with("OffsetCommit") || text.starts_with("OffsetFetch") {
+        text = text.replace(&format!(", topic_id: {}", TopicId::default().describe()), "");
+    }
     let text = text.split_inclusive(" {").map(|part| match part.strip_suffix(" {") {
         Some(before) => before.trim_end_matches(char::is_alphabetic).to_owned() + "{",
         None => part.to_owned(),
@@ -135,15 +140,73 @@ macro_rules! check_apis {
 }
 
 check_apis! {
+    alter_configs: AlterConfigsRequest,
+    alter_partition_reassignments: AlterPartitionReassignmentsRequest,
     api_versions: ApiVersionsRequest,
+    consumer_group_describe: ConsumerGroupDescribeRequest,
+    consumer_group_heartbeat: ConsumerGroupHeartbeatRequest,
+    create_partitions: CreatePartitionsRequest,
     create_topics: CreateTopicsRequest,
+    delete_groups: DeleteGroupsRequest,
+    delete_records: DeleteRecordsRequest,
     delete_topics: DeleteTopicsRequest,
     describe_cluster: DescribeClusterRequest,
+    describe_configs: DescribeConfigsRequest,
+    describe_groups: DescribeGroupsRequest,
+    describe_log_dirs: DescribeLogDirsRequest,
+    describe_producers: DescribeProducersRequest,
+    describe_topic_partitions: DescribeTopicPartitionsRequest,
+    elect_leaders: ElectLeadersRequest,
     fetch: FetchRequest,
     find_coordinator: FindCoordinatorRequest,
+    heartbeat: HeartbeatRequest,
+    incremental_alter_configs: IncrementalAlterConfigsRequest,
     init_producer_id: InitProducerIdRequest,
+    join_group: JoinGroupRequest,
+    leave_group: LeaveGroupRequest,
+    list_config_resources: ListConfigResourcesRequest,
+    list_groups: ListGroupsRequest,
     list_offsets: ListOffsetsRequest,
+    list_partition_reassignments: ListPartitionReassignmentsRequest,
     metadata: MetadataRequest,
+    offset_commit: OffsetCommitRequest,
+    offset_delete: OffsetDeleteRequest,
+    offset_fetch: OffsetFetchRequest,
     offset_for_leader_epoch: OffsetForLeaderEpochRequest,
     produce: ProduceRequest,
+    sync_group: SyncGroupRequest,
+}
+
+#[test]
+fn versioned_struct_has_the_bytes_of_the_reference() {
+    let subscription = Subscription {
+        topics: vec!["orders".into()],
+        user_data: Some(Bytes::from_static(b"data")),
+        generation_id: 9,
+    };
+    let bytes = encode_versioned(&subscription, 0, Encoding::Classic);
+    assert_eq!(peek_version(&bytes), Ok(0));
+    let read = theirs::ConsumerProtocolSubscription::decode(&mut bytes.slice(2..), 0).unwrap();
+    assert_eq!((read.topics[0].as_str(), &read.user_data), ("orders", &subscription.user_data));
+
+    let decode = |bytes| decode_versioned::<Subscription>(&bytes, Encoding::Classic, HEAP_BYTES);
+    assert_eq!(decode(bytes.clone()), Ok(Subscription { generation_id: -1, ..subscription }));
+    assert_eq!(decode(vec![0xff; 12].into()), Err(DecodeError::NegativeVersion { version: -1 }));
+    check_bad_input(&bytes, |bytes| decode(bytes).map(|_| 0));
+}
+
+#[test]
+fn versioned_struct_keeps_its_tagged_fields() {
+    let subscription = Subscription { generation_id: 9, ..Subscription::default() };
+    let bytes = encode_versioned(&subscription, 1, Encoding::Flexible);
+    assert_eq!(bytes[..], [0, 1, 1, 0, 1, 3, 4, 0, 0, 0, 9]);
+    assert_eq!(decode_versioned(&bytes, Encoding::Flexible, HEAP_BYTES), Ok(subscription));
+}
+
+structs! {
+    pub struct Subscription {
+        topics: Vec<String> [0..],
+        user_data: Option<Bytes> [0..],
+        generation_id: i32 [1.., tag 3] = -1,
+    }
 }

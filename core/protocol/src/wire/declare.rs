@@ -10,6 +10,12 @@
 ///   written as empty, and a null is refused.
 /// - `tag n`, for a tagged field, which is written only if it differs from its default. Declare
 ///   these in the order of their tags.
+///
+/// A type is an integer, `bool`, `String`, `TopicId`, `ErrorCode`, `Bytes`, another such struct, or
+/// a `Vec` of integers, strings, ids or structs. Strings, bytes, structs and arrays may be in an
+/// `Option`. Decoding copies `Bytes`, but `Option<Bytes>` is record data: it refers to the input,
+/// and cannot be tagged.
+#[macro_export]
 macro_rules! structs {
     ($(
         $(#[$attribute:meta])*
@@ -29,21 +35,21 @@ macro_rules! structs {
         impl Default for $name {
             #[inline]
             fn default() -> Self {
-                Self { $($field: structs!(@default $type $(, $default)?),)* }
+                Self { $($field: $crate::structs!(@default $type $(, $default)?),)* }
             }
         }
 
-        #[cfg(test)]
-        $crate::tests::sample::sample_struct!($name { $($field [$versions $(, $nullable)?])* });
+        $crate::wire::sample_struct!($name { $($field [$versions $(, $nullable)?])* });
 
         impl $crate::wire::Element for $name {}
+        impl $crate::wire::Struct for $name {}
 
         impl $crate::wire::Field for $name {
             fn read(reader: &mut $crate::wire::Reader<'_>) -> Result<Self, $crate::DecodeError> {
                 let mut this = Self::default();
-                $(structs!(@if_tagged [$($tag)?] {} else {
+                $($crate::structs!(@if_tagged [$($tag)?] {} else {
                     if reader.within($versions) {
-                        this.$field = structs!(@read reader $(, $nullable)?);
+                        this.$field = $crate::structs!(@read reader $(, $nullable)?);
                     }
                 });)*
                 reader.tagged_fields(|_tag, _reader| {
@@ -56,16 +62,16 @@ macro_rules! structs {
             }
 
             fn write(&self, writer: &mut $crate::wire::Writer<'_>) {
-                $(structs!(@if_tagged [$($tag)?] {} else {
+                $($crate::structs!(@if_tagged [$($tag)?] {} else {
                     if writer.within($versions) {
-                        structs!(@write writer, self.$field $(, $nullable)?);
+                        $crate::structs!(@write writer, self.$field $(, $nullable)?);
                     }
                 });)*
                 if writer.is_flexible() {
                     let _count = writer.start_tagged_fields();
-                    $(structs!(@if_tagged [$($tag)?] {
+                    $($crate::structs!(@if_tagged [$($tag)?] {
                         if writer.within($versions)
-                            && self.$field != structs!(@default $type $(, $default)?)
+                            && self.$field != $crate::structs!(@default $type $(, $default)?)
                         {
                             writer.tagged_field(_count, &self.$field, $($tag)?);
                         }
@@ -84,20 +90,27 @@ macro_rules! structs {
     (@read $reader:ident) => { $crate::wire::Field::read($reader)? };
     (@read $reader:ident, $nullable:expr) => {
         if $reader.within($nullable) {
-            structs!(@read $reader)
+            $crate::structs!(@read $reader)
         } else {
-            Some(structs!(@read $reader))
+            Some($crate::structs!(@read $reader))
         }
     };
 
     (@write $writer:ident, $value:expr) => { $crate::wire::Field::write(&$value, $writer) };
     (@write $writer:ident, $value:expr, $nullable:expr) => {
         if $value.is_some() || $writer.within($nullable) {
-            structs!(@write $writer, $value)
+            $crate::structs!(@write $writer, $value)
         } else {
-            structs!(@write $writer, Some($value.clone().unwrap_or_default()))
+            $crate::structs!(@write $writer, Some($value.clone().unwrap_or_default()))
         }
     };
+}
+
+/// Stands in, outside this crate's tests, for the macro that makes samples of a struct.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! no_sample {
+    ($($ignored:tt)*) => {};
 }
 
 /// Pairs a request with its response, its key and its versions.
@@ -114,4 +127,4 @@ macro_rules! api {
     };
 }
 
-pub(crate) use {api, structs};
+pub(crate) use api;

@@ -5,16 +5,23 @@ use bytes::Bytes;
 use super::{DecodeError, Reader, Writer};
 use crate::{ErrorCode, TopicId};
 
-/// A value with an encoding, which may depend on the version. Only this crate can name the trait.
+/// A value with an encoding, which may depend on the version.
 pub trait Field: Sized {
     fn read(reader: &mut Reader<'_>) -> Result<Self, DecodeError>;
     fn write(&self, writer: &mut Writer<'_>);
 }
 
 /// What an array can hold. `Bytes` is left out, since a `Vec<Bytes>` is record data in chunks.
-pub(crate) trait Element: Field {}
+pub trait Element: Field {}
 
+/// What `structs!` declares.
+pub trait Struct: Field {}
+
+impl Element for i8 {}
+impl Element for i16 {}
 impl Element for i32 {}
+impl Element for i64 {}
+impl Element for TopicId {}
 impl Element for String {}
 
 macro_rules! fixed_size {
@@ -92,6 +99,37 @@ impl<T: Element> Field for Option<Vec<T>> {
             Some(elements) => elements.write(writer),
             None => writer.length(None),
         }
+    }
+}
+
+/// A byte in front of the struct says whether it is there.
+impl<T: Struct> Field for Option<T> {
+    fn read(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
+        (i8::read(reader)? >= 0).then(|| T::read(reader)).transpose()
+    }
+
+    fn write(&self, writer: &mut Writer<'_>) {
+        match self {
+            Some(value) => {
+                1_i8.write(writer);
+                value.write(writer);
+            }
+            None => (-1_i8).write(writer),
+        }
+    }
+}
+
+/// Opaque bytes. They are copied, since a group keeps them for long and must not pin a frame.
+impl Field for Bytes {
+    fn read(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
+        let length = reader.length()?.ok_or(DecodeError::UnexpectedNull)?;
+        reader.charge(length)?;
+        reader.take(length).map(Self::copy_from_slice)
+    }
+
+    fn write(&self, writer: &mut Writer<'_>) {
+        writer.length(Some(self.len()));
+        writer.fixed(self);
     }
 }
 

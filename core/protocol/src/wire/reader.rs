@@ -18,6 +18,8 @@ pub enum DecodeError {
     WrongKey { found: i16, expected: i16 },
     #[error("version {version} of API key {key} is not supported")]
     UnsupportedVersion { key: i16, version: i16 },
+    #[error("version {version} is negative")]
+    NegativeVersion { version: i16 },
     #[error("the frame ends in the middle of the message")]
     Truncated,
     #[error("a varint has more than 32 bits")]
@@ -60,7 +62,7 @@ impl<'a> Reader<'a> {
     }
 
     #[inline]
-    pub(crate) fn within(&self, versions: impl RangeBounds<i16>) -> bool {
+    pub fn within(&self, versions: impl RangeBounds<i16>) -> bool {
         versions.contains(&self.version)
     }
 
@@ -127,7 +129,7 @@ impl<'a> Reader<'a> {
 
     /// Offers `read` each tagged field that ends a struct, and skips what it leaves unread.
     #[inline]
-    pub(crate) fn tagged_fields(
+    pub fn tagged_fields(
         &mut self,
         mut read: impl FnMut(usize, &mut Self) -> Result<(), DecodeError>,
     ) -> Result<(), DecodeError> {
@@ -145,7 +147,7 @@ impl<'a> Reader<'a> {
     }
 
     #[inline]
-    fn take(&mut self, bytes: usize) -> Result<&'a [u8], DecodeError> {
+    pub(super) fn take(&mut self, bytes: usize) -> Result<&'a [u8], DecodeError> {
         self.rest.split_off(..bytes).ok_or(DecodeError::Truncated)
     }
 

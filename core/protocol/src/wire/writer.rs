@@ -15,17 +15,21 @@ pub struct Writer<'a> {
 }
 
 /// Where a struct's count of tagged fields was written.
-#[derive(Clone, Copy)]
-pub(crate) struct TagCount(usize);
+#[derive(Clone, Copy, Debug)]
+pub struct TagCount(usize);
 
-impl Writer<'_> {
+impl<'a> Writer<'a> {
+    pub(super) fn new(output: &'a mut Output, version: i16, flexible: bool) -> Self {
+        Self { output, version, flexible }
+    }
+
     /// Appends what `write` writes, after its size. It starts in the classic encoding, with which
     /// every header begins.
     pub(crate) fn frame(output: &mut Output, write: impl FnOnce(&mut Writer<'_>)) {
         let size_at = output.fields().len();
         output.fields().extend_from_slice(&[0; 4]);
         let before = output.len();
-        write(&mut Writer { output, version: 0, flexible: false });
+        write(&mut Writer::new(output, 0, false));
         let size = i32::try_from(output.len() - before).expect("a frame is under 2 GiB");
         output.fields()[size_at..][..4].copy_from_slice(&size.to_be_bytes());
     }
@@ -35,12 +39,12 @@ impl Writer<'_> {
     }
 
     #[inline]
-    pub(crate) fn within(&self, versions: impl RangeBounds<i16>) -> bool {
+    pub fn within(&self, versions: impl RangeBounds<i16>) -> bool {
         versions.contains(&self.version)
     }
 
     #[inline]
-    pub(crate) fn is_flexible(&self) -> bool {
+    pub fn is_flexible(&self) -> bool {
         self.flexible
     }
 
@@ -80,7 +84,7 @@ impl Writer<'_> {
     }
 
     #[inline]
-    pub(crate) fn start_tagged_fields(&mut self) -> TagCount {
+    pub fn start_tagged_fields(&mut self) -> TagCount {
         let fields = self.output.fields();
         fields.push(0);
         TagCount(fields.len() - 1)
@@ -88,7 +92,7 @@ impl Writer<'_> {
 
     /// Writes a tagged field, which must hold no record data: its size is inserted in front of it
     /// afterwards. No struct has the 128 tags that would make their count outgrow its byte.
-    pub(crate) fn tagged_field(&mut self, count: TagCount, value: &impl Field, tag: usize) {
+    pub fn tagged_field(&mut self, count: TagCount, value: &impl Field, tag: usize) {
         self.output.fields()[count.0] += 1;
         self.varint(tag);
         let start = self.output.fields().len();
