@@ -1,7 +1,6 @@
 //! IncrementalAlterConfigs: changing some of a resource's settings.
 
 pub use super::alter_configs::AlterConfigsResourceResponse;
-use crate::ErrorCode;
 use crate::wire::{api, structs};
 
 api!(IncrementalAlterConfigs = 44, versions 0..=1, flexible from 1,
