@@ -204,7 +204,7 @@ fn versioned_struct_keeps_its_tagged_fields() {
 }
 
 structs! {
-    pub struct Subscription {
+    struct Subscription {
         topics: Vec<String> [0..],
         user_data: Option<Bytes> [0..],
         generation_id: i32 [1.., tag 3] = -1,

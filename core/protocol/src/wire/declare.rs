@@ -19,7 +19,7 @@
 macro_rules! structs {
     ($(
         $(#[$attribute:meta])*
-        pub struct $name:ident {$(
+        $visibility:vis struct $name:ident {$(
             $(#[$field_attribute:meta])*
             $field:ident: $type:ty
                 [$versions:expr $(, null $nullable:expr)? $(, tag $tag:literal)?]
@@ -28,7 +28,7 @@ macro_rules! structs {
     )*) => {$(
         $(#[$attribute])*
         #[derive(Clone, Debug, PartialEq, Eq)]
-        pub struct $name {
+        $visibility struct $name {
             $($(#[$field_attribute])* pub $field: $type,)*
         }
 
