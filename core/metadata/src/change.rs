@@ -6,7 +6,8 @@ use std::sync::Arc;
 use millrace_protocol::{LeaderEpoch, TopicId};
 use serde::{Deserialize, Serialize};
 
-use crate::{Broker, Cluster, ClusterId, Partition, ReplicaId, Topic, TopicSettings, Version};
+use crate::settings::Overrides;
+use crate::{Broker, Cluster, ClusterId, Partition, ReplicaId, Topic, Version};
 
 /// The step from one version of the cluster to the next.
 ///
@@ -48,7 +49,7 @@ pub(crate) enum Fact {
         id: TopicId,
         name: Arc<str>,
         replication_factor: Option<u16>,
-        settings: TopicSettings,
+        settings: Overrides,
     },
     /// Adds or replaces these partitions, and leaves the topic's others.
     Partitions {
@@ -66,6 +67,16 @@ pub(crate) enum Fact {
         epoch: LeaderEpoch,
     },
     ReplicaIdsSkipped(Range<ReplicaId>),
+    /// This and the next two replace all that was given before.
+    TopicSettings {
+        topic: TopicId,
+        settings: Overrides,
+    },
+    Defaults(Arc<Overrides>),
+    GroupSettings {
+        group: Arc<str>,
+        settings: Overrides,
+    },
 }
 
 /// Ids that are never handed out twice.
@@ -107,9 +118,16 @@ impl Cluster {
         facts.push(Fact::Counters(self.counters));
         facts.extend(self.skipped_replica_ids.iter().cloned().map(Fact::ReplicaIdsSkipped));
         facts.extend(self.brokers().cloned().map(Fact::Broker));
+        if !self.defaults.is_empty() {
+            facts.push(Fact::Defaults(self.defaults.clone()));
+        }
+        for (group, settings) in self.groups.iter() {
+            facts.push(Fact::GroupSettings { group: group.clone(), settings: settings.clone() });
+        }
         for topic in self.topics() {
             let Topic { id, name, settings, replication_factor, partitions, first_epoch } =
                 Topic::clone(topic);
+            let settings = settings.own().clone();
             facts.push(Fact::Topic { id, name, replication_factor, settings });
             facts.push(Fact::Partitions { topic: id, partitions });
             if first_epoch != LeaderEpoch(0) {
@@ -143,7 +161,7 @@ impl Cluster {
                 self.put_topic(Arc::new(Topic {
                     id: *id,
                     name: name.clone(),
-                    settings: settings.clone(),
+                    settings: self.resolve(name, settings.clone()),
                     replication_factor: *replication_factor,
                     partitions: Vec::new(),
                     first_epoch: LeaderEpoch(0),
@@ -162,8 +180,29 @@ impl Cluster {
                 self.edit_topic(*topic, |topic| topic.first_epoch = *epoch)?;
             }
             Fact::ReplicaIdsSkipped(ids) => self.skipped_replica_ids.push(ids.clone()),
+            Fact::TopicSettings { topic, settings } => {
+                self.set_settings(*topic, settings.clone())?
+            }
+            Fact::Defaults(defaults) => {
+                self.defaults = defaults.clone();
+                for topic in self.clone().topics_unsorted() {
+                    self.set_settings(topic.id, topic.settings.own().clone())?;
+                }
+            }
+            Fact::GroupSettings { group, settings } if settings.is_empty() => {
+                Arc::make_mut(&mut self.groups).remove(group);
+            }
+            Fact::GroupSettings { group, settings } => {
+                Arc::make_mut(&mut self.groups).insert(group.clone(), settings.clone());
+            }
         }
         Ok(())
+    }
+
+    fn set_settings(&mut self, id: TopicId, own: Overrides) -> Result<(), ReplayError> {
+        let name = &self.topic_by_id(id).ok_or(ReplayError::UnknownTopic)?.name;
+        let settings = self.resolve(name, own);
+        self.edit_topic(id, |topic| topic.settings = settings)
     }
 
     fn edit_topic(

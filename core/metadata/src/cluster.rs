@@ -7,8 +7,14 @@ use std::sync::Arc;
 use millrace_protocol::TopicId;
 
 use crate::change::Counters;
+use crate::settings::Overrides;
 use crate::shared_map::SharedMap;
-use crate::{Broker, BrokerId, ClusterId, Partition, Replica, ReplicaId, Topic, Version, name};
+use crate::{
+    Broker, BrokerId, ClusterId, EffectiveSetting, GroupSettings, OFFSETS_TOPIC, Partition,
+    Replica, ReplicaId, Topic, TopicSettings, Version, name,
+};
+
+const DEFAULT_REPLICATION_FACTOR: usize = 3;
 
 /// Cloning takes constant time, and changing a clone copies little more than the topics touched.
 /// The default is a cluster not yet founded.
@@ -19,6 +25,10 @@ pub struct Cluster {
     pub(crate) counters: Counters,
     pub(crate) skipped_replica_ids: Vec<Range<ReplicaId>>,
     pub(crate) brokers: Arc<BTreeMap<BrokerId, Broker>>,
+    /// What every topic inherits, by the names that these have as a broker's settings.
+    pub(crate) defaults: Arc<Overrides>,
+    /// No entry is empty.
+    pub(crate) groups: Arc<BTreeMap<Arc<str>, Overrides>>,
     by_id: SharedMap<TopicId, Arc<Topic>>,
     by_name: SharedMap<Arc<str>, Arc<Topic>>,
     by_folded_name: SharedMap<Arc<str>, Arc<str>>,
@@ -88,6 +98,35 @@ impl Cluster {
             let partitions = topic.partitions().iter();
             partitions.filter_map(move |each| Some((topic, each, each.replica_on(broker)?)))
         })
+    }
+
+    pub fn group_settings(&self, group_id: &str) -> GroupSettings {
+        self.groups.get(group_id).map(GroupSettings::read).unwrap_or_default()
+    }
+
+    /// The ids of the groups that have settings, in order.
+    pub fn configured_groups(&self) -> impl Iterator<Item = &str> {
+        self.groups.keys().map(|id| &**id)
+    }
+
+    /// What a new topic gets unless it asks otherwise, by the names of a broker's settings.
+    pub fn default_settings(&self) -> Vec<EffectiveSetting> {
+        TopicSettings::new(Overrides::new(), self.defaults.clone())
+            .effective_defaults(self.default_replication())
+    }
+
+    /// How many replicas a new partition gets unless its topic asked for a number.
+    pub fn default_replication(&self) -> usize {
+        let brokers = self.brokers().filter(|broker| broker.takes_replicas());
+        brokers.count().clamp(1, DEFAULT_REPLICATION_FACTOR)
+    }
+
+    /// The values in force for a topic that has these of its own.
+    pub(crate) fn resolve(&self, topic: &str, own: Overrides) -> TopicSettings {
+        match topic {
+            OFFSETS_TOPIC => TopicSettings::internal(own, &self.defaults),
+            _ => TopicSettings::new(own, self.defaults.clone()),
+        }
     }
 
     /// In no particular order.

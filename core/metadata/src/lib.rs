@@ -26,14 +26,17 @@ pub use broker::{Address, Broker};
 pub use change::{Change, ReplayError, Snapshot};
 pub use cluster::Cluster;
 pub use command::{
-    Applied, Assignment, Command, CreateTopicError, CreatedTopic, DeleteTopicError, DeletedTopic,
-    IsrChange, Layout, NewTopic, OperatorError, Outcome, RegisterError, Registered, Registration,
-    TopicRef,
+    AlterError, Alteration, Applied, Assignment, Command, CreateTopicError, CreatedTopic,
+    DeleteTopicError, DeletedTopic, GrowError, Growth, IsrChange, Layout, NewTopic, OperatorError,
+    Outcome, RegisterError, Registered, Registration, Resource, TopicRef,
 };
 pub use ids::{
     BrokerEpoch, BrokerId, ClusterId, CoreId, DirectoryId, Incarnation, ParseIdError,
     PartitionEpoch, ReplicaId, Version,
 };
-pub use name::{NameError, check_topic_name};
-pub use settings::{EffectiveSetting, SettingError, SettingSource, TimestampType, TopicSettings};
+pub use name::{NameError, OFFSETS_TOPIC, check_topic_name};
+pub use settings::{
+    Edit, EffectiveSetting, GroupSettings, GroupTimes, SettingError, SettingLayer, SettingSource,
+    SettingType, TimestampType, TopicSettings,
+};
 pub use topic::{Move, Partition, Replica, Topic};

@@ -18,3 +18,10 @@ pub const PRODUCER_ID_BLOCK: i64 = 1000;
 
 /// A host name or a rack. DNS allows no more, and both are repeated in every Metadata response.
 pub const LABEL_LENGTH: usize = 255;
+
+/// The value of a setting. Older versions of DescribeConfigs can carry no more.
+pub const SETTING_LENGTH: usize = i16::MAX as usize;
+
+/// Groups with settings of their own. With their ids, they are in every broker's metadata.
+pub const CONFIGURED_GROUPS: usize = 10_000;
+pub const CONFIGURED_GROUP_ID_LENGTH: usize = 1024;

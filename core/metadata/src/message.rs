@@ -12,8 +12,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Address, BrokerId, Change, ClusterId, CoreId, Incarnation, IsrChange, NewTopic, Outcome,
-    RegisterError, Registered, Registration, ReplicaId, Snapshot, TopicRef, Version,
+    Address, Alteration, BrokerId, Change, ClusterId, CoreId, Growth, Incarnation, IsrChange,
+    NewTopic, Outcome, RegisterError, Registered, Registration, ReplicaId, Snapshot, TopicRef,
+    Version,
 };
 
 pub const OLDEST_VERSION: u16 = 1;
@@ -155,6 +156,15 @@ pub enum Request {
     LoseReplicas(Vec<ReplicaId>),
     /// The sender is about to stop.
     HandOver,
+    CreateOffsetsTopic,
+    CreatePartitions {
+        growths: Vec<Growth>,
+        validate_only: bool,
+    },
+    AlterSettings {
+        alterations: Vec<Alteration>,
+        validate_only: bool,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -4,8 +4,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::limits::TOPIC_NAME_LENGTH;
 
+/// Holds the groups and their offsets.
+pub const OFFSETS_TOPIC: &str = "__consumer_offsets";
+
 /// Clients take these for the cluster's own, so a user's records must never be found under them.
-const RESERVED: [&str; 3] = ["__consumer_offsets", "__transaction_state", "__cluster_metadata"];
+const RESERVED: [&str; 3] = [OFFSETS_TOPIC, "__transaction_state", "__cluster_metadata"];
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 pub enum NameError {

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use millrace_protocol::{LeaderEpoch, TopicId};
 use serde::{Deserialize, Serialize};
 
-use crate::{BrokerId, CoreId, PartitionEpoch, ReplicaId, TopicSettings};
+use crate::{BrokerId, CoreId, OFFSETS_TOPIC, PartitionEpoch, ReplicaId, TopicSettings};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Topic {
     pub id: TopicId,
     pub name: Arc<str>,
+    /// The values in force, the cluster's defaults included.
     pub settings: TopicSettings,
     /// What its creator asked for. `None` left it to the cluster, which cannot be told later from
     /// the number of replicas.
@@ -23,6 +24,22 @@ pub struct Topic {
 }
 
 impl Topic {
+    /// Whether it is the cluster's own, which clients may only read.
+    pub fn is_internal(&self) -> bool {
+        &*self.name == OFFSETS_TOPIC
+    }
+
+    /// Clients take partitions to be numbered from 0 without a break, so gaps count too.
+    pub fn width(&self) -> i32 {
+        self.partitions.last().map_or(0, |last| last.index + 1)
+    }
+
+    /// The replicas of its first partition, or else the number that its creator asked for.
+    pub fn replication(&self) -> Option<usize> {
+        let first = self.partitions.first().map(Partition::replication);
+        first.or(self.replication_factor.map(usize::from))
+    }
+
     /// In order of index. There may be gaps.
     pub fn partitions(&self) -> &[Partition] {
         &self.partitions
@@ -64,6 +81,8 @@ pub struct Partition {
     pub index: i32,
     pub leader: Option<BrokerId>,
     pub leader_epoch: LeaderEpoch,
+    /// The leader epoch that it was created with, which tells it from others that had its index.
+    pub first_epoch: LeaderEpoch,
     pub epoch: PartitionEpoch,
     /// Each on a different broker. The first is the preferred leader.
     pub replicas: Vec<Replica>,

@@ -26,7 +26,7 @@ mod wire;
 
 pub use calls::answer_observer;
 pub use error::ObserverError;
-pub use link::{Admin, AdminError, Link, LinkConfig, LinkError, Versioned};
+pub use link::{Admin, AdminError, Link, LinkConfig, LinkError, Results, Versioned};
 pub use observer::{Observer, ObserverConfig, Start};
 pub use operator::send_line;
 pub use random::random_id;

@@ -128,6 +128,13 @@ async fn take_requests(
                 Command::CreateTopics { topics, validate_only }
             }
             Request::DeleteTopics(topics) => Command::DeleteTopics(topics),
+            Request::CreateOffsetsTopic => Command::CreateOffsetsTopic(TopicId(random_id())),
+            Request::CreatePartitions { growths, validate_only } => {
+                Command::CreatePartitions { growths, validate_only }
+            }
+            Request::AlterSettings { alterations, validate_only } => {
+                Command::AlterSettings { alterations, validate_only }
+            }
             Request::AllocateProducerIds => Command::AllocateProducerIds,
             Request::ChangeIsr(changes) => Command::ChangeIsr(changes),
             Request::LoseReplicas(replicas) => Command::LoseReplicas(replicas),

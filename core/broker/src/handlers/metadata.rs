@@ -5,7 +5,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use millrace_metadata::{BrokerId, Cluster, NewTopic, Topic, check_topic_name};
+use millrace_metadata::{BrokerId, Cluster, NewTopic, OFFSETS_TOPIC, Topic, check_topic_name};
 use millrace_protocol::messages::metadata::{
     MetadataRequestTopic, MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
 };
@@ -54,10 +54,8 @@ fn find<'a>(
     let found = match &name {
         _ if topic_id != TopicId::default() && version >= 12 => route::by_id(cluster, topic_id),
         Some(name) if topic_id == TopicId::default() => match check_topic_name(name) {
-            Ok(()) => {
-                route::by_name(cluster, name).map_err(|code| *failures.get(name).unwrap_or(&code))
-            }
-            Err(_) => Err(ErrorCode::INVALID_TOPIC_EXCEPTION),
+            Err(_) if name != OFFSETS_TOPIC => Err(ErrorCode::INVALID_TOPIC_EXCEPTION),
+            _ => route::by_name(cluster, name).map_err(|code| *failures.get(name).unwrap_or(&code)),
         },
         _ => Err(ErrorCode::INVALID_REQUEST),
     };
@@ -65,11 +63,6 @@ fn find<'a>(
         let name = name.filter(|_| error_code != ErrorCode::UNKNOWN_TOPIC_ID);
         MetadataResponseTopic { error_code, name, topic_id, ..Default::default() }
     })
-}
-
-/// Clients take partitions to be numbered from 0 without a break, so gaps count too.
-fn width(topic: &Topic) -> i32 {
-    topic.partitions().last().map_or(0, |last| last.index + 1)
 }
 
 fn describe_partition(
@@ -131,13 +124,14 @@ impl Handler for MetadataRequest {
                     .collect(),
                 None => cluster.topics().map(Ok).collect(),
             };
-            let rows: usize = found.iter().flatten().map(|topic| 2 + width(topic) as usize).sum();
+            let rows: usize = found.iter().flatten().map(|topic| 2 + topic.width() as usize).sum();
             let memory = call.reserve_response(rows * PARTITION_BYTES).await;
 
             let describe = |topic: &Arc<Topic>| MetadataResponseTopic {
                 name: Some(topic.name.to_string()),
                 topic_id: topic.id,
-                partitions: (0..width(topic))
+                is_internal: topic.is_internal(),
+                partitions: (0..topic.width())
                     .map(|index| describe_partition(core, &cluster, topic, index))
                     .collect(),
                 topic_authorized_operations: operations(

@@ -9,12 +9,16 @@ use super::Draft;
 use crate::change::{Counters, Fact};
 use crate::limits::{PARTITIONS_PER_REQUEST, PARTITIONS_PER_TOPIC, REPLICAS_PER_CORE};
 use crate::placement::Placement;
+use crate::settings::{CLEANUP_POLICY, Overrides, SEGMENT_BYTES};
 use crate::{
-    BrokerId, Cluster, NameError, Partition, PartitionEpoch, Replica, ReplicaId, SettingError,
-    TopicSettings, check_topic_name,
+    BrokerId, Cluster, NameError, OFFSETS_TOPIC, Partition, PartitionEpoch, Replica, ReplicaId,
+    SettingError, TopicSettings, check_topic_name,
 };
 
-const DEFAULT_REPLICATION_FACTOR: usize = 3;
+/// Kafka's number. Groups are found by it, so it never changes.
+const OFFSETS_PARTITIONS: i32 = 50;
+/// The newest segment is not compacted, and a new coordinator has to read all of it.
+const OFFSETS_SEGMENT_BYTES: u32 = 8 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct NewTopic {
@@ -88,11 +92,11 @@ pub enum CreateTopicError {
 }
 
 /// A layout that has passed its checks.
-struct Shape<'a> {
-    partitions: usize,
-    replicas: usize,
+pub(super) struct Shape<'a> {
+    pub(super) partitions: usize,
+    pub(super) replicas: usize,
     /// By partition. Empty if the choice is ours.
-    assigned: Vec<&'a [BrokerId]>,
+    pub(super) assigned: Vec<&'a [BrokerId]>,
 }
 
 impl Draft<'_> {
@@ -108,10 +112,27 @@ impl Draft<'_> {
         let mut placement = Placement::of(&before);
         let mut allowance = PARTITIONS_PER_REQUEST;
         let create = |(id, topic): &(TopicId, NewTopic)| match mentions[topic.name.as_str()] {
-            1 => self.create_topic(*id, topic, &mut placement, &mut allowance),
+            1 => {
+                check_identity(self.cluster, *id, &topic.name)?;
+                self.create_topic(*id, topic, &mut placement, &mut allowance)
+            }
             _ => Err(CreateTopicError::Duplicate),
         };
         topics.iter().map(create).collect()
+    }
+
+    pub(super) fn create_offsets_topic(&mut self, id: TopicId) -> Result<(), CreateTopicError> {
+        if self.cluster.topic(OFFSETS_TOPIC).is_some() {
+            return Ok(());
+        }
+        check_id(self.cluster, id)?;
+        let settings = vec![
+            (CLEANUP_POLICY.into(), Some("compact".into())),
+            (SEGMENT_BYTES.into(), Some(OFFSETS_SEGMENT_BYTES.to_string())),
+        ];
+        let topic = NewTopic { settings, ..NewTopic::new(OFFSETS_TOPIC, OFFSETS_PARTITIONS) };
+        let (before, mut allowance) = (self.cluster.clone(), PARTITIONS_PER_REQUEST);
+        self.create_topic(id, &topic, &mut Placement::of(&before), &mut allowance).map(drop)
     }
 
     pub(super) fn create_empty_topic(
@@ -124,8 +145,7 @@ impl Draft<'_> {
         if replicas.is_some() {
             check_replication(self.cluster, replicas)?;
         }
-        let (replication_factor, settings) =
-            (replicas.map(i16::cast_unsigned), TopicSettings::default());
+        let (replication_factor, settings) = (replicas.map(i16::cast_unsigned), Overrides::new());
         self.record(Fact::Topic { id, name: name.into(), replication_factor, settings });
         Ok(())
     }
@@ -137,30 +157,20 @@ impl Draft<'_> {
         placement: &mut Placement<'_>,
         allowance: &mut usize,
     ) -> Result<CreatedTopic, CreateTopicError> {
-        check_identity(self.cluster, id, &topic.name)?;
-        let settings = TopicSettings::validate(&topic.settings)?;
+        let settings = TopicSettings::validate(&topic.settings, &self.cluster.defaults)?;
         let shape = check_layout(self.cluster, &topic.layout)?;
-        if shape.partitions * shape.replicas > placement.room() {
-            return Err(CreateTopicError::NoRoom);
-        }
-        // Spent even if placing fails, so that it also bounds the work.
-        *allowance =
-            allowance.checked_sub(shape.partitions).ok_or(CreateTopicError::RequestTooLarge)?;
-
-        let (mut trial, counters) = (placement.clone(), self.cluster.counters);
-        let mut next_replica_id = counters.next_replica_id;
-        let partitions =
-            place(&shape, &mut trial, &mut next_replica_id).ok_or(CreateTopicError::NoRoom)?;
-        *placement = trial;
+        placement.begin_topic();
+        let (partitions, counters) =
+            self.place(&shape, (0, LeaderEpoch(0)), placement, allowance)?;
 
         let replication_factor = match topic.layout {
             Layout::Counts { replication_factor: None, .. } => None,
             _ => Some(shape.replicas as u16),
         };
         let name = topic.name.as_str().into();
-        self.record(Fact::Topic { id, name, replication_factor, settings: settings.clone() });
+        self.record(Fact::Topic { id, name, replication_factor, settings: settings.own().clone() });
         self.record(Fact::Partitions { topic: id, partitions });
-        self.record(Fact::Counters(Counters { next_replica_id, ..counters }));
+        self.record(Fact::Counters(counters));
         Ok(CreatedTopic {
             id,
             partitions: shape.partitions as i32,
@@ -168,17 +178,50 @@ impl Draft<'_> {
             settings,
         })
     }
+
+    /// New partitions from an index and a leader epoch on, and the counters to record with them.
+    pub(super) fn place(
+        &self,
+        shape: &Shape<'_>,
+        (first_index, epoch): (i32, LeaderEpoch),
+        placement: &mut Placement<'_>,
+        allowance: &mut usize,
+    ) -> Result<(Vec<Partition>, Counters), CreateTopicError> {
+        if shape.partitions * shape.replicas > placement.room() {
+            return Err(CreateTopicError::NoRoom);
+        }
+        // Spent even if placing fails, so that it also bounds the work.
+        *allowance =
+            allowance.checked_sub(shape.partitions).ok_or(CreateTopicError::RequestTooLarge)?;
+
+        let (mut trial, mut counters) = (placement.clone(), self.cluster.counters);
+        let place_one = |(at, index): (usize, i32)| {
+            let brokers = match shape.assigned.get(at) {
+                Some(brokers) => brokers.to_vec(),
+                None => trial.choose_brokers(shape.replicas)?,
+            };
+            new_partition(index, epoch, brokers, &mut trial, &mut counters.next_replica_id)
+        };
+        let partitions: Option<_> =
+            (0..shape.partitions).zip(first_index..).map(place_one).collect();
+        let partitions = partitions.ok_or(CreateTopicError::NoRoom)?;
+        *placement = trial;
+        Ok((partitions, counters))
+    }
 }
 
 fn check_identity(cluster: &Cluster, id: TopicId, name: &str) -> Result<(), CreateTopicError> {
-    check_topic_name(name)?;
-    match cluster.colliding_name(name) {
-        Some(same) if same == name => {
-            return Err(CreateTopicError::AlreadyExists(same.into()));
-        }
-        Some(other) => return Err(NameError::Collision(other.into()).into()),
-        None => {}
+    if cluster.topic(name).is_some() {
+        return Err(CreateTopicError::AlreadyExists(name.into()));
     }
+    check_topic_name(name)?;
+    if let Some(other) = cluster.colliding_name(name) {
+        return Err(NameError::Collision(other.into()).into());
+    }
+    check_id(cluster, id)
+}
+
+fn check_id(cluster: &Cluster, id: TopicId) -> Result<(), CreateTopicError> {
     if id == TopicId::default() || cluster.topic_by_id(id).is_some() {
         return Err(CreateTopicError::IdInUse);
     }
@@ -191,7 +234,7 @@ pub(super) fn check_replication(
     asked: Option<i16>,
 ) -> Result<usize, CreateTopicError> {
     let brokers = cluster.brokers().filter(|broker| broker.takes_replicas()).count();
-    let asked = asked.unwrap_or(brokers.clamp(1, DEFAULT_REPLICATION_FACTOR) as i16);
+    let asked = asked.unwrap_or(cluster.default_replication() as i16);
     usize::try_from(asked)
         .ok()
         .filter(|replicas| (1..=brokers).contains(replicas))
@@ -228,49 +271,42 @@ fn check_assignments<'a>(
         if *partition != expected {
             return Err("partitions must be numbered from 0, without gaps or repeats".into());
         }
-        if brokers.is_empty() {
-            return Err(format!("partition {partition} has no replicas"));
-        }
+        check_brokers(cluster, *partition, brokers)?;
         if brokers.len() != sorted[0].brokers.len() {
             return Err(format!("partitions 0 and {partition} have different numbers of replicas"));
-        }
-        let mut seen = BTreeSet::new();
-        for &broker in brokers {
-            match cluster.broker(broker) {
-                None => return Err(format!("there is no broker {broker}")),
-                Some(known) if !known.takes_replicas() => {
-                    return Err(format!("broker {broker} is down or leaving"));
-                }
-                Some(_) => {}
-            }
-            if !seen.insert(broker) {
-                return Err(format!("partition {partition} names broker {broker} twice"));
-            }
         }
     }
     Ok(sorted.into_iter().map(|assignment| assignment.brokers.as_slice()).collect())
 }
 
-fn place(
-    shape: &Shape<'_>,
-    placement: &mut Placement<'_>,
-    next_id: &mut ReplicaId,
-) -> Option<Vec<Partition>> {
-    placement.begin_topic();
-    let mut partitions = Vec::with_capacity(shape.partitions);
-    for index in 0..shape.partitions {
-        let brokers = match shape.assigned.get(index) {
-            Some(brokers) => brokers.to_vec(),
-            None => placement.choose_brokers(shape.replicas)?,
-        };
-        partitions.push(new_partition(index as i32, brokers, placement, next_id)?);
+pub(super) fn check_brokers(
+    cluster: &Cluster,
+    partition: i32,
+    brokers: &[BrokerId],
+) -> Result<(), String> {
+    if brokers.is_empty() {
+        return Err(format!("partition {partition} has no replicas"));
     }
-    Some(partitions)
+    let mut seen = BTreeSet::new();
+    for &broker in brokers {
+        match cluster.broker(broker) {
+            None => return Err(format!("there is no broker {broker}")),
+            Some(known) if !known.takes_replicas() => {
+                return Err(format!("broker {broker} is down or leaving"));
+            }
+            Some(_) => {}
+        }
+        if !seen.insert(broker) {
+            return Err(format!("partition {partition} names broker {broker} twice"));
+        }
+    }
+    Ok(())
 }
 
 /// Every replica of an empty partition is in sync. The first leads.
-pub(super) fn new_partition(
+fn new_partition(
     index: i32,
+    epoch: LeaderEpoch,
     brokers: Vec<BrokerId>,
     placement: &mut Placement<'_>,
     next_id: &mut ReplicaId,
@@ -284,7 +320,8 @@ pub(super) fn new_partition(
     Some(Partition {
         index,
         leader: brokers.first().copied(),
-        leader_epoch: LeaderEpoch(0),
+        leader_epoch: epoch,
+        first_epoch: epoch,
         epoch: PartitionEpoch(0),
         replicas,
         isr: brokers,

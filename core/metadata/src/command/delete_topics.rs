@@ -29,6 +29,8 @@ pub enum DeleteTopicError {
     UnknownId,
     #[error("the request names this topic more than once")]
     Duplicate,
+    #[error("the topic is the cluster's own, and holds the offsets of every group")]
+    Internal,
 }
 
 impl Draft<'_> {
@@ -49,6 +51,9 @@ impl Draft<'_> {
             let topic = find(topic)?;
             if mentions[&topic.id] > 1 {
                 return Err(DeleteTopicError::Duplicate);
+            }
+            if topic.is_internal() {
+                return Err(DeleteTopicError::Internal);
             }
             self.record(Fact::TopicDeleted(topic.id));
             Ok(DeletedTopic { id: topic.id, name: topic.name.to_string() })

@@ -1,5 +1,7 @@
 //! What can be asked of a cluster, and the deciding of it.
 
+mod alter_settings;
+mod create_partitions;
 mod create_topics;
 mod delete_topics;
 mod disconnect;
@@ -13,6 +15,8 @@ mod register;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+pub use alter_settings::{AlterError, Alteration, Resource};
+pub use create_partitions::{GrowError, Growth};
 pub use create_topics::{Assignment, CreateTopicError, CreatedTopic, Layout, NewTopic};
 pub use delete_topics::{DeleteTopicError, DeletedTopic, TopicRef};
 pub use isr::IsrChange;
@@ -36,6 +40,16 @@ pub enum Command {
         validate_only: bool,
     },
     DeleteTopics(Vec<TopicRef>),
+    /// Does nothing if the topic exists.
+    CreateOffsetsTopic(TopicId),
+    CreatePartitions {
+        growths: Vec<Growth>,
+        validate_only: bool,
+    },
+    AlterSettings {
+        alterations: Vec<Alteration>,
+        validate_only: bool,
+    },
     AllocateProducerIds,
     ChangeIsr(Vec<IsrChange>),
     /// The broker is not heard from. This and the next two ignore an epoch that is not its latest.
@@ -102,6 +116,9 @@ pub enum Outcome {
     PartitionCreated(Result<Partition, OperatorError>),
     /// For an operator's other commands.
     Operated(Result<(), OperatorError>),
+    OffsetsTopicCreated(Result<(), CreateTopicError>),
+    PartitionsCreated(Vec<Result<(), GrowError>>),
+    SettingsAltered(Vec<Result<(), AlterError>>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -119,12 +136,18 @@ impl Cluster {
         let outcome = match command {
             Command::Found(id) => Outcome::Founded(draft.found(*id)),
             Command::Register(broker) => Outcome::Registered(draft.register(broker)),
-            Command::CreateTopics { topics, validate_only: false } => {
-                Outcome::TopicsCreated(draft.create_topics(topics))
+            Command::CreateTopics { topics, validate_only } => Outcome::TopicsCreated(
+                draft.perform(*validate_only, |draft| draft.create_topics(topics)),
+            ),
+            Command::CreateOffsetsTopic(id) => {
+                Outcome::OffsetsTopicCreated(draft.create_offsets_topic(*id))
             }
-            Command::CreateTopics { topics, validate_only: true } => {
-                Outcome::TopicsCreated(Draft::new(&mut draft.cluster.clone()).create_topics(topics))
-            }
+            Command::CreatePartitions { growths, validate_only } => Outcome::PartitionsCreated(
+                draft.perform(*validate_only, |draft| draft.create_partitions(growths)),
+            ),
+            Command::AlterSettings { alterations, validate_only } => Outcome::SettingsAltered(
+                draft.perform(*validate_only, |draft| draft.alter_settings(alterations)),
+            ),
             Command::DeleteTopics(topics) => Outcome::TopicsDeleted(draft.delete_topics(topics)),
             Command::AllocateProducerIds => Outcome::ProducerIds(draft.allocate_producer_ids()),
             Command::ChangeIsr(changes) => {
@@ -171,6 +194,11 @@ struct Draft<'a> {
 impl<'a> Draft<'a> {
     fn new(cluster: &'a mut Cluster) -> Self {
         Self { version: Version(cluster.version.0 + 1), cluster, facts: Vec::new(), leaders: None }
+    }
+
+    /// A rehearsal works on a copy, and so changes nothing.
+    fn perform<T>(&mut self, is_rehearsal: bool, work: impl FnOnce(&mut Draft<'_>) -> T) -> T {
+        if is_rehearsal { work(&mut Draft::new(&mut self.cluster.clone())) } else { work(self) }
     }
 
     fn record(&mut self, fact: Fact) {

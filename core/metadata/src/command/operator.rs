@@ -5,7 +5,7 @@ use std::sync::Arc;
 use millrace_protocol::LeaderEpoch;
 use serde::{Deserialize, Serialize};
 
-use super::create_topics::{check_replication, new_partition};
+use super::create_topics::{Shape, check_replication};
 use super::{CreateTopicError, Draft};
 use crate::change::Fact;
 use crate::limits::PARTITIONS_PER_TOPIC;
@@ -43,11 +43,13 @@ pub enum OperatorError {
     HasLeader(BrokerId),
     #[error("the chosen replica is gone, or its broker is down: try again")]
     NoCandidate,
+    #[error("{0} is the cluster's own topic, whose partitions hold the offsets of every group")]
+    Internal(String),
 }
 
 impl Draft<'_> {
     pub(super) fn create_partition(&mut self, name: &str) -> Result<Partition, OperatorError> {
-        let topic = self.named(name)?;
+        let topic = self.users_topic(name)?;
         if topic.partitions().len() >= PARTITIONS_PER_TOPIC {
             return Err(OperatorError::TopicFull);
         }
@@ -55,21 +57,19 @@ impl Draft<'_> {
             topic.partitions().iter().zip(0..).take_while(|(each, at)| each.index == *at).count();
         let replicas =
             check_replication(self.cluster, topic.replication_factor.map(u16::cast_signed))?;
-        let mut counters = self.cluster.counters;
+        let shape = Shape { partitions: 1, replicas, assigned: Vec::new() };
         let mut placement = Placement::of(self.cluster);
         placement.resume_topic(&topic);
-        let brokers = placement.choose_brokers(replicas).ok_or(CreateTopicError::NoRoom)?;
-        let mut partition =
-            new_partition(index as i32, brokers, &mut placement, &mut counters.next_replica_id)
-                .ok_or(CreateTopicError::NoRoom)?;
-        partition.leader_epoch = topic.first_epoch;
-        self.record(Fact::Partitions { topic: topic.id, partitions: vec![partition.clone()] });
+        let (partitions, counters) =
+            self.place(&shape, (index as i32, topic.first_epoch), &mut placement, &mut 1)?;
+        let partition = partitions[0].clone();
+        self.record(Fact::Partitions { topic: topic.id, partitions });
         self.record(Fact::Counters(counters));
         Ok(partition)
     }
 
     pub(super) fn delete_partition(&mut self, name: &str, index: i32) -> Result<(), OperatorError> {
-        let topic = self.named(name)?;
+        let topic = self.users_topic(name)?;
         let next = LeaderEpoch(numbered(&topic, index)?.leader_epoch.0 + 1);
         self.record(Fact::PartitionDeleted { topic: topic.id, index });
         self.record(Fact::FirstEpoch { topic: topic.id, epoch: topic.first_epoch.max(next) });
@@ -77,7 +77,7 @@ impl Draft<'_> {
     }
 
     pub(super) fn delete_empty_topic(&mut self, name: &str) -> Result<(), OperatorError> {
-        let topic = self.named(name)?;
+        let topic = self.users_topic(name)?;
         if let Some(first) = topic.partitions().first() {
             return Err(OperatorError::NotEmpty { topic: name.into(), first: first.index });
         }
@@ -111,6 +111,11 @@ impl Draft<'_> {
         let partitions = Vec::from_iter(self.settle(&topic, old, new));
         self.record(Fact::Partitions { topic: topic.id, partitions });
         Ok(())
+    }
+
+    fn users_topic(&self, name: &str) -> Result<Arc<Topic>, OperatorError> {
+        let topic = self.named(name)?;
+        if topic.is_internal() { Err(OperatorError::Internal(name.into())) } else { Ok(topic) }
     }
 
     fn named(&self, name: &str) -> Result<Arc<Topic>, OperatorError> {

@@ -4,6 +4,10 @@ use expect_test::expect;
 
 use super::*;
 
+fn validate(given: &[(String, Option<String>)]) -> Result<TopicSettings, SettingError> {
+    TopicSettings::validate(given, &Default::default())
+}
+
 #[test]
 fn defaults() {
     let settings = TopicSettings::default();
@@ -18,18 +22,19 @@ fn defaults() {
 #[test]
 fn every_listed_default_is_accepted_as_it_is() {
     let listed = |settings: &TopicSettings| {
-        Vec::from_iter(settings.effective(1).map(|each| setting(each.name, each.value)))
+        Vec::from_iter(settings.effective(1).map(|each| setting(each.name, each.value())))
     };
     let defaults = listed(&TopicSettings::default());
     assert!(defaults.is_sorted());
-    assert_eq!(listed(&TopicSettings::validate(&defaults).unwrap()), defaults);
+    assert_eq!(listed(&validate(&defaults).unwrap()), defaults);
 }
 
 #[test]
 fn the_documentation_lists_every_setting_with_its_default() {
     let page = include_str!("../../../../docs/topics.md");
-    for EffectiveSetting { name, value, .. } in TopicSettings::default().effective(1) {
-        let value = match value {
+    for setting in TopicSettings::default().effective(1) {
+        let name = setting.name;
+        let value = match setting.value() {
             "" => "empty",
             "9223372036854775807" => "max",
             value => value,
@@ -45,11 +50,14 @@ fn given_values_act_and_are_listed_with_their_source() {
         setting("message.timestamp.type", "LogAppendTime"),
         setting("min.insync.replicas", "3"),
     ];
-    let settings = TopicSettings::validate(&given).unwrap();
+    let settings = validate(&given).unwrap();
     assert_eq!((settings.segment_bytes, settings.min_insync_replicas), (1 << 20, Some(3)));
     assert_eq!(settings.timestamp_type, TimestampType::LogAppendTime);
-    let own = settings.effective(3).filter(|each| each.source == SettingSource::Topic);
-    assert_eq!(own.map(|each| each.value).collect::<Vec<_>>(), ["LogAppendTime", "3", "1048576"]);
+    let own = settings.effective(3).filter(|each| each.source() == SettingSource::Topic);
+    assert_eq!(
+        own.map(|each| each.value().to_owned()).collect::<Vec<_>>(),
+        ["LogAppendTime", "3", "1048576"]
+    );
 }
 
 #[test]
@@ -75,7 +83,7 @@ fn values() {
         ("segment.ms", "1000"),
         ("segment.size", "1"),
     ];
-    let lines = cases.map(|(name, value)| match TopicSettings::validate(&[setting(name, value)]) {
+    let lines = cases.map(|(name, value)| match validate(&[setting(name, value)]) {
         Ok(_) => format!("{name}: accepted\n"),
         Err(error) => format!("{error}\n"),
     });
@@ -100,6 +108,6 @@ fn values() {
         segment.ms=1000 is not supported, because segments roll only by size: leave the setting out
         there is no topic setting named "segment.size"
     "#]].assert_eq(&lines.concat());
-    let null = TopicSettings::validate(&[("flush.ms".into(), None)]);
+    let null = validate(&[("flush.ms".into(), None)]);
     assert_eq!(null, Err(SettingError::Null("flush.ms".into())));
 }

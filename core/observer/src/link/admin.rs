@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use millrace_metadata::message::{Message, Request, ToObserver};
 use millrace_metadata::{
-    CreateTopicError, CreatedTopic, DeleteTopicError, DeletedTopic, IsrChange, NewTopic, Outcome,
-    ReplicaId, TopicRef, Version,
+    AlterError, Alteration, CreateTopicError, CreatedTopic, DeleteTopicError, DeletedTopic,
+    GrowError, Growth, IsrChange, NewTopic, Outcome, ReplicaId, TopicRef, Version,
 };
 use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot};
@@ -42,6 +42,19 @@ pub(super) struct Call {
     pub(super) reply: Reply,
 }
 
+/// The value of a call's outcome, which must be of this kind.
+macro_rules! outcome {
+    ($call:expr, $kind:path) => {
+        match $call.await? {
+            Versioned { version, value: $kind(value) } => Ok(Versioned { version, value }),
+            _ => Err(AdminError::UnknownOutcome),
+        }
+    };
+}
+
+/// One result for each thing that was asked, in order.
+pub type Results<T, E> = Result<Versioned<Vec<Result<T, E>>>, AdminError>;
+
 /// Its futures need no tokio runtime, and each of them ends: the link keeps the deadlines.
 #[derive(Clone, Debug)]
 pub struct Admin {
@@ -54,41 +67,49 @@ impl Admin {
         Self { calls, runtime: Handle::current() }
     }
 
-    /// One result for each topic, in order.
     pub async fn create_topics(
         &self,
         topics: Vec<NewTopic>,
         validate_only: bool,
-    ) -> Result<Versioned<Vec<Result<CreatedTopic, CreateTopicError>>>, AdminError> {
-        match self.call(Request::CreateTopics { topics, validate_only }).await? {
-            Versioned { version, value: Outcome::TopicsCreated(value) } => {
-                Ok(Versioned { version, value })
-            }
-            _ => Err(AdminError::UnknownOutcome),
-        }
+    ) -> Results<CreatedTopic, CreateTopicError> {
+        outcome!(self.call(Request::CreateTopics { topics, validate_only }), Outcome::TopicsCreated)
     }
 
-    /// One result for each topic, in order.
+    /// Succeeds if the topic exists afterwards, whoever created it.
+    pub async fn create_offsets_topic(
+        &self,
+    ) -> Result<Versioned<Result<(), CreateTopicError>>, AdminError> {
+        outcome!(self.call(Request::CreateOffsetsTopic), Outcome::OffsetsTopicCreated)
+    }
+
     pub async fn delete_topics(
         &self,
         topics: Vec<TopicRef>,
-    ) -> Result<Versioned<Vec<Result<DeletedTopic, DeleteTopicError>>>, AdminError> {
-        match self.call(Request::DeleteTopics(topics)).await? {
-            Versioned { version, value: Outcome::TopicsDeleted(value) } => {
-                Ok(Versioned { version, value })
-            }
-            _ => Err(AdminError::UnknownOutcome),
-        }
+    ) -> Results<DeletedTopic, DeleteTopicError> {
+        outcome!(self.call(Request::DeleteTopics(topics)), Outcome::TopicsDeleted)
+    }
+
+    pub async fn create_partitions(
+        &self,
+        growths: Vec<Growth>,
+        validate_only: bool,
+    ) -> Results<(), GrowError> {
+        let request = Request::CreatePartitions { growths, validate_only };
+        outcome!(self.call(request), Outcome::PartitionsCreated)
+    }
+
+    pub async fn alter_settings(
+        &self,
+        alterations: Vec<Alteration>,
+        validate_only: bool,
+    ) -> Results<(), AlterError> {
+        let request = Request::AlterSettings { alterations, validate_only };
+        outcome!(self.call(request), Outcome::SettingsAltered)
     }
 
     /// Ids that no other call has had or will have.
     pub async fn allocate_producer_ids(&self) -> Result<Versioned<Range<i64>>, AdminError> {
-        match self.call(Request::AllocateProducerIds).await? {
-            Versioned { version, value: Outcome::ProducerIds(value) } => {
-                Ok(Versioned { version, value })
-            }
-            _ => Err(AdminError::UnknownOutcome),
-        }
+        outcome!(self.call(Request::AllocateProducerIds), Outcome::ProducerIds)
     }
 
     /// Whether each was accepted, in order. Ends within two seconds.
@@ -96,12 +117,7 @@ impl Admin {
         &self,
         changes: Vec<IsrChange>,
     ) -> Result<Versioned<Vec<bool>>, AdminError> {
-        match self.call_urgently(Request::ChangeIsr(changes)).await? {
-            Versioned { version, value: Outcome::IsrChanged(value) } => {
-                Ok(Versioned { version, value })
-            }
-            _ => Err(AdminError::UnknownOutcome),
-        }
+        outcome!(self.call_urgently(Request::ChangeIsr(changes)), Outcome::IsrChanged)
     }
 
     /// Reports this broker's replicas as damaged. Ends within two seconds.

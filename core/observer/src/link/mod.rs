@@ -9,7 +9,7 @@ use std::convert::Infallible;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-pub use admin::{Admin, AdminError, Versioned};
+pub use admin::{Admin, AdminError, Results, Versioned};
 use millrace_metadata::message::Heartbeat;
 use millrace_metadata::{
     Address, BrokerEpoch, BrokerId, Cluster, ClusterId, DirectoryId, Incarnation, RegisterError,

@@ -25,6 +25,7 @@ impl Rig {
             index: 0,
             leader: Some(BrokerId(0)),
             leader_epoch: LeaderEpoch(1),
+            first_epoch: LeaderEpoch(0),
             epoch: PartitionEpoch(0),
             replicas: (0..3).map(place).collect(),
             isr: Vec::new(),

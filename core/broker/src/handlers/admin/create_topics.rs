@@ -99,9 +99,12 @@ fn describe(name: String, result: Result<CreatedTopic, Failure>) -> CreatableTop
     let settings = created.settings.effective(created.replication_factor as usize);
     let configs = settings.map(|setting| CreatableTopicConfigs {
         name: setting.name.into(),
-        value: Some(setting.value.into()),
-        config_source: match setting.source {
+        value: Some(setting.value().into()),
+        config_source: match setting.source() {
             SettingSource::Topic => 1,
+            SettingSource::Broker => 4,
+            SettingSource::Cluster => 3,
+            SettingSource::Group => 8,
             SettingSource::Default => 5,
         },
         ..Default::default()

@@ -15,7 +15,7 @@ fn failure(error: &DeleteTopicError) -> Failure {
     let code = match error {
         DeleteTopicError::UnknownName => ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
         DeleteTopicError::UnknownId => ErrorCode::UNKNOWN_TOPIC_ID,
-        DeleteTopicError::Duplicate => ErrorCode::INVALID_REQUEST,
+        DeleteTopicError::Duplicate | DeleteTopicError::Internal => ErrorCode::INVALID_REQUEST,
     };
     (code, error.to_string())
 }
