@@ -14,6 +14,8 @@ pub(crate) const INFLATED_BYTES: usize = 64 * MIB;
 pub(crate) const INLINE_INFLATED_BYTES: usize = MIB;
 /// Kafka's `fetch.max.bytes`.
 pub(crate) const FETCH_BYTES: usize = 55 * MIB;
+/// Partitions in one page of DescribeTopicPartitions. Kafka's `max.request.partition.size.limit`.
+pub(crate) const PAGE_PARTITIONS: i32 = 2000;
 
 /// One read from a socket. It takes in many small requests at once.
 pub(crate) const READ_AHEAD_BYTES: usize = 64 << 10;

@@ -27,8 +27,9 @@ pub use change::{Change, ReplayError, Snapshot};
 pub use cluster::Cluster;
 pub use command::{
     AlterError, Alteration, Applied, Assignment, Command, CreateTopicError, CreatedTopic,
-    DeleteTopicError, DeletedTopic, GrowError, Growth, IsrChange, Layout, NewTopic, OperatorError,
-    Outcome, RegisterError, Registered, Registration, Resource, TopicRef,
+    DeleteTopicError, DeletedTopic, GrowError, Growth, IsrChange, Layout, NewTopic,
+    OFFSETS_PARTITIONS, OperatorError, Outcome, RegisterError, Registered, Registration, Resource,
+    TopicRef,
 };
 pub use ids::{
     BrokerEpoch, BrokerId, ClusterId, CoreId, DirectoryId, Incarnation, ParseIdError,

@@ -37,7 +37,7 @@ pub(super) async fn run_executors(site: &mut Site<'_>) -> Result<Ending, BrokerE
     let identity = data_dir::Identity { cluster_id, broker_id, ..site.identity(&observers) };
     site.data_dir.remember(identity).await?;
 
-    let (shared, called) = Shared::new(site.settings, &site.resources, &link, disk);
+    let (shared, called) = Shared::new(site.settings, &site.resources, site.bound, &link, disk);
     let shared = Arc::new(shared);
     let mut changes = link.cluster();
     let cluster = changes.borrow_and_update().clone();

@@ -28,7 +28,7 @@ pub(super) struct Site<'a> {
     /// Where to look for the cluster: from the command line, or from the last invitation.
     pub observers: Vec<Address>,
     pub embedded: Option<Embedded>,
-    bound: SocketAddr,
+    pub bound: SocketAddr,
 }
 
 pub(super) struct Embedded {

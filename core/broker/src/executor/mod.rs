@@ -7,7 +7,7 @@ mod mailbox;
 mod threads;
 mod timers;
 
-use std::net::TcpStream;
+use std::net::{SocketAddr, TcpStream};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
@@ -50,6 +50,9 @@ pub(crate) struct Shared {
     pub disk: LocalDisk,
     pub shares: Shares,
     pub settings: Settings,
+    /// Where clients are listened for, which may not be what they are told.
+    pub listening: SocketAddr,
+    pub max_connections: usize,
 }
 
 /// A core, seen from outside.
@@ -65,6 +68,7 @@ impl Shared {
     pub(crate) fn new(
         settings: &Settings,
         resources: &Resources,
+        listening: SocketAddr,
         link: &Link,
         disk: LocalDisk,
     ) -> (Self, mpsc::Receiver<TcpStream>) {
@@ -81,6 +85,8 @@ impl Shared {
             disk,
             shares: Shares::of(resources.core_memory_bytes),
             settings: settings.clone(),
+            listening,
+            max_connections: resources.connections,
         };
         (shared, called)
     }

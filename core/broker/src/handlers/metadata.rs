@@ -6,34 +6,54 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use millrace_metadata::{BrokerId, Cluster, NewTopic, OFFSETS_TOPIC, Topic, check_topic_name};
+use millrace_observer::Versioned;
 use millrace_protocol::messages::metadata::{
     MetadataRequestTopic, MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
 };
 use millrace_protocol::messages::{MetadataRequest, MetadataResponse};
 use millrace_protocol::{ErrorCode, TopicId};
 
-use super::admin::create_topics;
+use super::admin::decision::decide;
 use super::{Call, Handler, Reply, directions, route};
 use crate::executor::Core;
 
 /// What describing one partition takes, built and encoded.
-const PARTITION_BYTES: usize = 192;
+pub(super) const PARTITION_BYTES: usize = 192;
 /// With no access control, every operation that applies is allowed. Each is a bit, by its number.
-const TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
+pub(super) const TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
 pub(super) const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
 
 type Found<'a> = Result<&'a Arc<Topic>, MetadataResponseTopic>;
 
+/// Tells a name that no topic has from one that none could have.
+pub(super) fn find_topic<'a>(
+    cluster: &'a Cluster,
+    name: &str,
+) -> Result<&'a Arc<Topic>, ErrorCode> {
+    match check_topic_name(name) {
+        Err(_) if name != OFFSETS_TOPIC => Err(ErrorCode::INVALID_TOPIC_EXCEPTION),
+        _ => route::by_name(cluster, name),
+    }
+}
+
 /// Returns the error to report for each topic that could not be created.
 async fn auto_create(core: &Core, asked: &[MetadataRequestTopic]) -> HashMap<String, ErrorCode> {
-    let cluster = core.cluster();
+    let (cluster, admin) = (core.cluster(), &core.shared.admin);
     let names = asked.iter().filter_map(|topic| topic.name.as_deref());
-    let missing: Vec<_> = names
-        .filter(|name| cluster.topic(name).is_none() && check_topic_name(name).is_ok())
-        .collect();
-    let topics = missing.iter().map(|name| NewTopic::new(*name, core.shared.settings.partitions));
-    let results = create_topics::create(core, topics.collect(), false).await;
-    let failures = missing.into_iter().zip(results).filter_map(|(name, result)| {
+    let (own, users): (Vec<_>, Vec<_>) = names
+        .filter(|name| {
+            matches!(find_topic(&cluster, name), Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION))
+        })
+        .map(|name| (name, Ok(NewTopic::new(name, core.shared.settings.partitions))))
+        .partition(|(name, _)| *name == OFFSETS_TOPIC);
+    let create_own = async |_| {
+        let Versioned { version, value } = admin.create_offsets_topic().await?;
+        Ok(Versioned { version, value: vec![value] })
+    };
+    let own = decide(core, own, create_own).await;
+    let users = decide(core, users, |topics| admin.create_topics(topics, false)).await;
+    let results = users.into_iter().map(|(name, result)| (name, result.map(drop))).chain(own);
+    let failures = results.filter_map(|(name, result)| {
         let code = match result.err()?.0 {
             ErrorCode::REQUEST_TIMED_OUT | ErrorCode::TOPIC_ALREADY_EXISTS => {
                 ErrorCode::LEADER_NOT_AVAILABLE
@@ -53,10 +73,9 @@ fn find<'a>(
 ) -> Found<'a> {
     let found = match &name {
         _ if topic_id != TopicId::default() && version >= 12 => route::by_id(cluster, topic_id),
-        Some(name) if topic_id == TopicId::default() => match check_topic_name(name) {
-            Err(_) if name != OFFSETS_TOPIC => Err(ErrorCode::INVALID_TOPIC_EXCEPTION),
-            _ => route::by_name(cluster, name).map_err(|code| *failures.get(name).unwrap_or(&code)),
-        },
+        Some(name) if topic_id == TopicId::default() => {
+            find_topic(cluster, name).map_err(|code| *failures.get(name).unwrap_or(&code))
+        }
         _ => Err(ErrorCode::INVALID_REQUEST),
     };
     found.map_err(|error_code| {
@@ -65,7 +84,7 @@ fn find<'a>(
     })
 }
 
-fn describe_partition(
+pub(super) fn describe_partition(
     core: &Core,
     cluster: &Cluster,
     topic: &Topic,

@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// Kafka's number. Groups are found by it, so it never changes.
-const OFFSETS_PARTITIONS: i32 = 50;
+pub const OFFSETS_PARTITIONS: i32 = 50;
 /// The newest segment is not compacted, and a new coordinator has to read all of it.
 const OFFSETS_SEGMENT_BYTES: u32 = 8 << 20;
 

@@ -17,7 +17,9 @@ use std::ops::Range;
 
 pub use alter_settings::{AlterError, Alteration, Resource};
 pub use create_partitions::{GrowError, Growth};
-pub use create_topics::{Assignment, CreateTopicError, CreatedTopic, Layout, NewTopic};
+pub use create_topics::{
+    Assignment, CreateTopicError, CreatedTopic, Layout, NewTopic, OFFSETS_PARTITIONS,
+};
 pub use delete_topics::{DeleteTopicError, DeletedTopic, TopicRef};
 pub use isr::IsrChange;
 use millrace_protocol::TopicId;

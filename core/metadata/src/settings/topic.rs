@@ -94,6 +94,11 @@ impl TopicSettings {
         &self.given.own
     }
 
+    /// The length of the values that were given for this topic.
+    pub fn own_bytes(&self) -> usize {
+        self.given.own.values().map(String::len).sum()
+    }
+
     pub(crate) fn defaults(&self) -> &Overrides {
         &self.given.defaults
     }
