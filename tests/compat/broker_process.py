@@ -1,4 +1,4 @@
-"""A broker run as a child process."""
+"""A broker or an observer, run as a child process."""
 
 import os
 import re
@@ -15,13 +15,59 @@ def cpu_list(executors: int) -> str:
     return ",".join(str(allowed[n % len(allowed)]) for n in range(executors))
 
 
-class Broker:
-    """Keeps its data directory and its port from one start to the next."""
+class Program:
+    """Keeps its data directory and its log from one run to the next."""
 
-    def __init__(self, directory: Path, executors: int) -> None:
+    def __init__(self, directory: Path) -> None:
+        directory.mkdir(exist_ok=True)
         self.data = directory / "data"
-        self.log = directory / "broker.log"
-        self.port = 0
+        self.log = directory / "stderr.log"
+
+    def run(self, command: list[str], greeting: str) -> str:
+        """Waits for a line that matches `greeting`, and returns the pattern's group."""
+        # Settings come from the environment too, and the tests expect the defaults.
+        environment = {k: v for k, v in os.environ.items() if not k.startswith("MILLRACE_")}
+        with self.log.open("ab") as log:
+            self.process = subprocess.Popen(
+                [*command, "--data-dir", str(self.data)],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                env=environment,
+                text=True,
+            )
+        output = self.process.stdout
+        assert output
+        line = output.readline() if select.select([output], [], [], DEADLINE_SECONDS)[0] else ""
+        if not (ready := re.fullmatch(greeting + "\n", line)):
+            self.kill()
+            raise AssertionError(f"{command[0]} printed {line!r} at start-up\n{self.log_tail()}")
+        return ready[1]
+
+    def kill(self) -> None:
+        self.process.kill()
+        self.process.communicate()
+
+    def stop(self) -> None:
+        """Sends SIGTERM. Fails unless the program then exits 0, as one that crashed cannot."""
+        self.process.terminate()
+        try:
+            self.process.communicate(timeout=DEADLINE_SECONDS)
+        except subprocess.TimeoutExpired:
+            self.kill()
+        status = self.process.returncode
+        assert status == 0, f"the exit status was {status}\n{self.log_tail()}"
+
+    def log_tail(self) -> str:
+        return "\n".join(self.log.read_text(errors="replace").splitlines()[-40:])
+
+
+class Broker(Program):
+    """Keeps its port and its flags too."""
+
+    def __init__(self, directory: Path, executors: int, *flags: str) -> None:
+        super().__init__(directory)
+        self.port, self.flags = 0, flags
         self.start(executors)
 
     @property
@@ -31,35 +77,5 @@ class Broker:
     def start(self, executors: int) -> None:
         program = os.environ.get("MILLRACE_BROKER")
         assert program, "MILLRACE_BROKER is not set: start the suite with tests/compat/run"
-        command = [program, "--port", str(self.port), "--data-dir", str(self.data)]
-        command += ["--cores", cpu_list(executors)]
-        # The broker takes settings from the environment too, and the tests expect its defaults.
-        environment = {k: v for k, v in os.environ.items() if not k.startswith("MILLRACE_")}
-        with self.log.open("ab") as log:
-            self.process = subprocess.Popen(
-                command, stdout=subprocess.PIPE, stderr=log, env=environment, text=True
-            )
-        output = self.process.stdout
-        assert output
-        line = output.readline() if select.select([output], [], [], DEADLINE_SECONDS)[0] else ""
-        if not (ready := re.fullmatch(r"Millrace is ready on localhost:(\d+)\n", line)):
-            self.kill()
-            raise AssertionError(f"the broker printed {line!r} at start-up\n{self.log_tail()}")
-        self.port = int(ready[1])
-
-    def kill(self) -> None:
-        self.process.kill()
-        self.process.communicate()
-
-    def stop(self) -> None:
-        """Sends SIGTERM. Fails unless the broker then exits 0, as one that crashed cannot."""
-        self.process.terminate()
-        try:
-            self.process.communicate(timeout=DEADLINE_SECONDS)
-        except subprocess.TimeoutExpired:
-            self.kill()
-        status = self.process.returncode
-        assert status == 0, f"the broker's exit status was {status}\n{self.log_tail()}"
-
-    def log_tail(self) -> str:
-        return "\n".join(self.log.read_text(errors="replace").splitlines()[-40:])
+        command = [program, "--port", str(self.port), "--cores", cpu_list(executors), *self.flags]
+        self.port = int(self.run(command, r"Millrace is ready on localhost:(\d+)"))

@@ -5,11 +5,19 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
+from typing import Any
 
 import pytest
 
 from broker_process import Broker
+from clients.groups import FOLLOWERS
+from clients.member import Member
+from cluster_process import Cluster
+from wire.classic_member import ClassicMember
+from wire.configs import Configs
+from wire.group import Group
 from wire.link import Link
+from wire.metadata import metadata
 
 BOOTSTRAP = os.environ.get("BOOTSTRAP")
 SHAPES = {"external": 0} if BOOTSTRAP else {"one-core": 1, "four-executors": 4}
@@ -42,6 +50,14 @@ def broker(executors: int, tmp_path: Path) -> Iterator[Broker]:
     own = Broker(tmp_path, executors)
     yield own
     own.stop()
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Cluster]:
+    if BOOTSTRAP:
+        pytest.skip("needs to kill a broker")
+    with closing(Cluster(tmp_path_factory.mktemp("cluster"))) as own:
+        yield own
 
 
 @pytest.fixture
@@ -83,5 +99,39 @@ def topic(new_topic: Callable[..., str]) -> str:
 
 
 @pytest.fixture
+def configs(link: Link, topic: str) -> Configs:
+    return Configs(link, topic)
+
+
+@pytest.fixture
 def append_time_topic(new_topic: Callable[..., str]) -> str:
     return new_topic(settings={"message.timestamp.type": "LogAppendTime"})
+
+
+@pytest.fixture
+def node(link: Link) -> int:
+    """The id of the only broker."""
+    return link.call(metadata([])).brokers[0].id
+
+
+@pytest.fixture
+def group(link: Link) -> Group:
+    """A group that does not exist yet."""
+    return Group(link, unique_name())
+
+
+@pytest.fixture
+def new_member(
+    connect: Callable[[str], Link], address: str, group: Group
+) -> Callable[..., ClassicMember]:
+    def create(**options: Any) -> ClassicMember:
+        return ClassicMember(connect(address), group.name, **options)
+
+    return create
+
+
+@pytest.fixture
+def follow() -> Iterator[Callable[..., Member]]:
+    """Starts the named client, given an address, a topic and a group."""
+    with ExitStack() as members:
+        yield lambda client, *job: members.enter_context(closing(Member(FOLLOWERS[client], *job)))

@@ -8,7 +8,6 @@ from wire.api_versions import api_versions, read_versions
 from wire.encoding import Reader
 from wire.errors import Error
 from wire.find_coordinator import find_coordinator
-from wire.metadata import metadata
 
 # Kafka 4.1's ranges, by API key. Older librdkafka stops compressing unless it sees Produce 0, and
 # turns lz4 off unless it sees FindCoordinator 0.
@@ -17,13 +16,34 @@ RANGES = {
     1: (4, 18),
     2: (1, 10),
     3: (0, 13),
+    8: (2, 9),
+    9: (1, 9),
     10: (0, 6),
+    11: (0, 9),
+    12: (0, 4),
+    13: (0, 5),
+    14: (0, 5),
+    15: (0, 6),
+    16: (0, 5),
     18: (0, 4),
     19: (2, 7),
     20: (1, 6),
+    21: (0, 2),
     22: (0, 5),
     23: (2, 4),
+    32: (1, 4),
+    33: (0, 2),
+    35: (1, 4),
+    37: (0, 3),
+    42: (0, 2),
+    44: (0, 1),
+    47: (0, 0),
     60: (0, 2),
+    61: (0, 0),
+    68: (0, 1),
+    69: (0, 1),
+    74: (0, 1),
+    75: (0, 0),
 }
 
 
@@ -55,8 +75,7 @@ def test_a_bad_software_name_is_refused(link):
     assert link.call(replace(request, fields=fields)).error == Error.INVALID_REQUEST
 
 
-@pytest.mark.millrace_only
 @pytest.mark.parametrize("version", range(7))
-def test_the_broker_names_itself_as_coordinator(link, version):
-    answer = link.call(find_coordinator("group", version=version))
-    assert (answer.error, answer.node) == (0, link.call(metadata([])).brokers[0].id)
+def test_the_broker_names_itself_as_coordinator(link, node, group, version):
+    answer = link.call(find_coordinator(group.name, version=version))
+    assert (answer.error, answer.node) == (0, node)

@@ -1,4 +1,4 @@
-"""Client libraries, without consumer groups."""
+"""Client libraries, producing and reading without a group."""
 
 import os
 

@@ -5,7 +5,6 @@ import pytest
 from wire.create_topics import NewTopic, create_topics
 from wire.encoding import NO_ID
 from wire.errors import Error
-from wire.metadata import metadata
 from wire.records import batch
 
 INVALID = {
@@ -30,11 +29,6 @@ INVALID_ASSIGNMENTS = {
     "gap": lambda b: [(0, [b]), (2, [b])],
     "not-from-0": lambda b: [(1, [b])],
 }
-
-
-@pytest.fixture
-def node(link):
-    return link.call(metadata([])).brokers[0].id
 
 
 @pytest.mark.parametrize("version", range(2, 8))
@@ -128,14 +122,3 @@ def test_assignments_exclude_counts(link, name, node, partitions, replicas):
 def test_invalid_assignments(link, name, node, case):
     row = link.create(name, -1, -1, assignments=INVALID_ASSIGNMENTS[case](node))
     assert row.error == Error.INVALID_REPLICA_ASSIGNMENT
-
-
-@pytest.mark.millrace_only
-@pytest.mark.parametrize(
-    ("setting", "value"),
-    [("retention.ms", "60000"), ("retention.bytes", "1000000"), ("cleanup.policy", "compact")],
-)
-def test_retention_and_compaction_are_refused(link, name, setting, value):
-    row = link.create(name, settings={setting: value})
-    assert row.error == Error.INVALID_CONFIG
-    assert setting in row.message

@@ -8,6 +8,8 @@ from confluent_kafka import Producer
 
 from clients import kcat
 from polling import DEADLINE_SECONDS, until
+from segments import COMPACTED, kept, seal
+from wire.configs import Configs
 from wire.errors import Error
 from wire.metadata import metadata
 from wire.records import LOG_APPEND_TIME, batch
@@ -66,8 +68,8 @@ def test_an_idempotent_producer_writes_exactly_once_through_sigkills(broker, con
 @pytest.mark.parametrize("end", ["kill", "stop"])
 def test_topics_and_producers_survive_a_change_of_core_count(broker, connect, executors, end):
     link, partitions = connect(broker.address), range(6)
-    kept = link.create("kept", 6, settings={"message.timestamp.type": "LogAppendTime"})
-    assert (kept.error, link.create("deleted").error, link.delete("deleted").error) == (0, 0, 0)
+    created = link.create("kept", 6, settings={"message.timestamp.type": "LogAppendTime"})
+    assert (created.error, link.create("deleted").error, link.delete("deleted").error) == (0, 0, 0)
     link.wait_for("kept", 6)
     cluster, producer = link.call(metadata([])).id, link.new_producer().id
     # Small and large appends take different paths to the disk.
@@ -81,7 +83,7 @@ def test_topics_and_producers_survive_a_change_of_core_count(broker, connect, ex
 
     link = connect(broker.address)
     link.wait_for("kept", 6)
-    assert (link.call(metadata([])).id, link.topic_id("kept")) == (cluster, kept.id)
+    assert (link.call(metadata([])).id, link.topic_id("kept")) == (cluster, created.id)
     assert link.describe("deleted").error == Error.UNKNOWN_TOPIC_OR_PARTITION
     assert link.new_producer().id != producer
     for p in partitions:
@@ -127,3 +129,32 @@ def test_a_restart_fences_the_old_leader_epoch(broker, connect, executors):
     assert [b.epoch for b in link.stored("fenced")] == [old, link.leader_epoch("fenced")]
     assert link.fetch("fenced", 0, epoch=old).error == Error.FENCED_LEADER_EPOCH
     assert link.offset("fenced", epoch=old).error == Error.FENCED_LEADER_EPOCH
+
+
+def test_administration_and_cleaning_survive_sigkill(broker, connect, executors):
+    link = connect(broker.address)
+    assert (link.create("cut").error, link.create("compacted", settings=COMPACTED).error) == (0, 0)
+    assert link.grow("cut", 2).error_code == 0
+    assert Configs(link, "cut").replace({"max.message.bytes": "1000"}).error_code == 0
+    link.wait_for("cut", 2)
+    link.wait_for("compacted")
+    producer = link.new_producer().id
+    sent = [batch([b"mine"], key=b"k", producer=(producer, 0, n)) for n in range(3)]
+    link.produce("compacted", sent[0])
+    link.produce("compacted", batch([b"theirs"], key=b"k"))
+    seal(link, "compacted")
+    until(lambda: kept(link, "compacted") == {1: b"theirs"})
+    link.produce("cut", batch([b"a", b"b", b"c"]))
+    assert link.delete_records("cut", 2) == (0, 2)
+
+    broker.kill()
+    broker.start(executors)
+
+    link = connect(broker.address)
+    link.wait_for("cut", 2)
+    link.wait_for("compacted")
+    assert (link.start("cut"), link.end("cut")) == (2, 3)
+    assert link.produce("cut", batch([b"x" * 2000]), 1).error == Error.MESSAGE_TOO_LARGE
+    assert kept(link, "compacted") == {1: b"theirs"}
+    assert link.produce("compacted", sent[2]).error == Error.OUT_OF_ORDER_SEQUENCE_NUMBER
+    assert [link.produce("compacted", data).outcome for data in sent[:2]] == [(0, 0), (0, 4)]

@@ -2,4 +2,5 @@
 
 Every library has `produce`, `CODECS` and `LARGE_MESSAGE_SETTINGS`. Those that can read without a
 group also have `consume`, `watermarks`, `offset_for_time`, `create_topic` and `delete_topic`.
+Every client has `follow`, which consumes in a group on behalf of a `Member`.
 """

@@ -4,10 +4,11 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRebalanceListener, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 
-from clients.kafka_python import received
+from clients.kafka_python import group_settings, listener, note, received
+from clients.member import PACE_MS, Member
 from clients.message import Message, Options, Received
 from polling import DEADLINE_SECONDS
 
@@ -17,7 +18,7 @@ CODECS = ["gzip", "snappy", "lz4", "zstd"]
 LARGE_MESSAGE_SETTINGS = {"max_request_size": 11 << 20}
 
 
-def _run(kind: Any, address: str, work: Callable[[Any], Awaitable[T]], **settings: Any) -> T:
+def run(kind: Any, address: str, work: Callable[[Any], Awaitable[T]], **settings: Any) -> T:
     async def with_client() -> T:
         client = kind(bootstrap_servers=address, **settings)
         try:
@@ -38,7 +39,7 @@ def produce(address: str, topic: str, messages: list[Message], options: Options)
         return [report.offset if report else -1 for report in await asyncio.gather(*sent)]
 
     settings = options.named("compression_type", "acks", "enable_idempotence")
-    return _run(AIOKafkaProducer, address, send, **settings)
+    return run(AIOKafkaProducer, address, send, **settings)
 
 
 def consume(address: str, topic: str, count: int, starts: dict[int, int]) -> list[Received]:
@@ -48,7 +49,7 @@ def consume(address: str, topic: str, count: int, starts: dict[int, int]) -> lis
             consumer.seek(TopicPartition(topic, p), offset)
         return [received(await consumer.getone()) for _ in range(count)]
 
-    return _run(AIOKafkaConsumer, address, read)
+    return run(AIOKafkaConsumer, address, read)
 
 
 def watermarks(address: str, topic: str) -> tuple[int, int]:
@@ -56,7 +57,7 @@ def watermarks(address: str, topic: str) -> tuple[int, int]:
         p = TopicPartition(topic, 0)
         return (await consumer.beginning_offsets([p]))[p], (await consumer.end_offsets([p]))[p]
 
-    return _run(AIOKafkaConsumer, address, ask)
+    return run(AIOKafkaConsumer, address, ask)
 
 
 def offset_for_time(address: str, topic: str, times: list[int]) -> list[int | None]:
@@ -65,13 +66,24 @@ def offset_for_time(address: str, topic: str, times: list[int]) -> list[int | No
         found = [(await consumer.offsets_for_times({p: time}))[p] for time in times]
         return [row and row.offset for row in found]
 
-    return _run(AIOKafkaConsumer, address, ask)
+    return run(AIOKafkaConsumer, address, ask)
 
 
 def create_topic(address: str, topic: str, partitions: int) -> None:
     new = NewTopic(topic, partitions, 1)
-    _run(AIOKafkaAdminClient, address, lambda admin: admin.create_topics([new]))
+    run(AIOKafkaAdminClient, address, lambda admin: admin.create_topics([new]))
 
 
 def delete_topic(address: str, topic: str) -> None:
-    _run(AIOKafkaAdminClient, address, lambda admin: admin.delete_topics([topic]))
+    run(AIOKafkaAdminClient, address, lambda admin: admin.delete_topics([topic]))
+
+
+def follow(member: Member) -> None:
+    async def read() -> None:
+        consumer = AIOKafkaConsumer(**group_settings(member))
+        consumer.subscribe([member.topic], listener=listener(ConsumerRebalanceListener, member))
+        async with consumer:
+            while not member.leaving.is_set():
+                note(member, await consumer.getmany(timeout_ms=PACE_MS))
+
+    asyncio.run(read())

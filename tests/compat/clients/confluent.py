@@ -7,6 +7,7 @@ from confluent_kafka import TIMESTAMP_LOG_APPEND_TIME, Consumer, Producer, Topic
 from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewTopic
 
+from clients.member import PACE_MS, Member
 from clients.message import Message, Options, Received
 from polling import DEADLINE_SECONDS, until
 
@@ -82,3 +83,28 @@ def create_topic(address: str, topic: str, partitions: int) -> None:
 def delete_topic(address: str, topic: str) -> None:
     admin = AdminClient({"bootstrap.servers": address})
     admin.delete_topics([topic])[topic].result(DEADLINE_SECONDS)
+
+
+def follow(member: Member, strategy: str | None) -> None:
+    """With no strategy the broker assigns, under KIP-848."""
+    classic = {"partition.assignment.strategy": strategy, "heartbeat.interval.ms": PACE_MS}
+    settings = {
+        "bootstrap.servers": member.address,
+        "group.id": member.group,
+        "auto.offset.reset": "earliest",
+        "auto.commit.interval.ms": PACE_MS,
+        "fetch.wait.max.ms": PACE_MS,
+        "check.crcs": True,
+        **(classic if strategy else {"group.protocol": "consumer"}),
+    }
+    with closing(Consumer(settings)) as consumer:
+        consumer.subscribe(
+            [member.topic],
+            on_assign=lambda _, gained: member.assigned(p.partition for p in gained),
+            on_revoke=lambda _, lost: member.revoked(p.partition for p in lost),
+        )
+        while not member.leaving.is_set():
+            m: Any = consumer.poll(PACE_MS / 1000)
+            if m is not None:
+                assert not m.error(), m.error()
+                member.records.append((m.partition(), m.offset(), m.value()))

@@ -4,9 +4,16 @@ from contextlib import closing
 from itertools import islice
 from typing import Any
 
-from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
+from kafka import (
+    ConsumerRebalanceListener,
+    KafkaAdminClient,
+    KafkaConsumer,
+    KafkaProducer,
+    TopicPartition,
+)
 from kafka.admin import NewTopic
 
+from clients.member import PACE_MS, Member
 from clients.message import Message, Options, Received
 from polling import DEADLINE_SECONDS
 
@@ -62,3 +69,32 @@ def create_topic(address: str, topic: str, partitions: int) -> None:
 def delete_topic(address: str, topic: str) -> None:
     with closing(KafkaAdminClient(bootstrap_servers=address)) as admin:
         admin.delete_topics([topic])
+
+
+def group_settings(member: Member) -> dict[str, Any]:
+    paced = ["heartbeat_interval_ms", "auto_commit_interval_ms", "fetch_max_wait_ms"]
+    return {
+        "bootstrap_servers": member.address.split(","),
+        "group_id": member.group,
+        "auto_offset_reset": "earliest",
+        **dict.fromkeys(paced, PACE_MS),
+    }
+
+
+def listener(base: type, member: Member) -> Any:
+    callbacks = {
+        "on_partitions_assigned": lambda _, gained: member.assigned(p.partition for p in gained),
+        "on_partitions_revoked": lambda _, lost: member.revoked(p.partition for p in lost),
+    }
+    return type("Listener", (base,), callbacks)()
+
+
+def note(member: Member, polled: dict[Any, list[Any]]) -> None:
+    member.records += [(m.partition, m.offset, m.value) for some in polled.values() for m in some]
+
+
+def follow(member: Member) -> None:
+    with closing(KafkaConsumer(**group_settings(member))) as consumer:
+        consumer.subscribe([member.topic], listener=listener(ConsumerRebalanceListener, member))
+        while not member.leaving.is_set():
+            note(member, consumer.poll(PACE_MS))

@@ -1,10 +1,11 @@
-"""kafkajs. It only produces here, because its consumer cannot work without a group."""
+"""kafkajs. Its consumer cannot work without a group."""
 
 import json
 import subprocess
 from dataclasses import asdict
 from pathlib import Path
 
+from clients.member import PACE_MS, Member
 from clients.message import Message, Options
 from polling import DEADLINE_SECONDS
 
@@ -22,3 +23,19 @@ def produce(address: str, topic: str, messages: list[Message], options: Options)
         timeout=DEADLINE_SECONDS,
     )
     return [int(line) for line in output.split()]
+
+
+def follow(member: Member) -> None:
+    def on_line(line: str) -> None:
+        match json.loads(line) if line.startswith('{"') else None:
+            case {"assigned": partitions}:
+                member.revoked(member.partitions)
+                member.assigned(partitions)
+            case {"record": [partition, offset, value]}:
+                member.records.append((partition, offset, bytes.fromhex(value)))
+            case _:
+                print(line, end="")
+
+    script = str(Path(__file__).with_name("kafkajs_follow.js"))
+    job = [member.address, member.topic, member.group, str(PACE_MS)]
+    member.run_program(["node", script, *job], on_line)

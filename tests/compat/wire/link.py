@@ -4,20 +4,35 @@ from typing import Any
 from uuid import UUID
 
 from polling import until
+from wire.borrowed import request
 from wire.connection import Connection
 from wire.create_topics import Created, NewTopic, create_topics
 from wire.delete_topics import Deleted, delete_topics, named
 from wire.encoding import Topic
 from wire.errors import Error
 from wire.fetch import FetchedPartition, fetch
+from wire.find_coordinator import find_coordinator
 from wire.init_producer_id import Producer, init_producer_id
-from wire.list_offsets import LATEST, Listed, list_offsets
+from wire.list_offsets import EARLIEST, LATEST, Listed, list_offsets
 from wire.metadata import Described, metadata
 from wire.produce import Produced, produce
-from wire.records import Batch
+from wire.records import Batch, Record
 
 
 class Link(Connection):
+    def ask(self, api: str, version: int, **fields: Any) -> Any:
+        return self.call(request(api, version, **fields))
+
+    def coordinator(self, group: str) -> int | None:
+        answer = self.call(find_coordinator(group, version=6))
+        return None if answer.error else answer.node
+
+    def grow(self, topic: str, count: int, version: int = 3, **fields: Any) -> Any:
+        rows = [{"name": topic, "count": count, "assignments": fields.pop("assignments", None)}]
+        answer = self.ask("CreatePartitions", version, topics=rows, timeout_ms=30_000, **fields)
+        (row,) = answer.results
+        return row
+
     def create(
         self, name: str, *shape: Any, validate_only: bool = False, **options: Any
     ) -> Created:
@@ -27,6 +42,21 @@ class Link(Connection):
 
     def delete(self, name: str) -> Deleted:
         (row,) = self.call(delete_topics([named(name)]))
+        return row
+
+    def delete_records(
+        self, topic: str, offset: int, partition: int = 0, version: int = 2
+    ) -> tuple[int, int]:
+        """The error and the new start."""
+        topics = [{"name": topic, "partitions": [{"partition_index": partition, "offset": offset}]}]
+        (only,) = self.ask("DeleteRecords", version, topics=topics, timeout_ms=30_000).topics
+        (row,) = only.partitions
+        return row.error_code, row.low_watermark
+
+    def producers(self, topic: str, partition: int = 0) -> Any:
+        topics = [{"name": topic, "partition_indexes": [partition]}]
+        (only,) = self.ask("DescribeProducers", 0, topics=topics).topics
+        (row,) = only.partitions
         return row
 
     def describe(self, topic: Topic, **options: Any) -> Described:
@@ -54,6 +84,11 @@ class Link(Connection):
         assert row.error == 0
         return row.offset
 
+    def start(self, topic: str, partition: int = 0) -> int:
+        row = self.offset(topic, EARLIEST, partition)
+        assert row.error == 0
+        return row.offset
+
     def topic_id(self, name: str) -> UUID:
         topic_id = self.describe(name).id
         assert topic_id
@@ -76,7 +111,7 @@ class Link(Connection):
         until(lambda: self.describe(topic).error == gone, f"{topic} to go")
 
     def stored(self, topic: str, partition: int = 0) -> list[Batch]:
-        at, end = 0, self.end(topic, partition)
+        at, end = self.start(topic, partition), self.end(topic, partition)
         found: list[Batch] = []
         while at < end:
             more = self.fetch(topic, at, partition).batches
@@ -85,5 +120,8 @@ class Link(Connection):
             at = more[-1].last + 1
         return found
 
+    def records(self, topic: str, partition: int = 0) -> list[Record]:
+        return [record for batch in self.stored(topic, partition) for record in batch.records()]
+
     def values(self, topic: str, partition: int = 0) -> list[bytes | None]:
-        return [r.value for batch in self.stored(topic, partition) for r in batch.records()]
+        return [record.value for record in self.records(topic, partition)]

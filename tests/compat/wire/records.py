@@ -41,6 +41,7 @@ def batch(
     values: Sequence[bytes | None],
     *,
     key: bytes | None = None,
+    keys: Sequence[bytes | None] = (),
     times: Sequence[int] = (),
     max_time: int | None = None,
     base: int = 0,
@@ -54,8 +55,10 @@ def batch(
     """One batch with a valid checksum. `producer` is (id, epoch, first sequence)."""
     times = times or [now_ms()] * len(values)
     records = b"".join(
-        varblob(i8(0) + varint(at - times[0]) + varint(delta) + varblob(key) + varblob(v) + b"\0")
-        for v, at, delta in zip(values, times, deltas or range(len(values)), strict=False)
+        varblob(i8(0) + varint(at - times[0]) + varint(delta) + varblob(k) + varblob(v) + b"\0")
+        for k, v, at, delta in zip(
+            keys or [key] * len(values), values, times, deltas or range(len(values)), strict=False
+        )
     )
     count = len(values) if count is None else count
     number, compress = COMPRESSORS[codec]
