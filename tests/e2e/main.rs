@@ -1,5 +1,6 @@
 //! The real programs, end to end. All traffic stays on loopback.
 
+mod admin;
 mod client;
 mod cluster;
 mod connections;

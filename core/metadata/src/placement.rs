@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::limits::REPLICAS_PER_CORE;
-use crate::{BrokerId, Cluster, CoreId, Topic};
+use crate::{BrokerId, Cluster, CoreId, Partition, Topic};
 
 /// How many replicas each core of one broker holds.
 #[derive(Clone, Debug)]
@@ -146,5 +146,22 @@ impl<'a> Placement<'a> {
         load.leaders += usize::from(leads);
         load.topic_leaders += usize::from(leads);
         Some(core)
+    }
+}
+
+/// Cores are taken in turn and so is the lead, which can put all of a broker's leaders on a few of
+/// its cores. This gives the cores taken first to the leaders. No core's count changes.
+pub(crate) fn spread_leaders(partitions: &mut [Partition]) {
+    let mut held = BTreeMap::<_, Vec<_>>::new();
+    for partition in partitions {
+        for replica in &mut partition.replicas {
+            let follows = partition.leader != Some(replica.broker);
+            held.entry(replica.broker).or_default().push((follows, &mut replica.core));
+        }
+    }
+    for mut replicas in held.into_values() {
+        let cores = Vec::from_iter(replicas.iter().map(|(_, core)| **core));
+        replicas.sort_by_key(|(follows, _)| *follows);
+        replicas.into_iter().zip(cores).for_each(|((_, place), core)| *place = core);
     }
 }

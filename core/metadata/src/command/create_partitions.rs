@@ -89,10 +89,7 @@ impl Draft<'_> {
         assignments: &[Vec<BrokerId>],
     ) -> Result<usize, String> {
         if assignments.len() != added {
-            return Err(format!(
-                "{added} partitions are added, but {} assigned",
-                assignments.len()
-            ));
+            return Err(format!("it needs {added} lists of brokers, not {}", assignments.len()));
         }
         let replicas = replicas.unwrap_or(assignments[0].len());
         for (brokers, partition) in assignments.iter().zip(first..) {

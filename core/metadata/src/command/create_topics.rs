@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::Draft;
 use crate::change::{Counters, Fact};
 use crate::limits::{PARTITIONS_PER_REQUEST, PARTITIONS_PER_TOPIC, REPLICAS_PER_CORE};
-use crate::placement::Placement;
+use crate::placement::{Placement, spread_leaders};
 use crate::settings::{CLEANUP_POLICY, Overrides, SEGMENT_BYTES};
 use crate::{
     BrokerId, Cluster, NameError, OFFSETS_TOPIC, Partition, PartitionEpoch, Replica, ReplicaId,
@@ -160,8 +160,11 @@ impl Draft<'_> {
         let settings = TopicSettings::validate(&topic.settings, &self.cluster.defaults)?;
         let shape = check_layout(self.cluster, &topic.layout)?;
         placement.begin_topic();
-        let (partitions, counters) =
+        let (mut partitions, counters) =
             self.place(&shape, (0, LeaderEpoch(0)), placement, allowance)?;
+        if topic.name == OFFSETS_TOPIC {
+            spread_leaders(&mut partitions);
+        }
 
         let replication_factor = match topic.layout {
             Layout::Counts { replication_factor: None, .. } => None,

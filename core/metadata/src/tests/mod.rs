@@ -1,6 +1,9 @@
+mod alter;
 mod brokers;
 mod failover;
 mod formats;
+mod growth;
+mod offsets_topic;
 mod operator;
 mod script;
 mod settings;
