@@ -194,6 +194,8 @@ pub enum ToBroker {
         core: CoreId,
         replica: ReplicaId,
     },
+    /// Answered by `Report`.
+    Report(ClusterId),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -209,6 +211,35 @@ pub enum FromBroker {
     Declined(String),
     /// The last leader epoch and the end offset, if the broker holds the replica.
     LogEnd(Option<(i32, i64)>),
+    Report(Report),
+}
+
+/// What the console needs to show groups and their lag.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Report {
+    /// Those that the broker coordinates.
+    pub groups: Vec<GroupReport>,
+    /// The high watermark of each replica that leads.
+    pub watermarks: Vec<(ReplicaId, i64)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct GroupReport {
+    pub id: String,
+    /// Its partition of the offsets topic.
+    pub home: i32,
+    /// This and the state are in Kafka's words.
+    pub group_type: String,
+    pub state: String,
+    pub members: u32,
+    pub offsets: Vec<GroupOffset>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct GroupOffset {
+    pub topic: String,
+    pub partition: i32,
+    pub offset: i64,
 }
 
 /// The ids are `None` for a broker that has not joined a cluster.
@@ -281,6 +312,7 @@ impl Message for ToBroker {
     const LIMIT: usize = 16 << 10;
 }
 
+/// Room for a report of a few million offsets.
 impl Message for FromBroker {
-    const LIMIT: usize = 4096;
+    const LIMIT: usize = LARGE;
 }

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use millrace_metadata::message::{FromBroker, Invitation, Message, Service, ToBroker, ToObserver};
+use millrace_metadata::message::{
+    FromBroker, Invitation, Message, Report, Service, ToBroker, ToObserver,
+};
 use millrace_metadata::{Address, BrokerId, Cluster, Command, Outcome, ReplicaId};
 use millrace_protocol::{LeaderEpoch, Offset};
 use serde::{Deserialize, Serialize};
@@ -187,6 +189,15 @@ impl Host for Node {
         match ask_broker(&holder.internal_address, question).await? {
             FromBroker::LogEnd(Some((epoch, offset))) => Ok((LeaderEpoch(epoch), Offset(offset))),
             _ => Err(missing()),
+        }
+    }
+
+    async fn report(&self, broker: BrokerId) -> Result<Report, String> {
+        let cluster = self.feed.cluster();
+        let (id, asked) = cluster.id().zip(cluster.broker(broker)).ok_or("it is not registered")?;
+        match ask_broker(&asked.internal_address, ToBroker::Report(id)).await? {
+            FromBroker::Report(report) => Ok(report),
+            _ => Err(WireError::OutOfTurn.to_string()),
         }
     }
 }

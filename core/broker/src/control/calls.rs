@@ -52,7 +52,7 @@ pub(super) async fn until_invited(
                         FromBroker::Accepted
                     }
                 }),
-                ToBroker::LogEnd { .. } => None,
+                ToBroker::LogEnd { .. } | ToBroker::Report(_) => None,
             })
         };
         if answer_observer(stream, reply).await.is_ok()

@@ -6,6 +6,9 @@ use std::io::Write;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+/// A longer cell pushes the rest of its own row aside, and does not widen every other.
+const COLUMN_WIDTH: usize = 300;
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Answer {
     tables: Vec<Table>,
@@ -28,6 +31,9 @@ pub(super) enum Cell {
     Number(i64),
     Numbers(Vec<i64>),
     Text(String),
+    /// A client's text, which may hold anything.
+    Foreign(String),
+    Unknown,
 }
 
 impl Answer {
@@ -90,7 +96,15 @@ impl Answer {
             };
             answer[name] = rows.iter().map(object).collect();
         }
-        answer.to_string()
+        // JSON allows some control characters as they are, and terminals obey them.
+        let mut line = String::new();
+        for letter in answer.to_string().chars() {
+            match letter.is_control() {
+                true => line += &format!("\\u{:04x}", u32::from(letter)),
+                false => line.push(letter),
+            }
+        }
+        line
     }
 }
 
@@ -116,7 +130,10 @@ impl fmt::Display for Table {
         let width = |at: usize| {
             lines.iter().filter_map(|line| line.get(at)).map(|text| text.chars().count()).max()
         };
-        let widths: Vec<_> = (0..self.columns.len()).filter_map(width).collect();
+        let widths: Vec<_> = (0..self.columns.len())
+            .filter_map(width)
+            .map(|width| width.min(COLUMN_WIDTH))
+            .collect();
         for line in &lines {
             let cells = line.iter().zip(&widths).map(|(text, width)| format!("  {text:width$}"));
             writeln!(f, "{}", String::from_iter(cells).trim_end())?;
@@ -134,13 +151,17 @@ impl Cell {
         Self::Number(count as i64)
     }
 
+    pub(super) fn measured(number: Option<i64>) -> Self {
+        number.map_or(Self::Unknown, Self::Number)
+    }
+
     fn to_json(&self) -> Value {
         match self {
-            Self::Empty => Value::Null,
+            Self::Empty | Self::Unknown => Value::Null,
             Self::Flag(flag) => json!(flag),
             Self::Number(number) => json!(number),
             Self::Numbers(numbers) => json!(numbers),
-            Self::Text(text) => json!(text),
+            Self::Text(text) | Self::Foreign(text) => json!(text),
         }
     }
 }
@@ -155,6 +176,23 @@ impl fmt::Display for Cell {
             }
             Self::Empty | Self::Numbers(_) => f.write_str("-"),
             Self::Text(text) => f.write_str(text),
+            Self::Foreign(text) => f.write_str(&escape(text)),
+            Self::Unknown => f.write_str("unknown"),
         }
     }
+}
+
+/// A client's text in a form that is safe on a terminal, and that survives being typed at the end
+/// of a command. No two texts have the same.
+pub(super) fn escape(text: &str) -> String {
+    let mut shown = text.escape_debug().to_string();
+    if shown.starts_with(' ') {
+        shown.replace_range(..1, r"\u{20}");
+    }
+    match shown.pop() {
+        None => shown += r#""""#,
+        Some(last @ (' ' | ';')) => shown.extend(last.escape_unicode()),
+        Some(last) => shown.push(last),
+    }
+    shown
 }

@@ -8,8 +8,8 @@ use super::parse::{Statement, parse};
 use super::{Answer, Host, Role, brokers, elect, list};
 use crate::random_id;
 
-/// Runs one line, on the leading observer. Only DISCONNECT and CONNECT wait for brokers, and for
-/// no more than [`LONGEST_WAIT`](super::LONGEST_WAIT).
+/// Runs one line, on the leading observer. None waits for brokers for more
+/// than [`LONGEST_WAIT`](super::LONGEST_WAIT).
 pub async fn execute(host: &impl Host, line: &str) -> Answer {
     run(host, line).await.unwrap_or_else(Answer::error)
 }
@@ -37,8 +37,9 @@ async fn run(host: &impl Host, line: &str) -> Result<Answer, String> {
         Some(Statement::Elect { topic, index, force }) => {
             elect::elect(host, topic, index, force).await
         }
-        Some(Statement::ListAll) => Ok(list::all(&host.cluster(), &host.observers().await)),
-        Some(Statement::List(id)) => list::one(&host.cluster(), &host.observers().await, id),
+        Some(Statement::ListAll) => Ok(list::all(host).await),
+        Some(Statement::List(id)) => Ok(list::one(host, id).await),
+        Some(Statement::ListGroup(name)) => Ok(list::group(host, name).await),
     }
 }
 

@@ -4,7 +4,7 @@ use super::Answer;
 use super::answer::Cell;
 
 /// Keywords are in capitals, and optional parts in brackets.
-const FORMS: [(&str, &str); 12] = [
+const FORMS: [(&str, &str); 13] = [
     (
         "CREATE TOPIC name [PARTITIONS n] [REPLICAS r]",
         "Creates a topic, by default with no partitions",
@@ -16,8 +16,9 @@ const FORMS: [(&str, &str); 12] = [
     ("DISCONNECT broker-id [FORCE]", "Moves its partitions away; FORCE may lower replication"),
     ("REMOVE OBSERVER id", "Takes an observer out of the quorum"),
     ("ELECT topic n [FORCE]", "Shows, or with FORCE holds, an election that may lose records"),
-    ("LIST ALL", "Shows observers, brokers, cores, topics and partitions"),
-    ("LIST id", "Shows one of them, by id or topic name"),
+    ("LIST ALL", "Shows observers, brokers, cores, topics, partitions and groups"),
+    ("LIST id", "Shows one of them, by id or name"),
+    ("LIST GROUP name", "Shows a group's lag; the name is the rest of the line"),
     ("HELP", "Shows this table"),
     ("EXIT", "Ends this program"),
 ];

@@ -1,7 +1,7 @@
 //! LIST: the tables, and the ids that pick one entity out of them.
 //!
 //! Each kind of id has its own shape, so no two collide: broker `1`, core `1:0`, observer `o7`,
-//! partition `orders/0`, and for a topic its UUID.
+//! partition `orders/0`, and for a topic its UUID. Names come after ids: a topic's, then a group's.
 
 use std::collections::BTreeMap;
 
@@ -9,10 +9,12 @@ use millrace_metadata::{Broker, BrokerId, Cluster, ClusterId, CoreId, Partition,
 
 use super::answer::Cell;
 use super::execute::{gap_warning, gaps};
-use super::grammar::suggestion;
-use super::{Answer, ObserverRow, Role};
+use super::groups::Groups;
+use super::{Answer, Host, ObserverRow, Role};
 
-pub(super) fn all(cluster: &Cluster, rows: &[ObserverRow]) -> Answer {
+pub(super) async fn all(host: &impl Host) -> Answer {
+    let (cluster, rows) = (&*host.cluster(), &host.observers().await);
+    let groups = Groups::gather(host, cluster).await;
     let loads = Loads::of(cluster);
     let answer = observers(Answer::default(), rows);
     let answer = loads.brokers(answer, cluster.brokers());
@@ -21,22 +23,31 @@ pub(super) fn all(cluster: &Cluster, rows: &[ObserverRow]) -> Answer {
     let sorted = Vec::from_iter(cluster.topics().map(|topic| &**topic));
     let answer =
         partitions(topics(answer, &sorted), sorted.iter().copied().flat_map(partitions_of));
+    let answer = groups.all(answer);
     cluster.id().into_iter().fold(answer, |answer, id| answer.note(format!("Cluster {id}.")))
 }
 
-pub(super) fn one(cluster: &Cluster, rows: &[ObserverRow], id: &str) -> Result<Answer, String> {
+pub(super) async fn one(host: &impl Host, id: &str) -> Answer {
+    let (cluster, rows) = (&*host.cluster(), &host.observers().await);
     match (by_id(cluster, rows, id), cluster.topic(id)) {
-        (Some(answer), None) => Ok(answer),
+        (Some(answer), None) => return answer,
         (Some(answer), Some(namesake)) => {
-            Ok(answer.note(format!("For the topic named {id}: LIST {}", topic_id(namesake))))
+            return answer.note(format!("For the topic named {id}: LIST {}", topic_id(namesake)));
         }
-        (None, Some(named)) => Ok(topic(named)),
-        (None, None) => {
-            let known = cluster.topics().map(|topic| &*topic.name).chain(["ALL"]);
-            let advice = suggestion(id, known).unwrap_or(": LIST ALL shows what there is".into());
-            Err(format!("nothing has the id or name {id:?}{advice}"))
-        }
+        (None, Some(named)) => return topic(named),
+        (None, None) => {}
     }
+    let groups = Groups::gather(host, cluster).await;
+    groups.one(id).unwrap_or_else(|| {
+        let others = cluster.topics().map(|topic| &*topic.name).chain(["ALL"]);
+        groups.miss("nothing has the id or name", id, others)
+    })
+}
+
+pub(super) async fn group(host: &impl Host, name: &str) -> Answer {
+    let cluster = host.cluster();
+    let groups = Groups::gather(host, &cluster).await;
+    groups.one(name).unwrap_or_else(|| groups.miss("there is no group", name, []))
 }
 
 fn by_id(cluster: &Cluster, rows: &[ObserverRow], id: &str) -> Option<Answer> {

@@ -8,6 +8,7 @@ mod brokers;
 mod elect;
 mod execute;
 mod grammar;
+mod groups;
 mod input;
 mod list;
 mod parse;
@@ -20,6 +21,7 @@ use std::sync::Arc;
 pub use answer::Answer;
 pub use brokers::LONGEST_WAIT;
 pub use execute::execute;
+use millrace_metadata::message::Report;
 use millrace_metadata::{Address, BrokerId, Cluster, ClusterId, Command, Outcome, ReplicaId};
 use millrace_protocol::{LeaderEpoch, Offset};
 pub use prompt::{Ended, interact, one};
@@ -48,6 +50,8 @@ pub trait Host: Sync {
         broker: BrokerId,
         replica: ReplicaId,
     ) -> impl Future<Output = Result<(LeaderEpoch, Offset), String>> + Send;
+
+    fn report(&self, broker: BrokerId) -> impl Future<Output = Result<Report, String>> + Send;
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

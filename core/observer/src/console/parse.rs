@@ -21,6 +21,7 @@ pub(super) enum Statement<'a> {
     Elect { topic: &'a str, index: i32, force: bool },
     ListAll,
     List(&'a str),
+    ListGroup(&'a str),
     Help,
     Exit,
 }
@@ -50,7 +51,7 @@ pub(super) fn parse(line: &str) -> Result<Option<Statement<'_>>, String> {
         let advice = suggestion(meant, VERBS).unwrap_or(": HELP lists the commands".into());
         return Err(format!("unknown command {first:?}{advice}"));
     };
-    let mut words = Words { rest, form: verb.into() };
+    let mut words = Words { line, rest, form: verb.into() };
     let statement = words.statement(verb)?;
     match words.rest.next() {
         None => Ok(Some(statement)),
@@ -63,6 +64,7 @@ fn find(word: &str, keywords: &[&'static str]) -> Option<&'static str> {
 }
 
 struct Words<'a> {
+    line: &'a str,
     rest: SplitWhitespace<'a>,
     /// The leading keywords read so far, which choose the usage to show.
     form: String,
@@ -95,6 +97,12 @@ impl<'a> Words<'a> {
                 force: self.keyword(&["FORCE"])?.is_some(),
             },
             "LIST" => match self.rest.next() {
+                // Alone, the word is a name.
+                Some(word)
+                    if word.eq_ignore_ascii_case("GROUP") && self.rest.by_ref().count() > 0 =>
+                {
+                    Statement::ListGroup(after_word(after_word(self.line)))
+                }
                 Some(id) if !id.eq_ignore_ascii_case("ALL") => Statement::List(id),
                 _ => Statement::ListAll,
             },
@@ -163,6 +171,10 @@ impl<'a> Words<'a> {
     fn wrong(&self, problem: String) -> String {
         format!("{problem}: use {}", usage(&self.form))
     }
+}
+
+fn after_word(text: &str) -> &str {
+    text.trim_start().trim_start_matches(|letter: char| !letter.is_whitespace()).trim_start()
 }
 
 fn natural<T: FromStr>(word: &str) -> Option<T> {

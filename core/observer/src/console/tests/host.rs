@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use millrace_metadata::message::{GroupReport, Report};
 use millrace_metadata::*;
 use millrace_protocol::{LeaderEpoch, Offset, TopicId};
 
@@ -19,6 +20,9 @@ pub(super) struct State {
     /// By port.
     pub(super) listening: BTreeMap<u16, Called>,
     pub(super) logs: BTreeMap<BrokerId, (LeaderEpoch, Offset)>,
+    /// Each with the broker that reports it.
+    pub(super) groups: Vec<(BrokerId, GroupReport)>,
+    pub(super) frozen: Vec<BrokerId>,
 }
 
 impl Memory {
@@ -154,5 +158,18 @@ impl Host for Memory {
         _: ReplicaId,
     ) -> Result<(LeaderEpoch, Offset), String> {
         self.state().logs.get(&broker).copied().ok_or("no answer".into())
+    }
+
+    async fn report(&self, broker: BrokerId) -> Result<Report, String> {
+        if self.state().frozen.contains(&broker) {
+            std::future::pending::<()>().await;
+        }
+        let state = self.state();
+        let groups = state.groups.iter().filter(|(reporter, _)| *reporter == broker);
+        let held = state.cluster.replicas_on(broker);
+        Ok(Report {
+            groups: groups.map(|(_, group)| group.clone()).collect(),
+            watermarks: held.map(|(.., replica)| (replica.id, 100)).collect(),
+        })
     }
 }

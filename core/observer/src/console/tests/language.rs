@@ -99,7 +99,7 @@ fn completion() {
         ("create topic t replicas ", ""),
         ("delete partition o", "orders"),
         ("disconnect 1 f", "FORCE"),
-        ("list ", "ALL logs orders"),
+        ("list ", "ALL GROUP logs orders"),
         ("exit é", ""),
     ] {
         assert_eq!(

@@ -1,4 +1,5 @@
 mod brokers;
+mod groups;
 mod host;
 mod language;
 mod topics;

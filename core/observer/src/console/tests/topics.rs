@@ -84,88 +84,90 @@ async fn listing() {
         &host,
         &lines,
         expect![[r#"
-        > LIST ALL
-        observers:
-          ID  ADDRESS         ROLE      REACHABLE
-          o1  localhost:5555  leader    yes
-          o2  localhost:5556  follower  yes
-          o3  localhost:5557  follower  no
+            > LIST ALL
+            observers:
+              ID  ADDRESS         ROLE      REACHABLE
+              o1  localhost:5555  leader    yes
+              o2  localhost:5556  follower  yes
+              o3  localhost:5557  follower  no
 
-        brokers:
-          ID  ADDRESS         RACK  STATE  CORES  REPLICAS  LEADERS
-          1   localhost:9091  -     alive  2      2         1
-          2   localhost:9092  -     alive  2      2         1
-          3   localhost:9093  -     down   2      2         0
+            brokers:
+              ID  ADDRESS         RACK  STATE  CORES  REPLICAS  LEADERS
+              1   localhost:9091  -     alive  2      2         1
+              2   localhost:9092  -     alive  2      2         1
+              3   localhost:9093  -     down   2      2         0
 
-        cores:
-          ID   REPLICAS  LEADERS
-          1:0  1         1
-          1:1  1         0
-          2:0  1         0
-          2:1  1         1
-          3:0  1         0
-          3:1  1         0
+            cores:
+              ID   REPLICAS  LEADERS
+              1:0  1         1
+              1:1  1         0
+              2:0  1         0
+              2:1  1         1
+              3:0  1         0
+              3:1  1         0
 
-        topics:
-          ID                      NAME    PARTITIONS  REPLICAS
-          BQUFBQUFBQUFBQUFBQUFBQ  3       0           -
-          BAQEBAQEBAQEBAQEBAQEBA  orders  2           3
+            topics:
+              ID                      NAME    PARTITIONS  REPLICAS
+              BQUFBQUFBQUFBQUFBQUFBQ  3       0           -
+              BAQEBAQEBAQEBAQEBAQEBA  orders  2           3
 
-        partitions:
-          ID        LEADER  EPOCH  REPLICAS  ISR  ELECTABLE  STATE
-          orders/0  1       0      1,2,3     1,2  -          under-replicated
-          orders/1  2       0      2,3,1     2,1  -          under-replicated
+            partitions:
+              ID        LEADER  EPOCH  REPLICAS  ISR  ELECTABLE  STATE
+              orders/0  1       0      1,2,3     1,2  -          under-replicated
+              orders/1  2       0      2,3,1     2,1  -          under-replicated
 
-        Cluster BwcHBwcHBwcHBwcHBwcHBw.
-        OK
-        > LIST 3
-        brokers:
-          ID  ADDRESS         RACK  STATE  CORES  REPLICAS  LEADERS
-          3   localhost:9093  -     down   2      2         0
+            groups: none
 
-        cores:
-          ID   REPLICAS  LEADERS
-          3:0  1         0
-          3:1  1         0
+            Cluster BwcHBwcHBwcHBwcHBwcHBw.
+            OK
+            > LIST 3
+            brokers:
+              ID  ADDRESS         RACK  STATE  CORES  REPLICAS  LEADERS
+              3   localhost:9093  -     down   2      2         0
 
-        partitions:
-          ID        LEADER  EPOCH  REPLICAS  ISR  ELECTABLE  STATE
-          orders/0  1       0      1,2,3     1,2  -          under-replicated
-          orders/1  2       0      2,3,1     2,1  -          under-replicated
+            cores:
+              ID   REPLICAS  LEADERS
+              3:0  1         0
+              3:1  1         0
 
-        For the topic named 3: LIST BQUFBQUFBQUFBQUFBQUFBQ
-        OK
-        > LIST 1:0
-        cores:
-          ID   REPLICAS  LEADERS
-          1:0  1         1
+            partitions:
+              ID        LEADER  EPOCH  REPLICAS  ISR  ELECTABLE  STATE
+              orders/0  1       0      1,2,3     1,2  -          under-replicated
+              orders/1  2       0      2,3,1     2,1  -          under-replicated
 
-        partitions:
-          ID        LEADER  EPOCH  REPLICAS  ISR  ELECTABLE  STATE
-          orders/0  1       0      1,2,3     1,2  -          under-replicated
+            For the topic named 3: LIST BQUFBQUFBQUFBQUFBQUFBQ
+            OK
+            > LIST 1:0
+            cores:
+              ID   REPLICAS  LEADERS
+              1:0  1         1
 
-        OK
-        > LIST o2
-        observers:
-          ID  ADDRESS         ROLE      REACHABLE
-          o2  localhost:5556  follower  yes
+            partitions:
+              ID        LEADER  EPOCH  REPLICAS  ISR  ELECTABLE  STATE
+              orders/0  1       0      1,2,3     1,2  -          under-replicated
 
-        OK
-        > LIST orders/1
-        partitions:
-          ID        LEADER  EPOCH  REPLICAS  ISR  ELECTABLE  STATE
-          orders/1  2       0      2,3,1     2,1  -          under-replicated
+            OK
+            > LIST o2
+            observers:
+              ID  ADDRESS         ROLE      REACHABLE
+              o2  localhost:5556  follower  yes
 
-        replicas:
-          BROKER  CORE  ROLE         REPLACES
-          2       2:1   leader       -
-          3       3:1   out-of-sync  -
-          1       1:1   in-sync      -
+            OK
+            > LIST orders/1
+            partitions:
+              ID        LEADER  EPOCH  REPLICAS  ISR  ELECTABLE  STATE
+              orders/1  2       0      2,3,1     2,1  -          under-replicated
 
-        OK
-        > LIST 1:2
-        ERR: nothing has the id or name "1:2": LIST ALL shows what there is
-    "#]],
+            replicas:
+              BROKER  CORE  ROLE         REPLACES
+              2       2:1   leader       -
+              3       3:1   out-of-sync  -
+              1       1:1   in-sync      -
+
+            OK
+            > LIST 1:2
+            ERR: nothing has the id or name "1:2": LIST ALL shows what there is
+        "#]],
     )
     .await;
 }
