@@ -12,8 +12,16 @@ const HEARTBEAT_INTERVAL: &str = "consumer.heartbeat.interval.ms";
 const SESSION_TIMEOUT: &str = "consumer.session.timeout.ms";
 
 pub(super) const SETTINGS: &[Setting] = &[
-    unlisted(HEARTBEAT_INTERVAL, Integer(50, 1_800_000), Status::Acts),
-    unlisted(SESSION_TIMEOUT, Integer(1000, 1_800_000), Status::Acts),
+    unlisted(
+        HEARTBEAT_INTERVAL,
+        Integer(50, 1_800_000),
+        Status::Acts("How often a member sends a heartbeat."),
+    ),
+    unlisted(
+        SESSION_TIMEOUT,
+        Integer(1000, 1_800_000),
+        Status::Acts("How long a member may be silent."),
+    ),
 ];
 
 /// `None` leaves the value to the group's coordinator.
@@ -54,15 +62,14 @@ impl GroupSettings {
     pub fn effective(self, broker: GroupTimes) -> impl Iterator<Item = EffectiveSetting> {
         let settings = [
             (
-                (HEARTBEAT_INTERVAL, self.heartbeat_interval),
-                ("group.consumer.heartbeat.interval.ms", broker.heartbeat_interval),
+                self.heartbeat_interval,
+                "group.consumer.heartbeat.interval.ms",
+                broker.heartbeat_interval,
             ),
-            (
-                (SESSION_TIMEOUT, self.session_timeout),
-                ("group.consumer.session.timeout.ms", broker.session_timeout),
-            ),
+            (self.session_timeout, "group.consumer.session.timeout.ms", broker.session_timeout),
         ];
-        settings.into_iter().map(|((name, own), (broker_name, default))| {
+        SETTINGS.iter().zip(settings).map(|(setting, (own, broker_name, default))| {
+            let (name, documentation) = (setting.name, Some(setting.documentation()));
             let layer = |name, time: Duration, source| SettingLayer {
                 name,
                 value: time.as_millis().to_string(),
@@ -70,7 +77,7 @@ impl GroupSettings {
             };
             let mut layers = Vec::from_iter(own.map(|own| layer(name, own, SettingSource::Group)));
             layers.push(layer(broker_name, default, SettingSource::Default));
-            EffectiveSetting { name, value_type: SettingType::Int, is_inert: false, layers }
+            EffectiveSetting { name, value_type: SettingType::Int, documentation, layers }
         })
     }
 }

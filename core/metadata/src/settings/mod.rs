@@ -26,8 +26,8 @@ pub(crate) type Overrides = BTreeMap<String, String>;
 pub struct EffectiveSetting {
     pub name: &'static str,
     pub value_type: SettingType,
-    /// Whether it is stored and changes nothing.
-    pub is_inert: bool,
+    /// What it does here, or why it does nothing.
+    pub documentation: Option<String>,
     /// Never empty. The first is in force, and each of the others would be without those before it.
     pub layers: Vec<SettingLayer>,
 }

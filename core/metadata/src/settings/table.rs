@@ -19,9 +19,10 @@ pub(super) struct Setting {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Status {
-    Acts,
+    /// With what it does.
+    Acts(&'static str),
     /// Stored. Its promise is kept anyway, or it promises nothing that a client can rely on.
-    Inert,
+    Inert(&'static str),
     /// Any value but the first field would promise what the second says is missing.
     Only(&'static str, &'static str),
 }
@@ -29,6 +30,13 @@ pub(super) enum Status {
 const NEVER: &str = "9223372036854775807";
 const WEEK: &str = "604800000";
 const CODECS: &[&str] = &["uncompressed", "zstd", "lz4", "snappy", "gzip", "producer"];
+
+const AS_SENT: &str = "batches keep their producer's codec";
+const NO_THROTTLE: &str = "replication is not throttled";
+const NO_TIERS: &str = "there is no tiered storage";
+const ONE_FORMAT: &str = "only record format 2 is served";
+const OWN_FILES: &str = "storage lays out its own files";
+const SYNCED: &str = "every write is synced before it is acknowledged";
 
 pub(crate) const CLEANUP_POLICY: &str = "cleanup.policy";
 pub(super) const DELETE_RETENTION: &str = "delete.retention.ms";
@@ -57,6 +65,14 @@ pub(super) const fn unlisted(name: &'static str, kind: Kind, status: Status) -> 
 }
 
 impl Setting {
+    pub(super) fn documentation(&self) -> String {
+        match self.status {
+            Acts(effect) => effect.into(),
+            Inert(reason) => format!("It has no effect, because {reason}."),
+            Only(value, reason) => format!("It can only be {value}, because {reason}."),
+        }
+    }
+
     const fn or(self, broker_name: &'static str) -> Self {
         Self { broker_name: Some(broker_name), ..self }
     }
@@ -65,45 +81,81 @@ impl Setting {
 /// Sorted by name.
 #[rustfmt::skip]
 pub(super) const SETTINGS: &[Setting] = &[
-    row(CLEANUP_POLICY, Policies, "delete", Acts).or("log.cleanup.policy"),
-    row("compression.gzip.level", GzipLevel, "-1", Inert).or("compression.gzip.level"),
-    row("compression.lz4.level", Integer(1, 17), "9", Inert).or("compression.lz4.level"),
-    row("compression.type", OneOf(CODECS), "producer", Inert).or("compression.type"),
-    row("compression.zstd.level", Integer(-131_072, 22), "3", Inert).or("compression.zstd.level"),
-    row(DELETE_RETENTION, Integer(0, LONG), "86400000", Acts).or("log.cleaner.delete.retention.ms"),
-    row("file.delete.delay.ms", Integer(0, LONG), "60000", Inert).or("log.segment.delete.delay.ms"),
-    row("flush.messages", Integer(1, LONG), NEVER, Inert).or("log.flush.interval.messages"),
-    row("flush.ms", Integer(0, LONG), NEVER, Inert).or("log.flush.interval.ms"),
-    row("follower.replication.throttled.replicas", Replicas, "", Inert),
-    row("index.interval.bytes", Integer(0, INT), "4096", Inert).or("log.index.interval.bytes"),
-    unlisted(SMALL_SEGMENT_BYTES, Integer(1024, INT), Acts),
-    row("leader.replication.throttled.replicas", Replicas, "", Inert),
-    row("local.retention.bytes", Integer(-2, LONG), "-2", Inert).or("log.local.retention.bytes"),
-    row("local.retention.ms", Integer(-2, LONG), "-2", Inert).or("log.local.retention.ms"),
-    row(MAX_COMPACTION_LAG, Integer(1, LONG), NEVER, Acts).or("log.cleaner.max.compaction.lag.ms"),
+    row(CLEANUP_POLICY, Policies, "delete",
+        Acts("Turns on retention, compaction, both or neither."))
+        .or("log.cleanup.policy"),
+    row("compression.gzip.level", GzipLevel, "-1", Inert(AS_SENT)).or("compression.gzip.level"),
+    row("compression.lz4.level", Integer(1, 17), "9", Inert(AS_SENT)).or("compression.lz4.level"),
+    row("compression.type", OneOf(CODECS), "producer", Inert(AS_SENT)).or("compression.type"),
+    row("compression.zstd.level", Integer(-131_072, 22), "3", Inert(AS_SENT))
+        .or("compression.zstd.level"),
+    row(DELETE_RETENTION, Integer(0, LONG), "86400000",
+        Acts("How long compaction keeps a tombstone."))
+        .or("log.cleaner.delete.retention.ms"),
+    row("file.delete.delay.ms", Integer(0, LONG), "60000", Inert(OWN_FILES))
+        .or("log.segment.delete.delay.ms"),
+    row("flush.messages", Integer(1, LONG), NEVER, Inert(SYNCED)).or("log.flush.interval.messages"),
+    row("flush.ms", Integer(0, LONG), NEVER, Inert(SYNCED)).or("log.flush.interval.ms"),
+    row("follower.replication.throttled.replicas", Replicas, "", Inert(NO_THROTTLE)),
+    row("index.interval.bytes", Integer(0, INT), "4096", Inert(OWN_FILES))
+        .or("log.index.interval.bytes"),
+    unlisted(SMALL_SEGMENT_BYTES, Integer(1024, INT),
+        Acts("Replaces segment.bytes, for tests that need smaller segments.")),
+    row("leader.replication.throttled.replicas", Replicas, "", Inert(NO_THROTTLE)),
+    row("local.retention.bytes", Integer(-2, LONG), "-2", Inert(NO_TIERS))
+        .or("log.local.retention.bytes"),
+    row("local.retention.ms", Integer(-2, LONG), "-2", Inert(NO_TIERS))
+        .or("log.local.retention.ms"),
+    row(MAX_COMPACTION_LAG, Integer(1, LONG), NEVER,
+        Acts("The age at which a record is compacted, however clean its log."))
+        .or("log.cleaner.max.compaction.lag.ms"),
     // A message of 10 MiB, and 1 MiB for its headers and the batch's framing.
-    row(MAX_MESSAGE_BYTES, Integer(0, INT), "11534336", Acts).or("message.max.bytes"),
-    unlisted("message.downconversion.enable", Boolean, Inert),
-    unlisted("message.format.version", Release, Inert),
-    row(TIMESTAMP_AFTER, Integer(0, LONG), "3600000", Acts)
+    row(MAX_MESSAGE_BYTES, Integer(0, INT), "11534336",
+        Acts("The largest batch, as it is sent."))
+        .or("message.max.bytes"),
+    unlisted("message.downconversion.enable", Boolean, Inert(ONE_FORMAT)),
+    unlisted("message.format.version", Release, Inert(ONE_FORMAT)),
+    row(TIMESTAMP_AFTER, Integer(0, LONG), "3600000",
+        Acts("How far a timestamp may lie ahead of the broker's clock."))
         .or("log.message.timestamp.after.max.ms"),
-    row(TIMESTAMP_BEFORE, Integer(0, LONG), NEVER, Acts).or("log.message.timestamp.before.max.ms"),
-    unlisted(TIMESTAMP_DIFFERENCE, Integer(0, LONG), Acts),
-    row(TIMESTAMP_TYPE, OneOf(&["CreateTime", "LogAppendTime"]), "CreateTime", Acts)
+    row(TIMESTAMP_BEFORE, Integer(0, LONG), NEVER,
+        Acts("How far a timestamp may lie behind the broker's clock."))
+        .or("log.message.timestamp.before.max.ms"),
+    unlisted(TIMESTAMP_DIFFERENCE, Integer(0, LONG),
+        Acts("How far a timestamp may lie from the broker's clock.")),
+    row(TIMESTAMP_TYPE, OneOf(&["CreateTime", "LogAppendTime"]), "CreateTime",
+        Acts("Whether records keep the producer's timestamp or get the broker's."))
         .or("log.message.timestamp.type"),
-    row(MIN_CLEANABLE_RATIO, Ratio, "0.5", Acts).or("log.cleaner.min.cleanable.ratio"),
-    row(MIN_COMPACTION_LAG, Integer(0, LONG), "0", Acts).or("log.cleaner.min.compaction.lag.ms"),
-    row(MIN_INSYNC_REPLICAS, Integer(1, INT), "1", Acts).or(MIN_INSYNC_REPLICAS),
-    row("preallocate", Boolean, "false", Inert).or("log.preallocate"),
-    row("remote.log.copy.disable", Boolean, "false", Inert),
-    row("remote.log.delete.on.disable", Boolean, "false", Inert),
-    row("remote.storage.enable", Boolean, "false", Only("false", "there is no tiered storage")),
-    row(RETENTION_BYTES, Integer(i64::MIN, LONG), "-1", Acts).or("log.retention.bytes"),
-    row(RETENTION, Integer(-1, LONG), WEEK, Acts).or("log.retention.ms"),
-    row(SEGMENT_BYTES, Integer(1 << 20, INT), "134217728", Acts).or("log.segment.bytes"),
-    row("segment.index.bytes", Integer(4, INT), "10485760", Inert).or("log.index.size.max.bytes"),
-    row(SEGMENT_JITTER, Integer(0, LONG), "0", Acts).or("log.roll.jitter.ms"),
-    row(SEGMENT_AGE, Integer(1, LONG), WEEK, Acts).or("log.roll.ms"),
+    row(MIN_CLEANABLE_RATIO, Ratio, "0.5",
+        Acts("The uncompacted share of a log at which compaction starts."))
+        .or("log.cleaner.min.cleanable.ratio"),
+    row(MIN_COMPACTION_LAG, Integer(0, LONG), "0",
+        Acts("How long a record is safe from compaction."))
+        .or("log.cleaner.min.compaction.lag.ms"),
+    row(MIN_INSYNC_REPLICAS, Integer(1, INT), "1",
+        Acts("The in-sync replicas needed to commit a record."))
+        .or(MIN_INSYNC_REPLICAS),
+    row("preallocate", Boolean, "false", Inert(OWN_FILES)).or("log.preallocate"),
+    row("remote.log.copy.disable", Boolean, "false", Inert(NO_TIERS)),
+    row("remote.log.delete.on.disable", Boolean, "false", Inert(NO_TIERS)),
+    row("remote.storage.enable", Boolean, "false", Only("false", NO_TIERS)),
+    row(RETENTION_BYTES, Integer(i64::MIN, LONG), "-1",
+        Acts("The size beyond which a partition's oldest records are deleted."))
+        .or("log.retention.bytes"),
+    row(RETENTION, Integer(-1, LONG), WEEK,
+        Acts("The age at which records are deleted."))
+        .or("log.retention.ms"),
+    row(SEGMENT_BYTES, Integer(1 << 20, INT), "134217728",
+        Acts("The size at which a segment file is rolled."))
+        .or("log.segment.bytes"),
+    row("segment.index.bytes", Integer(4, INT), "10485760", Inert(OWN_FILES))
+        .or("log.index.size.max.bytes"),
+    row(SEGMENT_JITTER, Integer(0, LONG), "0",
+        Acts("The most that is taken off segment.ms."))
+        .or("log.roll.jitter.ms"),
+    row(SEGMENT_AGE, Integer(1, LONG), WEEK,
+        Acts("The age at which a segment file is rolled."))
+        .or("log.roll.ms"),
     row("unclean.leader.election.enable", Boolean, "false",
         Only("false", "a replica that is out of sync is elected only by an operator"))
         .or("unclean.leader.election.enable"),

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::kind::items;
-use super::table::{self, Setting, Status};
+use super::table::{self, Setting};
 use super::{EffectiveSetting, Overrides, SettingError, SettingLayer, SettingSource, edit};
 
 /// Every `Duration` is at most `i64::MAX` ms, which is too much to add to an `Instant`.
@@ -161,8 +161,9 @@ impl Given {
             },
             source: SettingSource::Default,
         }));
-        let (value_type, is_inert) = (setting.kind.value_type(), setting.status == Status::Inert);
-        (!layers.is_empty()).then_some(EffectiveSetting { name, value_type, is_inert, layers })
+        let (value_type, documentation) =
+            (setting.kind.value_type(), Some(setting.documentation()));
+        (!layers.is_empty()).then_some(EffectiveSetting { name, value_type, documentation, layers })
     }
 
     fn given<T: FromStr>(&self, name: &str) -> Option<T> {

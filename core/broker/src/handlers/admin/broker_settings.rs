@@ -79,7 +79,7 @@ pub(super) fn fixed(shared: &Shared, cluster: &Cluster) -> impl Iterator<Item = 
         move |(name, value_type, value): Row| EffectiveSetting {
             name,
             value_type,
-            is_inert: false,
+            documentation: None,
             layers: vec![SettingLayer { name, value, source }],
         }
     };

@@ -15,7 +15,7 @@ use crate::handlers::metadata::find_topic;
 use crate::handlers::{Call, Handler, Reply};
 
 /// What describing one resource takes, built and encoded, besides a topic's own values.
-const RESULT_BYTES: usize = 16 << 10;
+const RESULT_BYTES: usize = 24 << 10;
 /// A value is shown again among its synonyms, and both are encoded.
 const COPIES: usize = 4;
 
@@ -80,8 +80,7 @@ fn describe(
             SettingType::Double => 6,
             SettingType::List => 7,
         },
-        documentation: (request.include_documentation && setting.is_inert)
-            .then(|| "Millrace stores this setting, and it has no effect.".into()),
+        documentation: setting.documentation.filter(|_| request.include_documentation),
     }
 }
 
