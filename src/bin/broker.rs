@@ -9,6 +9,7 @@ use clap::Parser;
 use millrace::slots::{self, Slot};
 use millrace::values::{self, CpuList, ObserverList, number};
 use millrace_broker::{DEFAULT_PORT, Settings};
+use millrace_coordinator::Config;
 use millrace_metadata::limits::PARTITIONS_PER_TOPIC;
 use millrace_metadata::{Address, BrokerId};
 use tracing::level_filters::LevelFilter;
@@ -77,6 +78,18 @@ struct Flags {
     /// A connection with no request for this long is closed
     #[arg(long, value_name = "TIME", default_value = "10m", value_parser = values::duration)]
     idle_timeout: Duration,
+    /// How long a new classic group waits for one more member [default: 200ms]
+    #[arg(long, value_name = "TIME", value_parser = values::duration)]
+    group_join_delay: Option<Duration>,
+    /// How often members on the consumer protocol send a heartbeat [default: 1s]
+    #[arg(long, value_name = "TIME", value_parser = values::duration)]
+    group_heartbeat_interval: Option<Duration>,
+    /// A member on the consumer protocol that is silent for this long is removed [default: 45s]
+    #[arg(long, value_name = "TIME", value_parser = values::duration)]
+    group_session_timeout: Option<Duration>,
+    /// How long a group's offsets outlive their use [default: 168h]
+    #[arg(long, value_name = "TIME", value_parser = values::duration)]
+    offsets_retention: Option<Duration>,
     /// off, error, warn, info, debug or trace
     #[arg(long, value_name = "LEVEL", default_value = "info")]
     log_level: LevelFilter,
@@ -103,9 +116,25 @@ fn place(flags: &Flags) -> Result<(Option<u16>, PathBuf, Option<Slot>), String> 
     })
 }
 
+fn groups(flags: &Flags) -> Result<Config, &'static str> {
+    let usual = Config::default();
+    let config = Config {
+        join_delay: flags.group_join_delay.unwrap_or(usual.join_delay),
+        heartbeat_interval: flags.group_heartbeat_interval.unwrap_or(usual.heartbeat_interval),
+        session_timeout: flags.group_session_timeout.unwrap_or(usual.session_timeout),
+        offsets_retention: flags.offsets_retention.unwrap_or(usual.offsets_retention),
+        ..usual
+    };
+    if config.heartbeat_interval >= config.session_timeout {
+        return Err("--group-heartbeat-interval must be shorter than --group-session-timeout");
+    }
+    Ok(config)
+}
+
 fn run() -> Result<(), Box<dyn std::error::Error>> {
     let flags: Flags = millrace::options::parse("MILLRACE")?;
     millrace::logging::start(flags.log_level);
+    let groups = groups(&flags)?;
     let lists = match &flags.addresses[..] {
         [] => flags.observers.as_slice(),
         given => given,
@@ -132,7 +161,7 @@ fn run() -> Result<(), Box<dyn std::error::Error>> {
         memory_bytes: flags.memory,
         max_connections: flags.max_connections,
         idle_timeout: flags.idle_timeout,
-        groups: Default::default(),
+        groups,
     };
     Ok(millrace_broker::run(&settings, |notice| say(notice))?)
 }

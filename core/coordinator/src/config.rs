@@ -15,6 +15,9 @@ pub struct Config {
     pub min_session_timeout: Duration,
     pub max_session_timeout: Duration,
     pub offset_metadata_bytes: usize,
+    /// What one coordinator holds in members and offsets. Beyond it, those that it has carry on, and
+    /// new ones are refused.
+    pub memory_bytes: usize,
 }
 
 impl Default for Config {
@@ -27,6 +30,7 @@ impl Default for Config {
             min_session_timeout: Duration::from_secs(1),
             max_session_timeout: Duration::from_secs(1800),
             offset_metadata_bytes: 4096,
+            memory_bytes: 64 << 20,
         }
     }
 }

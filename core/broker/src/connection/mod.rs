@@ -51,9 +51,11 @@ pub(crate) enum Close {
 pub(crate) fn spawn(core: Rc<Core>, stream: TcpStream) {
     let slot = core.connections.borrow_mut().insert(Waker::noop().clone());
     let task = async move {
-        let peer = stream.peer_addr().map_or("a client".into(), |address| address.to_string());
+        let address = stream.peer_addr().ok();
+        let peer = address.map_or("a client".into(), |address| address.to_string());
+        let client = Rc::new(Client::new(core.clone(), address.map(|address| address.ip())));
         let close = match Socket::new(stream) {
-            Ok(socket) => serve(&core, slot, &socket).await,
+            Ok(socket) => serve(client, slot, &socket).await,
             Err(error) => error.into(),
         };
         match close {
@@ -110,8 +112,8 @@ async fn read(client: &Rc<Client>, socket: &Socket, pipeline: &Pipeline) -> Resu
     Ok(())
 }
 
-async fn serve(core: &Rc<Core>, slot: usize, socket: &Socket) -> Close {
-    let (client, pipeline) = (Rc::new(Client::new(core.clone())), Pipeline::default());
+async fn serve(client: Rc<Client>, slot: usize, socket: &Socket) -> Close {
+    let (core, pipeline) = (&client.core, Pipeline::default());
     let mut reader = pin!(Some(read(&client, socket, &pipeline)));
     let mut outbound = Outbound::default();
     let mut timer = core.timers.timer();

@@ -6,6 +6,7 @@ use std::task::{Context, Poll};
 use std::time::Instant;
 
 use futures_channel::oneshot::Sender;
+use millrace_shard::groups::GroupRead;
 use millrace_shard::{CatchUp, Proposals, State};
 use millrace_storage::{Job, StorageError};
 
@@ -72,6 +73,10 @@ impl Driver {
         while let Some(read) = next_read() {
             self.spawn_read(read);
         }
+        let next_group_read = || core.shard().poll_group_read();
+        while let Some(read) = next_group_read() {
+            self.spawn_group_read(read);
+        }
         let next_signal = || core.shard().poll_signal();
         while let Some(signal) = next_signal() {
             peers::signal(&core, signal);
@@ -119,6 +124,7 @@ impl Driver {
             }
             Message::Stop(done) => {
                 core.is_stopped.set(true);
+                core.shard().stop_groups();
                 core.shard.borrow_mut().store().begin_close();
                 self.stopped = Some(done);
             }
@@ -147,6 +153,18 @@ impl Driver {
             let result = read.extent.read(&core.shared.disk).await;
             core.with_shard(|shard| shard.handle_read(read, result, Core::now()));
         };
+        self.spawn_in_background(work);
+    }
+
+    fn spawn_group_read(&self, read: GroupRead<File>) {
+        let core = self.core.clone();
+        self.spawn_in_background(async move {
+            let result = read.extent.read(&core.shared.disk).await;
+            core.with_shard(|shard| shard.handle_group_read(read, result, Core::now()));
+        });
+    }
+
+    fn spawn_in_background(&self, work: impl Future<Output = ()> + 'static) {
         glommio::spawn_local_into(work, self.core.background)
             .expect("task queues outlive the driver")
             .detach();

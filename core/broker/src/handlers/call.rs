@@ -1,6 +1,7 @@
 //! What every handler is given, and what it gives back.
 
 use std::cell::{Cell, RefCell};
+use std::net::IpAddr;
 use std::ops::RangeInclusive;
 use std::pin::Pin;
 use std::rc::Rc;
@@ -21,7 +22,9 @@ const HANDLING_FACTOR: usize = 4;
 #[derive(Debug)]
 pub(crate) struct Client {
     pub core: Rc<Core>,
-    /// The connection is closing, so no request should wait for records.
+    /// Its address as Kafka shows it, behind a slash.
+    pub host: String,
+    /// The connection is closing, so no request should wait for records or for a group.
     pub is_leaving: Cell<bool>,
     pub(super) session: RefCell<Option<Session>>,
     /// By a hash of the topic, and the partition.
@@ -29,9 +32,10 @@ pub(crate) struct Client {
 }
 
 impl Client {
-    pub(crate) fn new(core: Rc<Core>) -> Self {
+    pub(crate) fn new(core: Rc<Core>, address: Option<IpAddr>) -> Self {
         Self {
             core,
+            host: address.map(|address| format!("/{}", address.to_canonical())).unwrap_or_default(),
             is_leaving: Cell::new(false),
             session: RefCell::new(None),
             gaps: RefCell::default(),
@@ -42,6 +46,7 @@ impl Client {
 pub(super) struct Call {
     pub client: Rc<Client>,
     pub version: i16,
+    pub client_id: Option<String>,
     /// The size of the allocation that the request's records lie in.
     pub buffer_bytes: usize,
 }
@@ -76,6 +81,9 @@ impl<R> From<R> for Reply<R> {
 /// A request is handled in two steps, and either may be empty.
 pub(super) trait Handler: Request + 'static {
     const ADVERTISED: RangeInclusive<i16> = Self::VERSIONS;
+    /// Its answer may wait for other clients, so it gives its memory back after the first step.
+    /// Otherwise enough of them would keep out the requests that they wait for.
+    const PARKS: bool = false;
 
     /// Runs before the connection's next request is read, so this is where changes begin. The
     /// future that it returns runs once all earlier requests have been answered, and so sees
@@ -114,9 +122,11 @@ pub(super) async fn begin<R: Handler>(client: &Rc<Client>, frame: Frame) -> Resu
     let Frame { bytes, buffer_bytes, memory } = frame;
     let request = decode_request::<R>(bytes, client.core.shared.shares.decoded_bytes())?;
     let handling = memory.budget().charge(request.heap_bytes * HANDLING_FACTOR);
-    let call = Call { client: client.clone(), version: request.header.api_version, buffer_bytes };
+    let (version, client_id) = (request.header.api_version, request.client_id);
+    let call = Call { client: client.clone(), version, client_id, buffer_bytes };
     let reply = Box::pin(request.body.handle(call).await);
-    Ok(Box::new(Responder::<R> { header: request.header, reply, memory: Some((memory, handling)) }))
+    let memory = (!R::PARKS).then_some((memory, handling));
+    Ok(Box::new(Responder::<R> { header: request.header, reply, memory }))
 }
 
 /// A response to a request that was not decoded.

@@ -1,0 +1,24 @@
+//! DeleteGroups 0-2. Only an empty group is deleted, and its offsets go with it.
+
+use millrace_coordinator::DeleteGroup;
+use millrace_protocol::messages::delete_groups::DeletableGroupResult;
+use millrace_protocol::messages::{DeleteGroupsRequest, DeleteGroupsResponse};
+
+use crate::handlers::{Call, Handler, Reply};
+
+impl Handler for DeleteGroupsRequest {
+    async fn handle(
+        self,
+        call: Call,
+    ) -> impl Future<Output = Reply<DeleteGroupsResponse>> + 'static {
+        let answers = call.consult_each(self.groups_names, DeleteGroup);
+        async move {
+            let mut results = Vec::new();
+            for (group_id, answer) in answers {
+                let error_code = answer.await.err().map(|error| error.code).unwrap_or_default();
+                results.push(DeletableGroupResult { group_id, error_code });
+            }
+            DeleteGroupsResponse { results, throttle_time_ms: 0 }.into()
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! ListGroups 0-5: the groups that this broker coordinates. It fails as a whole while any of its
+//! coordinators cannot answer, so that a list is never silently short.
+
+use millrace_coordinator::Summarize;
+use millrace_metadata::OFFSETS_TOPIC;
+use millrace_protocol::ErrorCode;
+use millrace_protocol::messages::list_groups::ListedGroup;
+use millrace_protocol::messages::{ListGroupsRequest, ListGroupsResponse};
+
+use crate::handlers::{Call, Handler, Reply};
+
+fn passes(filter: &[String], value: &str) -> bool {
+    filter.is_empty() || filter.iter().any(|wanted| wanted.trim().eq_ignore_ascii_case(value))
+}
+
+async fn list(call: &Call) -> Result<Vec<ListedGroup>, ErrorCode> {
+    let (cluster, broker) = (call.core().cluster(), call.core().shared.broker);
+    let partitions = cluster.topic(OFFSETS_TOPIC).into_iter().flat_map(|topic| topic.partitions());
+    let led = partitions.filter(|partition| partition.leader == Some(broker));
+    let places = led.map(|partition| partition.replica_on(broker).copied());
+    let answers: Vec<_> =
+        places.map(|place| call.consult(place, Summarize { with_offsets: false })).collect();
+    let mut groups = Vec::new();
+    for answer in answers {
+        // Clients ask again after this error, and not after the other.
+        let summaries = answer.await.map_err(|error| match error.code {
+            ErrorCode::NOT_COORDINATOR => ErrorCode::COORDINATOR_LOAD_IN_PROGRESS,
+            code => code,
+        })?;
+        groups.extend(summaries.into_iter().map(|summary| ListedGroup {
+            group_id: summary.id,
+            protocol_type: summary.protocol_type,
+            group_state: summary.state.to_string(),
+            group_type: summary.group_type.to_string(),
+        }));
+    }
+    Ok(groups)
+}
+
+impl Handler for ListGroupsRequest {
+    async fn handle(self, call: Call) -> impl Future<Output = Reply<ListGroupsResponse>> + 'static {
+        async move {
+            let response = match list(&call).await {
+                Ok(mut groups) => {
+                    groups.retain(|group| {
+                        passes(&self.states_filter, &group.group_state)
+                            && passes(&self.types_filter, &group.group_type)
+                    });
+                    ListGroupsResponse { groups, ..Default::default() }
+                }
+                Err(error_code) => ListGroupsResponse { error_code, ..Default::default() },
+            };
+            let bytes =
+                response.groups.iter().map(|it| size_of_val(it) + 2 * it.group_id.len()).sum();
+            Reply::Send(response, call.reserve_response(bytes).await)
+        }
+    }
+}

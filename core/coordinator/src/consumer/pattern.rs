@@ -1,0 +1,61 @@
+//! A subscription by regular expression, and the topics that it matches.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use millrace_metadata::Cluster;
+use millrace_protocol::ErrorCode;
+use regex_lite::{Regex, RegexBuilder};
+
+use crate::limits::{COMPILED_PATTERN_BYTES, ENTRY_OVERHEAD_BYTES, PATTERN_BYTES};
+use crate::{GroupError, TopicChanges};
+
+#[derive(Debug)]
+pub(super) struct Pattern {
+    regex: Regex,
+    topics: BTreeSet<Arc<str>>,
+}
+
+impl Pattern {
+    /// It has to match a whole name.
+    pub(super) fn new(text: &str, cluster: &Cluster) -> Result<Self, GroupError> {
+        let refuse = |reason: String| {
+            let message = format!("the subscription is not a valid regular expression: {reason}");
+            GroupError::new(ErrorCode::INVALID_REGULAR_EXPRESSION, message)
+        };
+        if text.len() > PATTERN_BYTES {
+            return Err(refuse(format!("it is longer than {PATTERN_BYTES} bytes")));
+        }
+        let compile = |text: &str| {
+            let compiled = RegexBuilder::new(text).size_limit(COMPILED_PATTERN_BYTES).build();
+            compiled.map_err(|error| refuse(error.to_string()))
+        };
+        // Alone first, or the brackets could make sense of a text such as `a)(b`.
+        let regex = compile(text).and_then(|_| compile(&format!("^(?:{text})$")))?;
+        let names = cluster.topics_unsorted().map(|topic| &topic.name);
+        let topics = names.filter(|name| regex.is_match(name)).cloned().collect();
+        Ok(Self { regex, topics })
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        COMPILED_PATTERN_BYTES + self.topics.len() * ENTRY_OVERHEAD_BYTES
+    }
+
+    pub(super) fn topics(&self) -> impl Iterator<Item = &str> {
+        self.topics.iter().map(|name| &**name)
+    }
+
+    pub(super) fn matches_any(&self, changes: &TopicChanges) -> bool {
+        changes.0.iter().any(|name| self.regex.is_match(name))
+    }
+
+    pub(super) fn handle_topics(&mut self, changes: &TopicChanges, cluster: &Cluster) {
+        for name in &changes.0 {
+            if cluster.topic(name).is_some() && self.regex.is_match(name) {
+                self.topics.insert(name.clone());
+            } else {
+                self.topics.remove(name);
+            }
+        }
+    }
+}
