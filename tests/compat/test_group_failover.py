@@ -19,7 +19,7 @@ from wire.group import Group
 from wire.link import Link
 
 PARTITIONS = range(3)
-# It looks for its coordinator only as part of joining.
+# It looks for its coordinator only as part of joining, and then reads again from its last commit.
 ALWAYS_REJOINS = {"kafkajs"}
 
 
@@ -116,9 +116,10 @@ def test_a_client_carries_on_and_its_successor_resumes(cluster, failover, follow
     before = failover.clients[client]
     member, group = before.member, find_group(failover.links, before.group.name)
     records = sorted(before.records + write(cluster, client, range(10, 20)))
-    assert member.read(len(records)) == records
+    member.wait_until(lambda: sorted(set(member.records)) == records, "every record")
     wait_for_commits(group, client, 20)
     if client not in ALWAYS_REJOINS:
+        assert len(member.records) == len(records)
         assert (member_ids(group), member.rebalances) == (before.ids, before.rebalances)
     member.close()
 

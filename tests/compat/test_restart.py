@@ -131,7 +131,9 @@ def test_a_restart_fences_the_old_leader_epoch(broker, connect, executors):
     assert link.offset("fenced", epoch=old).error == Error.FENCED_LEADER_EPOCH
 
 
+@pytest.mark.millrace_only
 def test_administration_and_cleaning_survive_sigkill(broker, connect, executors):
+    """Kafka saves a partition's start once a minute, so deleted records can come back."""
     link = connect(broker.address)
     assert (link.create("cut").error, link.create("compacted", settings=COMPACTED).error) == (0, 0)
     assert link.grow("cut", 2).error_code == 0

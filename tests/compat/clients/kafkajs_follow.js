@@ -8,6 +8,8 @@ async function main(addresses, topic, groupId, pace) {
   const kafka = new Kafka({ brokers: addresses.split(","), logLevel: logLevel.NOTHING });
   const consumer = kafka.consumer({
     groupId,
+    // After losing its coordinator it joins as a new member, and waits for its old self to expire.
+    sessionTimeout: 6000,
     heartbeatInterval: Number(pace),
     maxWaitTimeInMs: Number(pace),
   });
