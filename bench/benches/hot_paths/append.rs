@@ -25,6 +25,10 @@ impl LogState for Stateless {
 
     fn truncate(&mut self, _: Offset) {}
 
+    fn needed_batches(&self) -> Vec<Offset> {
+        Vec::new()
+    }
+
     fn encode(&self) -> Vec<u8> {
         Vec::new()
     }

@@ -218,4 +218,8 @@ impl Disk for LocalDisk {
     async fn remove(&self, path: &Path) -> io::Result<()> {
         blocking("remove", path, |path| fs::remove_file(path)).await
     }
+
+    async fn compute<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
+        glommio::executor().spawn_blocking(work).await
+    }
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use millrace_metadata::{BrokerEpoch, BrokerId, Partition, PartitionEpoch};
 use millrace_protocol::Offset;
 
-use crate::{MAX_LAG, Progress, Stage};
+use crate::{MAX_LAG, Marks, Progress, Stage};
 
 /// A proposal is repeated until the partition's epoch changes, whatever became of it.
 const PROPOSAL_RETRY: Duration = Duration::from_millis(250);
@@ -18,6 +18,8 @@ pub struct Leader {
     min_isr: usize,
     /// The log's end when this epoch began; unknown until the log is open.
     epoch_start: Option<Offset>,
+    /// A client may have been told that the records before this offset are deleted.
+    promised_start: Option<Offset>,
     proposed_at: Option<Instant>,
 }
 
@@ -30,6 +32,7 @@ impl Leader {
             partition_epoch,
             min_isr: 1,
             epoch_start: None,
+            promised_start: None,
             proposed_at: None,
         }
     }
@@ -57,6 +60,16 @@ impl Leader {
         self.followers.iter_mut().for_each(|follower| follower.handle_append(end, now));
     }
 
+    /// An earlier leader may have promised the start that the log has when this one first sees it.
+    pub fn inherit_start(&mut self, start: Offset) {
+        self.promised_start.get_or_insert(start);
+    }
+
+    /// From now on a follower joins the in-sync set only once it has deleted this much.
+    pub fn promise_start(&mut self, start: Offset) {
+        self.promised_start = self.promised_start.max(Some(start));
+    }
+
     pub fn partition_epoch(&self) -> PartitionEpoch {
         self.partition_epoch
     }
@@ -76,6 +89,18 @@ impl Leader {
         synced.filter(|_| self.has_enough_replicas())
     }
 
+    /// How much of what is `committed` every replica has, in sync or not.
+    pub fn replicated(&self, committed: Offset) -> Offset {
+        let synced = self.followers.iter().map(|follower| follower.durable.unwrap_or_default());
+        synced.fold(committed, Offset::min)
+    }
+
+    /// The start that no election can undo, given the leader's own durable one.
+    pub fn low_watermark(&self, start: Offset) -> Offset {
+        let counted = self.followers.iter().filter(|follower| follower.counts());
+        counted.map(|follower| follower.start).fold(start, Offset::min)
+    }
+
     /// An earlier leader may have shown any watermark up to the start of this epoch.
     pub(crate) fn is_settled(&self, watermark: Offset) -> bool {
         self.epoch_start.is_some_and(|start| watermark >= start)
@@ -90,9 +115,11 @@ impl Leader {
         is_welcome: impl Fn(BrokerId, BrokerEpoch) -> bool,
     ) -> Option<Vec<(BrokerId, BrokerEpoch)>> {
         let floor = watermark.max(self.epoch_start?);
+        let promised_start = self.promised_start;
         let may_join = |follower: &Progress| match follower.stage {
             Stage::Streaming { broker_epoch, .. } => {
                 is_welcome(follower.place.broker, broker_epoch)
+                    && Some(follower.start) >= promised_start
             }
             Stage::Unprobed { .. } | Stage::Probing(_) => false,
         };
@@ -137,8 +164,8 @@ impl Leader {
     }
 
     /// Whether nothing is left that time alone could change.
-    pub fn is_at_rest(&self, watermark: Offset) -> bool {
-        self.followers.iter().all(|follower| follower.is_at_rest(watermark))
+    pub fn is_at_rest(&self, marks: Marks) -> bool {
+        self.followers.iter().all(|follower| follower.is_at_rest(marks))
     }
 }
 

@@ -14,6 +14,6 @@ pub use epochs::Epochs;
 pub use gaps::Gaps;
 pub use leader::Leader;
 pub use ledger::Ledger;
-pub use producers::{Admission, Producers, SequenceError};
-pub use progress::{MAX_LAG, Progress, Session, Stage};
+pub use producers::{Admission, LastWrite, Producers, SequenceError};
+pub use progress::{MAX_LAG, Marks, Progress, Session, Stage};
 pub use replica::Replica;

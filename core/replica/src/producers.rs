@@ -37,6 +37,15 @@ impl Producer {
     }
 }
 
+/// Where a producer stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LastWrite {
+    pub producer_id: i64,
+    pub epoch: i16,
+    pub sequence: i32,
+    pub timestamp: i64,
+}
+
 /// What to do with a batch whose sequence is in order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Admission {
@@ -78,6 +87,18 @@ impl Producers {
         self.known.contains_key(&producer_id)
     }
 
+    pub fn last_writes(&self) -> impl Iterator<Item = LastWrite> {
+        self.known.iter().map(|(&producer_id, producer)| {
+            let &Written { last_sequence: sequence, timestamp, .. } = producer.last();
+            LastWrite { producer_id, epoch: producer.epoch, sequence, timestamp }
+        })
+    }
+
+    /// The first offsets of the batches that are remembered.
+    pub fn batches(&self) -> impl Iterator<Item = Offset> {
+        self.known.values().flat_map(|producer| &producer.recent).map(|written| written.base)
+    }
+
     /// Whether this batch's producer must have sent earlier ones, which the log has never held.
     pub fn lacks_start_of(&self, header: &BatchHeader) -> bool {
         let id = header.producer_id();
@@ -114,6 +135,8 @@ impl Producers {
         let (id, epoch, timestamp) =
             (header.producer_id(), header.producer_epoch(), header.max_timestamp());
         if id < 0 {
+            // Compaction may have taken a producer's name off it, or put it in place of its batches.
+            self.has_forgotten |= header.is_compacted();
             return;
         }
         let count = self.known.len();

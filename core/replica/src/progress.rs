@@ -18,6 +18,16 @@ pub(crate) const JOIN_LAG: Duration = Duration::from_millis(200);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Session(pub u64);
 
+/// What a leader tells its followers beside the records.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Marks {
+    pub watermark: Offset,
+    /// The records before it are deleted.
+    pub start: Offset,
+    /// Every replica has synced this much. Only a compacted log needs to know.
+    pub replicated: Offset,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
     /// Nothing is known of its log.
@@ -25,7 +35,7 @@ pub enum Stage {
     /// It has been sent the leader's epochs, and cuts what differs.
     Probing(Session),
     /// Its log is a prefix of the leader's.
-    Streaming { session: Session, broker_epoch: BrokerEpoch, next: Offset, told_watermark: Offset },
+    Streaming { session: Session, broker_epoch: BrokerEpoch, next: Offset, told: Marks },
 }
 
 #[derive(Clone, Debug)]
@@ -36,6 +46,10 @@ pub struct Progress {
     pub is_queued: bool,
     /// Its next records are being read from disk.
     pub is_reading: bool,
+    /// It cannot go on from what it has, so the next probe brings what it needs to start afresh.
+    pub is_stranded: bool,
+    /// It has durably deleted the records before this offset.
+    pub start: Offset,
     pub(crate) in_isr: bool,
     /// It may be in the in-sync set without the leader knowing yet.
     pub(crate) is_proposed: bool,
@@ -56,6 +70,8 @@ impl Progress {
             stage: Stage::Unprobed { retry_at: now },
             is_queued: false,
             is_reading: false,
+            is_stranded: false,
+            start: Offset(0),
             in_isr: false,
             is_proposed: false,
             is_awaited: false,
@@ -108,8 +124,8 @@ impl Progress {
     }
 
     /// Whether it has everything, and knows that it is committed.
-    pub(crate) fn is_at_rest(&self, watermark: Offset) -> bool {
-        let is_told = matches!(self.stage, Stage::Streaming { told_watermark, .. } if told_watermark >= watermark);
+    pub(crate) fn is_at_rest(&self, marks: Marks) -> bool {
+        let is_told = matches!(self.stage, Stage::Streaming { told, .. } if told == marks);
         is_told && self.in_isr && self.goal.is_none()
     }
 }

@@ -84,6 +84,7 @@ impl<D: Disk> Shard<D> {
 
     fn end_term(&mut self, id: ReplicaId) {
         self.abandon_waiters(id);
+        self.abandon_deletions(id);
         self.dismiss(id);
         self.set_cut_off(id, false);
         self.notify_watchers(id);
@@ -92,7 +93,8 @@ impl<D: Disk> Shard<D> {
     fn delete(&mut self, id: ReplicaId) {
         self.end_term(id);
         self.handle_loaded(id);
-        if self.partitions.remove(&id).is_some() {
+        if let Some(partition) = self.partitions.remove(&id) {
+            self.rota.forget(&partition);
             self.opening.remove(&id);
             self.store.remove(log_id(id));
         }

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use futures_channel::oneshot::Sender;
 use millrace_metadata::ReplicaId;
 use millrace_protocol::{ErrorCode, LeaderEpoch, Offset};
+use millrace_replica::LastWrite;
 use millrace_storage::{Extent, Incoming, Slices};
 
 use crate::groups::GroupCommand;
@@ -26,6 +27,11 @@ pub enum Command<F> {
     Unwatch(WatcherId),
     Locate(Locate),
     Search(Search<F>),
+    Delete(Vec<Deletion>),
+    /// The producers that each of these partitions remembers.
+    Producers(Vec<ReplicaId>, Sender<Vec<Result<Vec<LastWrite>, ErrorCode>>>),
+    /// All the core's open logs.
+    Survey(Sender<Vec<LogSummary>>),
     Group(GroupCommand),
     /// A replica's last epoch and durable end, whatever its role, for a forced election.
     LogEnd(ReplicaId, Sender<Option<(LeaderEpoch, Offset)>>),
@@ -185,5 +191,26 @@ pub struct Search<F> {
 #[derive(Debug)]
 pub struct Searched<F> {
     pub timestamp: i64,
+    /// The first batch may hold deleted records before this offset.
+    pub from: Offset,
     pub data: Data<F>,
+}
+
+/// Moves a partition's start forward.
+#[derive(Debug)]
+pub struct Deletion {
+    pub replica: ReplicaId,
+    /// `None` stands for the watermark.
+    pub before: Option<Offset>,
+    /// The start, once it is durable on every in-sync replica.
+    pub reply: Sender<Result<Offset, ErrorCode>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LogSummary {
+    pub replica: ReplicaId,
+    pub bytes: u64,
+    pub end: Offset,
+    pub high_watermark: Offset,
+    pub leads: bool,
 }

@@ -5,6 +5,7 @@
 //! sees a socket or a request.
 
 mod assign;
+mod cleaning;
 mod command;
 mod fetch;
 pub mod groups;
@@ -15,15 +16,16 @@ mod replication;
 mod shard;
 #[cfg(test)]
 mod simulation;
+mod survey;
 #[cfg(test)]
 mod tests;
 
 pub use command::{
-    Acks, Append, Appended, Command, Data, Edges, Fetch, Locate, Located, Now, Produce, Refusal,
-    Search, Searched, View, Views, Wanted, WatcherId,
+    Acks, Append, Appended, Command, Data, Deletion, Edges, Fetch, Locate, Located, LogSummary,
+    Now, Produce, Refusal, Search, Searched, View, Views, Wanted, WatcherId,
 };
 pub use partition::State;
 pub use replication::{
-    Answer, AnswerKind, CatchUp, LinkId, Peer, Proposals, Push, PushKind, Signal,
+    Answer, AnswerKind, CatchUp, LinkId, Peer, Probe, Proposals, Push, PushKind, Signal, Synced,
 };
 pub use shard::Shard;

@@ -85,6 +85,6 @@ impl<D: Disk> Shard<D> {
         }
         let limit = ReadLimit { until, bytes: SEARCH_BYTES, at_least_one: true };
         let data = fetch::read(&mut self.store, partition, from, limit)?;
-        Ok(data.map_or(Poll::Pending, |data| Poll::Ready(Some(Searched { timestamp, data }))))
+        Ok(data.map_or(Poll::Pending, |data| Poll::Ready(Some(Searched { timestamp, from, data }))))
     }
 }

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use millrace_metadata::{ReplicaId, Topic};
 use millrace_protocol::batch::BatchHeader;
 use millrace_protocol::{ErrorCode, LeaderEpoch, Offset};
-use millrace_replica::{Gaps, Ledger, Replica};
+use millrace_replica::{Gaps, Ledger, Marks, Replica};
 use millrace_storage::{Disk, Log, LogId, LogState, Store};
 use rustc_hash::FxHashSet;
 
 use crate::WatcherId;
+use crate::cleaning::Chores;
 use crate::produce::Waiter;
 use crate::replication::Source;
 
@@ -30,6 +31,10 @@ impl LogState for State {
     fn truncate(&mut self, end: Offset) {
         self.ledger.truncate(end);
         self.watermark = self.watermark.min(end);
+    }
+
+    fn needed_batches(&self) -> Vec<Offset> {
+        self.ledger.producers.batches().collect()
     }
 
     fn encode(&self) -> Vec<u8> {
@@ -63,6 +68,7 @@ pub(crate) struct Partition {
     /// Appends that wait for the watermark, in order.
     pub until_committed: VecDeque<Waiter>,
     pub watchers: FxHashSet<WatcherId>,
+    pub chores: Chores,
 }
 
 impl Partition {
@@ -81,6 +87,7 @@ impl Partition {
             until_durable,
             until_committed,
             watchers,
+            chores: Chores::default(),
         }
     }
 
@@ -104,6 +111,16 @@ impl Partition {
             .is_settled()
             .then(|| self.replica.high_watermark())
             .ok_or(ErrorCode::OFFSET_NOT_AVAILABLE)
+    }
+
+    /// A leader's own, or what a follower was last told.
+    pub(crate) fn marks(&self, log: &Log<State>) -> Marks {
+        let Some(leader) = self.replica.leader() else {
+            return self.source.map(|source| source.marks).unwrap_or_default();
+        };
+        let watermark = self.replica.high_watermark();
+        let replicated = self.topic.settings.compacts.then(|| leader.replicated(watermark));
+        Marks { watermark, start: log.start(), replicated: replicated.unwrap_or_default() }
     }
 
     pub(crate) fn save_watermark<D: Disk>(&self, store: &mut Store<D, State>) {

@@ -11,6 +11,7 @@ use millrace_storage::{Disk, Done, Event, Job, LogId, StorageError, Store};
 use rustc_hash::{FxHashMap, FxHashSet};
 use slab::Slab;
 
+use crate::cleaning::Rota;
 use crate::fetch::Watcher;
 use crate::groups::Groups;
 use crate::offsets::PendingSearch;
@@ -41,6 +42,7 @@ pub struct Shard<D: Disk> {
     /// Watchers with a waiting fetch and news.
     pub(crate) woken: Vec<WatcherId>,
     pub(crate) searches: Vec<PendingSearch<D::File>>,
+    pub(crate) rota: Rota,
     pub(crate) groups: Groups<D::File>,
 
     pub(crate) outbound: FxHashMap<Peer, Outbound>,
@@ -79,6 +81,7 @@ impl<D: Disk> Shard<D> {
             watchers: FxHashMap::default(),
             woken: Vec::new(),
             searches: Vec::new(),
+            rota: Rota::default(),
             groups: Groups::new(groups),
             outbound: FxHashMap::default(),
             inbound: BTreeMap::new(),
@@ -98,6 +101,9 @@ impl<D: Disk> Shard<D> {
             Command::Unwatch(watcher) => self.handle_unwatch(watcher),
             Command::Locate(locate) => self.handle_locate(locate),
             Command::Search(search) => self.handle_search(search),
+            Command::Delete(deletions) => self.handle_deletions(deletions, now.instant),
+            Command::Producers(replicas, reply) => drop(reply.send(self.producers(&replicas))),
+            Command::Survey(reply) => drop(reply.send(self.survey())),
             Command::Group(command) => self.handle_group(command, now),
             Command::LogEnd(replica, reply) => {
                 let log = self.store.log(log_id(replica));
@@ -110,6 +116,7 @@ impl<D: Disk> Shard<D> {
     /// The next piece of disk work. Call it until it gives `None`, after every other call.
     pub fn poll_job(&mut self, now: Now) -> Option<Job<D, State>> {
         self.tick(now.instant);
+        self.tend_due(now);
         self.drive_groups(now);
         self.store.poll_job(now.instant)
     }
@@ -125,6 +132,7 @@ impl<D: Disk> Shard<D> {
             match event {
                 Event::Opened(LogId(id)) => self.handle_opened(ReplicaId(id), now.instant),
                 Event::Durable(LogId(id)) => self.advance(ReplicaId(id), now.instant),
+                Event::Cleaned(LogId(id)) => self.handle_cleaned(ReplicaId(id), now.instant),
                 Event::Failed(LogId(id), error) => {
                     self.take_offline(ReplicaId(id), &error, now.instant)
                 }
@@ -143,10 +151,15 @@ impl<D: Disk> Shard<D> {
 
     /// When [`Shard::poll_job`] should be called even if nothing else happens.
     pub fn deadline(&self) -> Option<Instant> {
-        [self.store.deadline(), self.supervision.next_tick, self.groups.deadline()]
-            .into_iter()
-            .flatten()
-            .min()
+        [
+            self.store.deadline(),
+            self.supervision.next_tick,
+            self.groups.deadline(),
+            self.rota.deadline(),
+        ]
+        .into_iter()
+        .flatten()
+        .min()
     }
 
     /// Whether some assigned log is still being opened.
@@ -164,7 +177,7 @@ impl<D: Disk> Shard<D> {
         if let (Some(partition), Some(log)) =
             (self.partitions.get_mut(&id), self.store.log(log_id(id)))
         {
-            partition.replica.learn_watermark(log.state().watermark);
+            partition.replica.learn_watermark(log.state().watermark.max(log.start()));
             partition.replica.handle_truncation(log.end());
         }
         self.advance(id, now);
@@ -179,16 +192,20 @@ impl<D: Disk> Shard<D> {
             return;
         };
         self.groups.touch(partition);
+        self.rota.stir(partition, now);
         if partition.replica.leader().is_none() {
+            self.follow_start(id);
             return self.report(id);
         }
         let (before, durable) = (partition.replica.high_watermark(), log.durable());
+        partition.replica.leader_mut().into_iter().for_each(|it| it.inherit_start(log.start()));
         partition.replica.advance(durable, log.end());
         if partition.replica.high_watermark() > before {
             partition.save_watermark(&mut self.store);
             self.notify_watchers(id);
         }
         self.acknowledge(id, durable);
+        self.answer_deletions(id);
         self.queue_pushes(id, now, false);
     }
 

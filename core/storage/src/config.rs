@@ -28,6 +28,8 @@ pub struct Config {
     /// Bypasses in flight, and as many checkpoints when appends are close to being held up.
     /// Each holds up to 1 MiB of write buffers.
     pub write_jobs: usize,
+    /// What a compaction borrows from the cache to remember keys. More keys take more passes.
+    pub key_table_bytes: usize,
 }
 
 impl Config {
@@ -45,6 +47,7 @@ impl Config {
             checkpoint_age: Duration::from_secs(30),
             open_files: 512,
             write_jobs: 8,
+            key_table_bytes: (cache_bytes / 8).min(64 << 20),
         }
     }
 }

@@ -5,6 +5,8 @@ use millrace_protocol::batch::BatchHeader;
 use serde::{Deserialize, Serialize};
 
 use crate::Index;
+use crate::compaction::History;
+use crate::layout::Name;
 use crate::segment::Segment;
 
 /// State that follows from a log's batches, such as producer sequences. Storage keeps it in step
@@ -13,6 +15,9 @@ pub trait LogState: Default + 'static {
     fn apply(&mut self, header: &BatchHeader);
     /// Undoes the batches at and after `end`.
     fn truncate(&mut self, end: Offset);
+    /// The first offsets of the batches that it is made from. Compaction keeps their headers, so
+    /// that a copy of the log gives the same state.
+    fn needed_batches(&self) -> Vec<Offset>;
     fn encode(&self) -> Vec<u8>;
     /// `None` if this program does not know the encoding.
     fn decode(data: &[u8]) -> Option<Self>;
@@ -23,16 +28,28 @@ pub trait LogState: Default + 'static {
 pub(crate) struct Contents {
     /// Rises with each truncation. Journal records of older generations are void.
     pub generation: u64,
+    /// The records before it are deleted. It may lie inside a batch.
+    pub start: Offset,
     pub sealed: Vec<Segment>,
     pub active: Segment,
     /// The active segment's index.
     pub index: Index,
+    pub history: History,
 }
 
 impl Contents {
-    pub(crate) fn empty(base: Offset) -> Self {
-        let active = Segment::empty(base, 0);
-        Self { generation: 0, sealed: Vec::new(), active, index: Index::default() }
+    pub(crate) fn empty(name: impl Into<Name>) -> Self {
+        let active = Segment::empty(name, 0);
+        let (sealed, index, history) = Default::default();
+        Self { generation: 0, start: active.base, sealed, active, index, history }
+    }
+
+    pub(crate) fn base(&self) -> Offset {
+        self.sealed.first().unwrap_or(&self.active).base
+    }
+
+    pub(crate) fn holds(&self, name: Name) -> bool {
+        self.segment_of(name.base).name() == name
     }
 
     pub(crate) fn segments(&self) -> impl DoubleEndedIterator<Item = &Segment> {
@@ -50,11 +67,24 @@ impl Contents {
         if position >= self.active.start {
             return self.active;
         }
-        self.sealed[self.sealed.partition_point(|segment| segment.end() <= position)]
+        // A compacted segment's size says nothing about positions.
+        let is_before = |segment: &Segment| segment.edition > 0 || segment.end() <= position;
+        self.sealed[self.sealed.partition_point(is_before)]
     }
 
     pub(crate) fn push(&mut self, header: &BatchHeader) {
         self.active.push(header, &mut self.index);
+    }
+
+    /// Dates what has happened since the last call, and tells whether anything had.
+    pub(crate) fn note_time(&mut self, timestamp: i64) -> bool {
+        let mut is_changed = self.history.note_time(timestamp);
+        let newest_first = self.sealed.iter_mut().chain([&mut self.active]).rev();
+        for segment in newest_first.filter(|s| s.size > 0).take_while(|s| s.last_seen.is_none()) {
+            segment.first_seen.get_or_insert(timestamp);
+            (segment.last_seen, is_changed) = (Some(timestamp), true);
+        }
+        is_changed
     }
 
     /// Starts a new segment, and returns the one just sealed.

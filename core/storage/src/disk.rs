@@ -47,6 +47,11 @@ pub trait Disk: Clone + 'static {
     async fn sync_directory(&self, directory: &Path) -> io::Result<()>;
     async fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
     async fn remove(&self, path: &Path) -> io::Result<()>;
+
+    /// Runs a long computation where it does not hold up the core.
+    async fn compute<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
+        work()
+    }
 }
 
 pub(crate) fn block_floor(position: u64) -> u64 {
@@ -76,4 +81,21 @@ pub(crate) async fn read_whole<D: Disk>(disk: &D, file: &D::File) -> io::Result<
         0 => Ok(Bytes::new()),
         size => disk.read(file, 0, size as usize).await,
     }
+}
+
+pub(crate) async fn remove_if_present<D: Disk>(disk: &D, path: &Path) -> io::Result<()> {
+    match disk.remove(path).await {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        result => result,
+    }
+}
+
+/// The partial last block of a file of `size` bytes.
+pub(crate) async fn read_tail<D: Disk>(disk: &D, file: &D::File, size: u64) -> io::Result<Vec<u8>> {
+    let length = size as usize % BLOCK;
+    if length == 0 {
+        return Ok(Vec::new());
+    }
+    let block = disk.read(file, block_floor(size), BLOCK).await?;
+    Ok(block.iter().copied().take(length).collect())
 }

@@ -10,8 +10,8 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use millrace_protocol::Offset;
 
 use crate::checkpoint::{self, Checkpoint};
-use crate::disk::{BLOCK, PIECE, block_floor};
-use crate::layout::LogDirectory;
+use crate::disk::{BLOCK, PIECE, block_floor, read_tail};
+use crate::layout::{LogDirectory, Name};
 use crate::segment::{self, Segment};
 use crate::{Disk, Index, StorageError};
 
@@ -36,6 +36,23 @@ pub(crate) struct Flush<F> {
     pub sync: bool,
     /// Saved last, once its `tail` has been filled in.
     pub checkpoint: Option<Checkpoint>,
+    /// Segments that the checkpoint no longer lists.
+    pub obsolete: Vec<Name>,
+}
+
+/// What the newest checkpoint on disk says.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Saved {
+    pub sequence: u64,
+    pub start: Offset,
+    /// The segments before this offset are sealed, and replay leaves them alone.
+    pub sealed_end: Offset,
+}
+
+impl From<&Checkpoint> for Saved {
+    fn from(Checkpoint { sequence, contents, .. }: &Checkpoint) -> Self {
+        Self { sequence: *sequence, start: contents.start, sealed_end: contents.active.base }
+    }
 }
 
 /// What a flush achieved.
@@ -43,7 +60,9 @@ pub(crate) struct Flush<F> {
 pub(crate) struct Flushed<F> {
     pub written: u64,
     pub synced: bool,
-    pub checkpointed: bool,
+    pub saved: Option<Saved>,
+    /// Their files may go now.
+    pub obsolete: Vec<Name>,
     pub sealed: usize,
     pub active: (Offset, F),
 }
@@ -67,16 +86,29 @@ impl<F: Clone> Flush<F> {
 
         let base = self.active.segment.base;
         let written = self.active.segment.start + self.active.byte + self.active.length() as u64;
-        let (file, tail) = self.active.write(disk, directory).await?;
+        let is_unchanged = self.active.length() == 0;
+        let (file, mut tail) = self.active.write(disk, directory).await?;
         if self.sync {
             disk.sync(&file).await?;
         }
-        let checkpointed = self.checkpoint.is_some();
+        let (obsolete, mut saved) = (self.obsolete, None);
         if let Some(checkpoint) = self.checkpoint {
             assert!(self.sync && checkpoint.contents.active.end() == written);
-            Checkpoint { tail, ..checkpoint }.save(disk, directory).await?;
+            if is_unchanged {
+                tail = read_tail(disk, &file, checkpoint.contents.active.size).await?;
+            }
+            let mut checkpoint = Checkpoint { tail, ..checkpoint };
+            if obsolete.is_empty() {
+                checkpoint.save(disk, directory).await?;
+            } else {
+                // What replaces them must be durable first, and neither file may go on listing them.
+                disk.sync_directory(&directory.path).await?;
+                checkpoint.save(disk, directory).await?;
+                checkpoint.save_next(disk, directory).await?;
+            }
+            saved = Some(Saved::from(&checkpoint));
         }
-        Ok(Flushed { written, synced: self.sync, checkpointed, sealed, active: (base, file) })
+        Ok(Flushed { written, synced: self.sync, saved, obsolete, sealed, active: (base, file) })
     }
 }
 

@@ -20,7 +20,38 @@ pub(crate) const JOURNAL: &str = "journal";
 pub(crate) const SPARE: &str = "spare";
 pub(crate) const SEGMENT: &str = "log";
 pub(crate) const INDEX: &str = "index";
+pub(crate) const PARTIAL: &str = "partial";
 pub(crate) const DAMAGE_NOTE: &str = "damaged";
+
+/// Names a segment's files.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Name {
+    pub base: Offset,
+    /// 0 as it was appended. Each compaction writes a higher one, beside what it replaces.
+    pub edition: u64,
+}
+
+impl From<Offset> for Name {
+    fn from(base: Offset) -> Self {
+        Self { base, edition: 0 }
+    }
+}
+
+impl Name {
+    fn parse(file_name: &str, kind: &str) -> Option<Self> {
+        let stem = file_name.strip_suffix(kind)?.strip_suffix('.')?;
+        let (base, edition) = stem.split_once('-').unwrap_or((stem, "0"));
+        let name = Self { base: Offset(base.parse().ok()?), edition: edition.parse().ok()? };
+        (name.with(kind) == file_name).then_some(name)
+    }
+
+    fn with(self, kind: &str) -> String {
+        match self.edition {
+            0 => format!("{:020}.{kind}", self.base.0),
+            edition => format!("{:020}-{edition}.{kind}", self.base.0),
+        }
+    }
+}
 
 /// The paths under a data directory.
 #[derive(Clone, Debug)]
@@ -73,12 +104,16 @@ impl LogDirectory {
         self.path.parent().expect("a log's directory lies in the data directory")
     }
 
-    pub(crate) fn segment(&self, base: Offset) -> PathBuf {
-        self.path.join(format!("{:020}.{SEGMENT}", base.0))
+    pub(crate) fn file(&self, name: Name, kind: &str) -> PathBuf {
+        self.path.join(name.with(kind))
     }
 
-    pub(crate) fn index(&self, base: Offset) -> PathBuf {
-        self.path.join(format!("{:020}.{INDEX}", base.0))
+    pub(crate) fn segment(&self, name: impl Into<Name>) -> PathBuf {
+        self.file(name.into(), SEGMENT)
+    }
+
+    pub(crate) fn index(&self, name: impl Into<Name>) -> PathBuf {
+        self.file(name.into(), INDEX)
     }
 
     pub(crate) fn checkpoint(&self, slot: u64) -> PathBuf {
@@ -98,7 +133,9 @@ pub(crate) fn numbered<'a>(names: &'a [String], kind: &'a str) -> impl Iterator<
     })
 }
 
-/// The base offsets of the segment or index files among `names`.
-pub(crate) fn bases(names: &[String], kind: &str) -> Vec<Offset> {
-    numbered(names, kind).map(|base| Offset(base as i64)).collect()
+/// The segments that have a file of this kind among `file_names`, in order.
+pub(crate) fn named(file_names: &[String], kind: &str) -> Vec<Name> {
+    let mut names: Vec<_> = file_names.iter().filter_map(|name| Name::parse(name, kind)).collect();
+    names.sort_unstable();
+    names
 }

@@ -1,10 +1,11 @@
-//! Internal to Millrace: journal, segments, indexes, cache and recovery.
+//! Internal to Millrace: journal, segments, indexes, cache, recovery and cleaning.
 //!
 //! [`replay`] runs once at start-up. Then each core drives its own [`Store`], a synchronous state
 //! machine that hands out disk work as [`Job`]s. docs/storage.md describes the files.
 
 mod cache;
 mod checkpoint;
+mod compaction;
 mod config;
 mod contents;
 mod disk;
@@ -16,6 +17,7 @@ mod index;
 mod journal;
 mod layout;
 mod log;
+mod policy;
 mod recovery;
 mod scan;
 mod segment;
@@ -35,5 +37,6 @@ pub use index::Index;
 pub use journal::JournalPlan;
 pub use layout::{Layout, LogId};
 pub use log::Log;
-pub use recovery::{Replayed, replay};
+pub use policy::{Bounds, Compaction, Policy};
+pub use recovery::{Replayed, Restart, replay};
 pub use store::{Done, Event, Job, Lookup, Read, ReadLimit, Store};

@@ -10,8 +10,8 @@ use crate::cache::Cache;
 use crate::checkpoint::Checkpoint;
 use crate::contents::Contents;
 use crate::disk::block_floor;
-use crate::flush::{Flush, Flushed, Part};
-use crate::layout::LogDirectory;
+use crate::flush::{Flush, Flushed, Part, Saved};
+use crate::layout::{LogDirectory, Name};
 use crate::recovery::Recovered;
 use crate::segment::Segment;
 use crate::{Incoming, Index, LogState};
@@ -49,8 +49,14 @@ pub struct Log<S> {
     /// Sealed segments whose last bytes and index are not on disk yet.
     unsaved: Vec<(Segment, Index)>,
     state: S,
-    /// The last checkpoint's sequence number. A log has no directory until its first flush.
-    sequence: Option<u64>,
+    /// A log has no directory until its first flush.
+    saved: Option<Saved>,
+    /// It has changed in a way that no journal records.
+    must_save: bool,
+    /// Segments that are no longer in use, and that the checkpoints may still list.
+    obsolete: Vec<Name>,
+    /// Compaction may have changed what lies before this offset, so the cache is no guide to it.
+    pub(crate) cold_until: Offset,
     routes: VecDeque<Route>,
     durable: Offset,
     routed: u64,
@@ -66,17 +72,21 @@ impl<S: LogState> Log<S> {
     }
 
     pub(crate) fn recovered(Recovered { checkpoint, state, .. }: Recovered<S>) -> Self {
-        Self::at_rest(checkpoint.contents, state, Some(checkpoint.sequence))
+        let saved = Saved::from(&checkpoint);
+        Self::at_rest(checkpoint.contents, state, Some(saved))
     }
 
-    fn at_rest(contents: Contents, state: S, sequence: Option<u64>) -> Self {
+    fn at_rest(contents: Contents, state: S, saved: Option<Saved>) -> Self {
         let (end, next) = (contents.active.end(), contents.active.next);
         Self {
+            cold_until: contents.active.base,
             contents,
             cache: Cache::ending_at(end, next),
             unsaved: Vec::new(),
             state,
-            sequence,
+            saved,
+            must_save: false,
+            obsolete: Vec::new(),
             routes: VecDeque::new(),
             durable: next,
             routed: end,
@@ -87,9 +97,40 @@ impl<S: LogState> Log<S> {
         }
     }
 
-    /// The first offset held.
+    /// The first offset that is not deleted.
     pub fn start(&self) -> Offset {
-        self.contents.sealed.first().unwrap_or(&self.contents.active).base
+        self.contents.start
+    }
+
+    /// The start that would survive a power cut.
+    pub fn durable_start(&self) -> Offset {
+        self.saved.map_or(Offset(0), |saved| saved.start)
+    }
+
+    /// Where the first batch that is still held begins, at or before the start.
+    pub fn base(&self) -> Offset {
+        self.contents.base()
+    }
+
+    /// Tombstones before this offset may have been removed.
+    pub fn purged(&self) -> Offset {
+        self.contents.history.purged
+    }
+
+    /// The size of its segments.
+    pub fn bytes(&self) -> u64 {
+        self.contents.segments().map(|segment| segment.size).sum()
+    }
+
+    /// Passes over the ends of segments that compaction has left without records.
+    pub fn skip_blanks(&self, mut offset: Offset) -> Offset {
+        while offset < self.contents.active.base
+            && let segment = self.contents.segment_of(offset)
+            && offset >= segment.records_end
+        {
+            offset = segment.next;
+        }
+        offset
     }
 
     /// The offset that the next record will get.
@@ -103,7 +144,8 @@ impl<S: LogState> Log<S> {
     }
 
     pub fn max_timestamp(&self) -> Option<i64> {
-        self.contents.segments().filter(|s| s.size > 0).map(|s| s.max_timestamp).max()
+        let is_live = |segment: &&Segment| segment.records_end > segment.base.max(self.start());
+        self.contents.segments().filter(is_live).map(|s| s.max_timestamp).max()
     }
 
     pub fn state(&self) -> &S {
@@ -122,6 +164,56 @@ impl<S: LogState> Log<S> {
         let header = self.cache.push(incoming, stamp);
         self.contents.push(&header);
         self.state.apply(&header);
+    }
+
+    /// Seals the active segment, unless it is empty.
+    pub(crate) fn roll(&mut self) {
+        if self.contents.active.size > 0 {
+            self.unsaved.push(self.contents.roll());
+            self.must_save = true;
+        }
+    }
+
+    pub(crate) fn delete_before(&mut self, offset: Offset) {
+        assert!(offset <= self.durable, "only durable records are deleted");
+        if offset > self.contents.start {
+            (self.contents.start, self.must_save) = (offset, true);
+            if offset == self.end() {
+                self.roll();
+            }
+        }
+    }
+
+    /// The segments before this offset may be removed or replaced: nothing else will write them.
+    pub(crate) fn settled_end(&self) -> Offset {
+        self.saved.map_or(Offset(0), |saved| saved.sealed_end).min(self.durable)
+    }
+
+    pub(crate) fn has_deleted_segment(&self) -> bool {
+        self.contents.sealed.first().is_some_and(|first| first.next <= self.contents.start)
+    }
+
+    /// Puts a segment, or none, in place of the sealed ones within `offsets`, and returns those.
+    pub(crate) fn replace(&mut self, offsets: Range<Offset>, with: Option<Segment>) -> &[Name] {
+        assert!(offsets.end <= self.settled_end(), "only settled segments are replaced");
+        let sealed = &mut self.contents.sealed;
+        let first = sealed.partition_point(|segment| segment.base < offsets.start);
+        let after = sealed.partition_point(|segment| segment.next <= offsets.end);
+        let before = self.obsolete.len();
+        self.obsolete.extend(sealed.splice(first..after, with).map(|segment| segment.name()));
+        if let Some(segment) = with {
+            self.cold_until = self.cold_until.max(segment.next);
+        }
+        self.must_save |= self.obsolete.len() > before;
+        &self.obsolete[before..]
+    }
+
+    pub(crate) fn must_save(&self) -> bool {
+        self.must_save
+    }
+
+    pub(crate) fn ask_to_save(&mut self) {
+        self.must_save = true;
     }
 
     /// The index of a segment whose index file is not written yet.
@@ -213,26 +305,30 @@ impl<S: LogState> Log<S> {
         let sealed = self.unsaved.iter().map(|(s, index)| (part(*s), index.clone())).collect();
         let active = part(self.contents.active);
         let checkpoint = (depth == Depth::Checkpoint).then(|| Checkpoint {
-            sequence: self.sequence.unwrap_or(0) + 1,
+            sequence: self.saved.map_or(0, |saved| saved.sequence) + 1,
             contents: self.contents.clone(),
             tail: Vec::new(),
             state: self.state.encode(),
             cutting: false,
         });
-        let first = self.sequence.is_none().then(|| Checkpoint::first(S::default().encode()));
+        let first = self.saved.is_none().then(|| Checkpoint::first(S::default().encode()));
         let sync = checkpoint.is_some() || self.needs_sync();
-        Flush { directory, first, sealed, active, sync, checkpoint }
+        let mut obsolete = Vec::new();
+        if checkpoint.is_some() {
+            (obsolete, self.must_save) = (std::mem::take(&mut self.obsolete), false);
+        }
+        Flush { directory, first, sealed, active, sync, checkpoint, obsolete }
     }
 
     pub(crate) fn handle_flushed<F>(&mut self, flushed: &Flushed<F>) {
-        let sequence = self.sequence.get_or_insert(0);
+        let first = Saved { sequence: 0, start: Offset(0), sealed_end: Offset(0) };
+        self.saved = flushed.saved.or(self.saved).or(Some(first));
         self.unsaved.drain(..flushed.sealed);
         self.written = flushed.written;
         if flushed.synced {
             self.synced = flushed.written;
         }
-        if flushed.checkpointed {
-            *sequence += 1;
+        if flushed.saved.is_some() {
             self.checkpointed = flushed.written;
         }
     }

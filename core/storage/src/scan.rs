@@ -2,7 +2,7 @@
 
 use std::io;
 
-use bytes::{Buf, BytesMut};
+use bytes::BytesMut;
 use millrace_protocol::batch::{self, BatchHeader, HEADER_BYTES};
 use millrace_protocol::{LeaderEpoch, Offset};
 
@@ -63,6 +63,10 @@ impl<'a, D: Disk> Scanner<'a, D> {
 
     /// The next batch's header, or `None` where valid batches end.
     pub(crate) async fn next(&mut self) -> io::Result<Option<BatchHeader>> {
+        Ok(self.next_batch().await?.map(|(header, _)| header))
+    }
+
+    pub(crate) async fn next_batch(&mut self) -> io::Result<Option<(BatchHeader, BytesMut)>> {
         self.fill(HEADER_BYTES).await?;
         let Some(size) = BatchHeader::view(&self.window).map(BatchHeader::size) else {
             return Ok(None);
@@ -71,11 +75,7 @@ impl<'a, D: Disk> Scanner<'a, D> {
             return Ok(None);
         }
         self.fill(size).await?;
-        let header = self.continuity.check(&self.window);
-        if header.is_some() {
-            self.advance(size);
-        }
-        Ok(header)
+        Ok(self.continuity.check(&self.window).map(|header| (header, self.take(size))))
     }
 
     /// Whether only padding follows the valid batches.
@@ -85,13 +85,13 @@ impl<'a, D: Disk> Scanner<'a, D> {
             if self.window.is_empty() || self.window.iter().any(|&byte| byte != 0) {
                 return Ok(self.window.is_empty());
             }
-            self.advance(self.window.len());
+            self.take(self.window.len());
         }
     }
 
-    fn advance(&mut self, bytes: usize) {
-        self.window.advance(bytes);
+    fn take(&mut self, bytes: usize) -> BytesMut {
         self.byte += bytes as u64;
+        self.window.split_to(bytes)
     }
 
     async fn fill(&mut self, wanted: usize) -> io::Result<()> {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::disk::{read_whole, write_padded};
 use crate::envelope::{self, Stored};
-use crate::layout::LogDirectory;
+use crate::layout::{LogDirectory, Name};
 use crate::scan::Scanner;
 use crate::{Disk, Index, StorageError};
 
@@ -14,22 +14,48 @@ use crate::{Disk, Index, StorageError};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Segment {
     pub base: Offset,
-    /// The offset after its last record.
+    pub edition: u64,
+    /// The offset after its last batch.
     pub next: Offset,
-    /// Its place among all the log's bytes, which are counted across segments.
+    /// The batches from here on have no records left.
+    pub records_end: Offset,
+    /// Its place among all the log's bytes, counted across segments as they were appended.
     pub start: u64,
     /// The bytes of its batches. The file is padded with zeros to a whole block.
     pub size: u64,
     pub max_timestamp: i64,
+    /// By the broker's clock, soon after its first and its last append.
+    pub first_seen: Option<i64>,
+    pub last_seen: Option<i64>,
 }
 
 impl Segment {
-    pub(crate) fn empty(base: Offset, start: u64) -> Self {
-        Self { base, next: base, start, size: 0, max_timestamp: i64::MIN }
+    pub(crate) fn empty(name: impl Into<Name>, start: u64) -> Self {
+        let Name { base, edition } = name.into();
+        Self {
+            base,
+            edition,
+            next: base,
+            records_end: base,
+            start,
+            size: 0,
+            max_timestamp: i64::MIN,
+            first_seen: None,
+            last_seen: None,
+        }
+    }
+
+    pub(crate) fn name(&self) -> Name {
+        Name { base: self.base, edition: self.edition }
     }
 
     pub(crate) fn end(&self) -> u64 {
         self.start + self.size
+    }
+
+    /// The time that its age counts from: its records', unless they have none.
+    pub(crate) fn latest_time(&self) -> Option<i64> {
+        Some(self.max_timestamp).filter(|timestamp| *timestamp >= 0).or(self.last_seen)
     }
 
     /// Accounts for one more batch.
@@ -38,14 +64,23 @@ impl Segment {
         index.note(self.next, self.size, self.max_timestamp);
         self.next = header.next_offset();
         self.size += header.size() as u64;
-        self.max_timestamp = self.max_timestamp.max(header.max_timestamp());
+        self.last_seen = None;
+        if header.record_count() > 0 {
+            self.records_end = self.next;
+            self.max_timestamp = self.max_timestamp.max(header.max_timestamp());
+        }
+    }
+
+    /// What an index must have been made for.
+    fn shape(&self) -> (Offset, Offset, u64, i64) {
+        (self.base, self.next, self.size, self.max_timestamp)
     }
 }
 
 #[derive(Serialize, Deserialize)]
 struct IndexFile {
     /// An index left from a time when the segment was different is not used.
-    segment: Segment,
+    shape: (Offset, Offset, u64, i64),
     index: Index,
 }
 
@@ -60,8 +95,9 @@ pub(crate) async fn save_index<D: Disk>(
     segment: Segment,
     index: Index,
 ) -> Result<(), StorageError> {
-    let file = disk.create(&directory.index(segment.base)).await?;
-    Ok(write_padded(disk, &file, 0, &envelope::seal(&IndexFile { segment, index })).await?)
+    let file = disk.create(&directory.index(segment.name())).await?;
+    let stored = IndexFile { shape: segment.shape(), index };
+    Ok(write_padded(disk, &file, 0, &envelope::seal(&stored)).await?)
 }
 
 /// A sealed segment's index, rebuilt from the segment if it is missing or damaged.
@@ -71,10 +107,10 @@ pub(crate) async fn load_index<D: Disk>(
     segment: Segment,
     file: &D::File,
 ) -> Result<Index, StorageError> {
-    let path = directory.index(segment.base);
+    let path = directory.index(segment.name());
     let data = read_whole(disk, &disk.create(&path).await?).await?;
     if let Some(stored) = envelope::unseal::<IndexFile>(&data, &path)?
-        && stored.segment == segment
+        && stored.shape == segment.shape()
     {
         return Ok(stored.index);
     }
@@ -84,7 +120,7 @@ pub(crate) async fn load_index<D: Disk>(
     while rebuilt.size < segment.size {
         let Some(header) = scanner.next().await? else {
             let detail = format!("no valid batch at offset {}", rebuilt.next);
-            return Err(StorageError::damaged(directory.segment(segment.base), detail));
+            return Err(StorageError::damaged(directory.segment(segment.name()), detail));
         };
         rebuilt.push(&header, &mut index);
     }

@@ -39,7 +39,7 @@ fn rules(settings: &TopicSettings, version: i16, now: i64) -> Rules {
         max_message_bytes: MESSAGE_BYTES,
         max_inflated_bytes: INLINE_INFLATED_BYTES,
         allow_zstd: version >= 7,
-        require_keys: false,
+        require_keys: settings.compacts,
         timestamp_bounds,
     }
 }
@@ -105,6 +105,7 @@ impl Handler for ProduceRequest {
                 13.. => route::by_id(&cluster, data.topic_id),
                 _ => route::by_name(&cluster, &data.name),
             };
+            let topic = topic.and_then(route::writable);
             let topic = topic.map(|topic| (topic, rules(&topic.settings, call.version, now)));
             let mut rows = Vec::with_capacity(data.partition_data.len());
             for partition in data.partition_data {

@@ -2,8 +2,13 @@
 
 use std::sync::Arc;
 
+use futures_channel::oneshot::Sender;
 use millrace_metadata::{BrokerId, Cluster, CoreId, Replica, Topic};
 use millrace_protocol::{ErrorCode, TopicId};
+use millrace_shard::Command;
+
+use crate::disk::File;
+use crate::executor::Core;
 
 pub(super) fn by_name<'a>(cluster: &'a Cluster, name: &str) -> Result<&'a Arc<Topic>, ErrorCode> {
     cluster.topic(name).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
@@ -11,6 +16,11 @@ pub(super) fn by_name<'a>(cluster: &'a Cluster, name: &str) -> Result<&'a Arc<To
 
 pub(super) fn by_id(cluster: &Cluster, id: TopicId) -> Result<&Arc<Topic>, ErrorCode> {
     cluster.topic_by_id(id).ok_or(ErrorCode::UNKNOWN_TOPIC_ID)
+}
+
+/// Only the brokers themselves change an internal topic.
+pub(super) fn writable(topic: &Arc<Topic>) -> Result<&Arc<Topic>, ErrorCode> {
+    if topic.is_internal() { Err(ErrorCode::INVALID_TOPIC_EXCEPTION) } else { Ok(topic) }
 }
 
 /// This broker's replica of a partition.
@@ -30,5 +40,29 @@ impl<T: Default> ByCore<T> {
             self.0.len() - 1
         });
         &mut self.0[at].1
+    }
+}
+
+/// Questions, each with the place in the response where its answer belongs.
+impl<Q, P> ByCore<(Vec<Q>, Vec<P>)> {
+    pub(super) fn add(&mut self, core: CoreId, question: Q, place: P) {
+        let (questions, places) = self.of(core);
+        questions.push(question);
+        places.push(place);
+    }
+
+    /// Asks all the cores at once. A core that is stopping gives no answers.
+    pub(super) async fn ask<A>(
+        self,
+        core: &Core,
+        command: impl Fn(Vec<Q>, Sender<Vec<A>>) -> Command<File>,
+    ) -> Vec<(P, Option<A>)> {
+        let ask = |(to, (questions, places))| (core.ask(to, |it| command(questions, it)), places);
+        let mut all = Vec::new();
+        for (answers, places) in self.0.into_iter().map(ask).collect::<Vec<(_, Vec<P>)>>() {
+            let mut answers = answers.await.unwrap_or_default().into_iter();
+            all.extend(places.into_iter().map(|place| (place, answers.next())));
+        }
+        all
     }
 }

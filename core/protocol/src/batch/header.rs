@@ -17,7 +17,7 @@ pub(super) const PREFIX_BYTES: usize = offset_of!(BatchHeader, leader_epoch);
 /// Where the bytes that the CRC covers begin.
 const CRC_START: usize = offset_of!(BatchHeader, attributes);
 
-const CODEC_MASK: u16 = 0x07;
+pub(super) const CODEC_MASK: u16 = 0x07;
 const LOG_APPEND_TIME: u16 = 0x08;
 const TRANSACTIONAL: u16 = 0x10;
 const CONTROL: u16 = 0x20;
@@ -52,7 +52,7 @@ impl BatchHeader {
         Self::ref_from_prefix(bytes).ok().map(|(header, _)| header)
     }
 
-    fn view_mut(batch: &mut [u8]) -> &mut Self {
+    pub(super) fn view_mut(batch: &mut [u8]) -> &mut Self {
         Self::mut_from_prefix(batch).expect("a batch starts with a whole header").0
     }
 
@@ -117,6 +117,12 @@ impl BatchHeader {
     #[inline]
     pub fn record_count(&self) -> i32 {
         self.record_count.get()
+    }
+
+    /// Whether some of the offsets that it spans have no record.
+    #[inline]
+    pub fn is_compacted(&self) -> bool {
+        self.record_count() <= self.last_offset_delta.get()
     }
 
     /// The codec of the records, or `None` for an unknown one.

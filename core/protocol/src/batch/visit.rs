@@ -38,6 +38,15 @@ pub fn visit(
     max_inflated_bytes: usize,
     mut visitor: impl FnMut(Record<'_>),
 ) -> Result<(), BatchError> {
+    visit_encoded(batch, max_inflated_bytes, |record, _| visitor(record))
+}
+
+/// Like [`visit`], with each record's own bytes.
+pub(super) fn visit_encoded(
+    batch: &[u8],
+    max_inflated_bytes: usize,
+    mut visitor: impl FnMut(Record<'_>, &[u8]),
+) -> Result<(), BatchError> {
     let (header, batch) = first_batch(batch)?;
     let inflated;
     let mut records = &batch[HEADER_BYTES..];
@@ -48,31 +57,35 @@ pub fn visit(
     }
     for index in 0..header.record_count() {
         let malformed = || BatchError::MalformedRecord { index };
+        let before = records;
         let bytes = record::split_off(&mut records).ok_or_else(malformed)?;
         let parsed = record::parse(bytes).ok_or_else(malformed)?;
-        visitor(Record {
+        let record = Record {
             offset: header.record_offset(parsed.offset_delta),
             timestamp: header.record_timestamp(parsed.timestamp_delta),
             key: parsed.key,
             value: parsed.value,
             headers: Headers(&bytes[bytes.len() - parsed.header_bytes..]),
-        });
+        };
+        visitor(record, &before[..before.len() - records.len()]);
     }
     if records.is_empty() { Ok(()) } else { Err(BatchError::TrailingData) }
 }
 
-/// The offset and timestamp of the first record whose timestamp is at least `timestamp`.
+/// The offset and timestamp of the first record from `from` on that is not older than `timestamp`.
 ///
 /// Inflation is not limited, so this is for batches that have passed validation.
 pub fn first_at_or_after(
     batch: &[u8],
+    from: Offset,
     timestamp: i64,
 ) -> Result<Option<(Offset, i64)>, BatchError> {
     let (header, batch) = first_batch(batch)?;
     scan(header, &batch[HEADER_BYTES..], usize::MAX, |_, record| {
         let found = header.record_timestamp(record.timestamp_delta);
-        if found >= timestamp {
-            ControlFlow::Break((header.record_offset(record.offset_delta), found))
+        let offset = header.record_offset(record.offset_delta);
+        if found >= timestamp && offset >= from {
+            ControlFlow::Break((offset, found))
         } else {
             ControlFlow::Continue(())
         }

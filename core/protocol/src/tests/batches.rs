@@ -150,14 +150,14 @@ fn timestamps_are_searched_in_offset_order_under_both_types() {
         let stamp = Stamp { base_offset, leader_epoch, max_timestamp: 300, log_append_time: false };
         stamp.apply(&mut batch);
         assert_eq!(batch[16..], small_batch(compression)[16..]);
-        assert_eq!(first_at_or_after(&batch, 100), Ok(Some((Offset(50), 100))));
-        assert_eq!(first_at_or_after(&batch, 150), Ok(Some((Offset(51), 300))));
-        assert_eq!(first_at_or_after(&batch, 301), Ok(None));
+        assert_eq!(first_at_or_after(&batch, Offset(0), 100), Ok(Some((Offset(50), 100))));
+        assert_eq!(first_at_or_after(&batch, Offset(0), 150), Ok(Some((Offset(51), 300))));
+        assert_eq!(first_at_or_after(&batch, Offset(0), 301), Ok(None));
 
         Stamp { max_timestamp: 900, log_append_time: true, ..stamp }.apply(&mut batch);
         assert!(verify(&batch).unwrap().is_log_append_time());
-        assert_eq!(first_at_or_after(&batch, 301), Ok(Some((Offset(50), 900))));
-        assert_eq!(first_at_or_after(&batch, 901), Ok(None));
+        assert_eq!(first_at_or_after(&batch, Offset(0), 301), Ok(Some((Offset(50), 900))));
+        assert_eq!(first_at_or_after(&batch, Offset(0), 901), Ok(None));
         visit(&batch, MIB, |record| assert_eq!(record.timestamp, 900)).unwrap();
     }
 }
@@ -192,4 +192,35 @@ fn the_crc_is_castagnoli_whole_or_in_pieces() {
     let mut crc = Crc32c::new();
     bytes.chunks(777).for_each(|piece| crc.update(piece));
     assert_eq!(crc.finish(), crc32c(&bytes));
+}
+
+#[test]
+fn a_compacted_batch_keeps_its_offsets_and_a_stretched_one_loses_its_producer() {
+    use crate::batch::{blank, retain, stretch, verify, visit};
+
+    for codec in Compression::ALL {
+        let mut builder = BatchBuilder::new().producer(7, 1, 10).compression(codec);
+        (0..4).for_each(|n| builder.push(100 + n, Some(b"k"), Some(b"v"), &[("h", None)]));
+        let batch = builder.finish();
+        assert_eq!(retain(&batch, 1000, |_| true), Ok(None));
+
+        let mut kept = retain(&batch, 1000, |record| record.offset.0 % 2 == 0).unwrap().unwrap();
+        let mut seen = Vec::new();
+        visit(&kept, 1000, |it| seen.push((it.offset.0, it.timestamp, it.headers.count())))
+            .unwrap();
+        assert_eq!(seen, [(0, 100, 1), (2, 102, 1)]);
+        let header = verify(&kept).unwrap();
+        assert_eq!((header.max_timestamp(), header.last_sequence()), (102, 13));
+        assert!(header.is_compacted() && !verify(&batch).unwrap().is_compacted());
+        assert_eq!(first_at_or_after(&kept, Offset(1), 0), Ok(Some((Offset(2), 102))));
+
+        stretch(&mut kept, Offset(9));
+        let header = verify(&kept).unwrap();
+        assert_eq!((header.next_offset(), header.producer_id()), (Offset(9), -1));
+        let emptied = retain(&batch, 1000, |_| false).unwrap().unwrap();
+        assert_eq!(verify(&emptied).unwrap().compression(), Some(Compression::None));
+    }
+    let batch = blank(Offset(5)..Offset(8), LeaderEpoch(2));
+    let header = verify(&batch).unwrap();
+    assert_eq!((header.base_offset().0, header.next_offset().0, header.record_count()), (5, 8, 0));
 }

@@ -157,7 +157,7 @@ fn damage_never_panics_and_what_passes_can_be_read() {
                 let _ = (header.next_offset(), header.last_sequence(), verify(&damaged));
             }
             let batch = resealed(damaged);
-            let searched = first_at_or_after(&batch, i64::MAX);
+            let searched = first_at_or_after(&batch, crate::Offset(0), i64::MAX);
             let visited = visit(&batch, RULES.max_inflated_bytes, |record| {
                 record.headers.for_each(drop);
             });

@@ -53,7 +53,7 @@ impl Rig {
     fn synced(&mut self, broker: usize, durable: i64) {
         let follower = &mut self.replica.leader_mut().unwrap().followers[broker - 1];
         let (session, broker_epoch, next) = (Session(1), BrokerEpoch(1), self.end);
-        follower.stage = Stage::Streaming { session, broker_epoch, next, told_watermark: next };
+        follower.stage = Stage::Streaming { session, broker_epoch, next, told: Marks::default() };
         follower.handle_durable(Offset(durable), self.end, self.now);
     }
 

@@ -3,13 +3,14 @@
 use std::collections::VecDeque;
 use std::time::Instant;
 
-use bytes::Buf;
+use bytes::{Buf, Bytes};
 use millrace_metadata::ReplicaId;
-use millrace_protocol::{LeaderEpoch, Offset, batch};
-use millrace_replica::{Epochs, Session};
+use millrace_protocol::batch;
+use millrace_replica::{Marks, Session};
 use millrace_storage::{Disk, Incoming};
 
-use super::{Answer, AnswerKind, LinkId, Push, PushKind, Signal};
+use super::probe::Verdict;
+use super::{Answer, AnswerKind, LinkId, Probe, Push, PushKind, Signal, Synced};
 use crate::partition::log_id;
 use crate::{Now, Shard};
 
@@ -27,14 +28,16 @@ pub(crate) struct Source {
     link: LinkId,
     leader: ReplicaId,
     session: Session,
-    /// The durable offset last reported; `None` until the log has been cut to match.
-    told: Option<Offset>,
+    pub marks: Marks,
+    /// What was last reported; `None` until the log has been cut to match.
+    told: Option<Synced>,
 }
 
 enum Taken {
     All,
     NoRoom,
     Refused,
+    Stranded,
 }
 
 impl<D: Disk> Shard<D> {
@@ -84,18 +87,18 @@ impl<D: Disk> Shard<D> {
             && let Some(mut push) = inbound.pushes.pop_front()
         {
             let buffer_bytes = inbound.buffer_bytes;
-            let source = Source { link, leader: push.leader, session: push.session, told: None };
+            let (leader, session, marks) = (push.leader, push.session, Marks::default());
+            let source = Source { link, leader, session, marks, told: None };
             let taken = match push.kind {
-                PushKind::Probe { epoch, ref history, end } => {
-                    self.take_probe(push.follower, source, epoch, history, end)
-                }
-                PushKind::Append { watermark } => {
-                    self.take_records(&mut push, link, buffer_bytes, watermark, now)
+                PushKind::Probe(ref probe) => self.take_probe(push.follower, source, probe),
+                PushKind::Append(marks) => {
+                    self.take_records(&mut push, link, buffer_bytes, marks, now)
                 }
             };
             match taken {
                 Taken::All => {}
                 Taken::Refused => self.answer(source, AnswerKind::Refused),
+                Taken::Stranded => self.answer(source, AnswerKind::Stranded),
                 Taken::NoRoom => {
                     return self.inbound.entry(link).or_default().pushes.push_front(push);
                 }
@@ -103,45 +106,47 @@ impl<D: Disk> Shard<D> {
         }
     }
 
-    fn take_probe(
-        &mut self,
-        id: ReplicaId,
-        source: Source,
-        epoch: LeaderEpoch,
-        history: &Epochs,
-        leader_end: Offset,
-    ) -> Taken {
+    fn take_probe(&mut self, id: ReplicaId, mut source: Source, probe: &Probe) -> Taken {
         let partition = self.partitions.get_mut(&id);
         let partition =
-            partition.filter(|p| p.replica.epoch() == epoch && p.replica.leader().is_none());
+            partition.filter(|p| p.replica.epoch() == probe.epoch && p.replica.leader().is_none());
         let (Some(partition), Some(log)) = (partition, self.store.log(log_id(id))) else {
             return Taken::Refused;
         };
-        let (end, epochs) = (log.end(), &log.state().ledger.epochs);
-        // A leader's log only grows within its epoch. So with records of that epoch there is nothing
-        // to cut, even if this probe was overtaken by them on a newer link.
-        let common = if epochs.last() == Some(epoch) {
-            end
-        } else {
-            epochs.common_end(end, history, leader_end)
-        };
+        let common = probe.common_end(log);
         #[cfg(test)]
         let common =
             if self.truncates_to_watermark { partition.replica.high_watermark() } else { common };
-
-        if common < end {
-            if common < partition.replica.high_watermark() {
-                tracing::warn!(
-                    "partition {partition} loses its committed records from {common} on, which its leader lacks"
-                );
-            }
-            partition.replica.handle_truncation(common);
-            partition.gaps.handle_truncation(&log.state().ledger.producers, common);
-            self.store.truncate(log_id(id), common);
+        let origin = Some((source.leader, probe.purged));
+        let verdict = probe.judge(log, common, partition.chores.copied_from == origin);
+        if matches!(verdict, Verdict::Stranded) {
+            return Taken::Stranded;
         }
+
+        if common < log.end().min(partition.replica.high_watermark()) {
+            tracing::warn!(
+                "partition {partition} loses its committed records from {common} on, which its leader lacks"
+            );
+        }
+        match verdict {
+            Verdict::Continue | Verdict::Stranded => {}
+            Verdict::Cut => {
+                partition.replica.handle_truncation(common);
+                partition.gaps.handle_truncation(&log.state().ledger.producers, common);
+                self.store.truncate(log_id(id), common);
+            }
+            Verdict::Restart(restart) => {
+                tracing::info!("partition {partition} is copied afresh from offset {}", probe.base);
+                partition.replica.handle_truncation(probe.base);
+                (partition.gaps, partition.chores.copied_from) = (Default::default(), origin);
+                self.store.restart(log_id(id), *restart);
+            }
+        }
+        source.marks.start = probe.start;
         if let Some(replaced) = partition.source.replace(source) {
             self.answer(replaced, AnswerKind::Refused);
         }
+        self.follow_start(id);
         self.report(id);
         Taken::All
     }
@@ -151,7 +156,7 @@ impl<D: Disk> Shard<D> {
         push: &mut Push,
         link: LinkId,
         buffer_bytes: usize,
-        watermark: Offset,
+        marks: Marks,
         now: Instant,
     ) -> Taken {
         let id = push.follower;
@@ -169,8 +174,12 @@ impl<D: Disk> Shard<D> {
                 let epochs = log.state().ledger.epochs.last().unwrap_or_default()
                     ..=partition.replica.epoch();
                 let header = batch::verify(piece).ok();
-                let header = header
-                    .filter(|h| h.base_offset() == log.end() && epochs.contains(&h.leader_epoch()));
+                let end = log.end();
+                let header = header.filter(|h| {
+                    let overlaps =
+                        h.is_compacted() && h.base_offset() < end && end < h.next_offset();
+                    (h.base_offset() == end || overlaps) && epochs.contains(&h.leader_epoch())
+                });
                 let Some(&header) = header else {
                     tracing::warn!(
                         "partition {partition} was sent a batch that does not continue its log"
@@ -182,7 +191,12 @@ impl<D: Disk> Shard<D> {
                     return Taken::NoRoom;
                 }
                 partition.gaps.close(&header);
-                let incoming = Incoming { batch: piece.split_to(header.size()), buffer_bytes };
+                let mut incoming = Incoming { batch: piece.split_to(header.size()), buffer_bytes };
+                if header.base_offset() < end {
+                    // Compaction stretched a batch that this log has over later ones that it lacks.
+                    let blank = batch::blank(end..header.next_offset(), header.leader_epoch());
+                    incoming = Incoming { buffer_bytes: blank.len(), batch: Bytes::from(blank) };
+                }
                 self.store.append(
                     log_id(id),
                     incoming,
@@ -193,20 +207,34 @@ impl<D: Disk> Shard<D> {
             }
         }
         if let Some(durable) = self.store.log(log_id(id)).map(|log| log.durable()) {
-            partition.replica.learn_watermark(watermark.min(durable));
+            partition.replica.learn_watermark(marks.watermark.min(durable));
             partition.save_watermark(&mut self.store);
         }
+        partition.source.iter_mut().for_each(|source| source.marks = marks);
+        self.rota.stir(partition, now);
+        self.follow_start(id);
         Taken::All
+    }
+
+    /// A follower deletes what its leader has deleted, and nothing of its own accord.
+    pub(crate) fn follow_start(&mut self, id: ReplicaId) {
+        let source = self.partitions.get(&id).and_then(|partition| partition.source);
+        if let (Some(source), Some(log)) = (source, self.store.log(log_id(id)))
+            && let start = source.marks.start.min(log.durable())
+            && start > log.start()
+        {
+            self.store.delete_before(log_id(id), start);
+        }
     }
 
     /// Tells a follower's leader how far its log is synced, if that is news.
     pub(crate) fn report(&mut self, id: ReplicaId) {
         let source = self.partitions.get_mut(&id).and_then(|partition| partition.source.as_mut());
         let (Some(source), Some(log)) = (source, self.store.log(log_id(id))) else { return };
-        let (durable, end) = (log.durable(), log.end());
-        let kind = match source.told.replace(durable) {
-            None => AnswerKind::Matched { broker_epoch: self.broker_epoch, durable, end },
-            Some(told) if told < durable => AnswerKind::Durable(durable),
+        let (synced, end) = (Synced { start: log.durable_start(), end: log.durable() }, log.end());
+        let kind = match source.told.replace(synced) {
+            None => AnswerKind::Matched { broker_epoch: self.broker_epoch, synced, end },
+            Some(told) if told != synced => AnswerKind::Durable(synced),
             Some(_) => return,
         };
         let source = *source;

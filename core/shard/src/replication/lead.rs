@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use millrace_metadata::ReplicaId;
-use millrace_protocol::{Offset, batch};
-use millrace_replica::{Progress, Session, Stage};
+use millrace_protocol::batch;
+use millrace_replica::{Marks, Progress, Session, Stage};
 use millrace_storage::{Disk, Extent, ReadLimit, StorageError};
 
-use super::{Answer, AnswerKind, Peer, Push, PushKind, Signal};
+use super::{Answer, AnswerKind, Peer, Probe, Push, PushKind, Signal};
 use crate::partition::{Partition, log_id};
 use crate::{Data, Now, Shard, fetch};
 
@@ -65,20 +65,20 @@ fn record_bytes(push: &Push) -> usize {
     push.records.iter().map(Bytes::len).sum()
 }
 
-/// Records as sent whatever `records` holds, and the watermark.
+/// Records as sent whatever `records` holds, and the marks.
 fn append(
     leader: ReplicaId,
     follower: &mut Progress,
     records: Vec<Bytes>,
-    watermark: Offset,
+    marks: Marks,
 ) -> Option<Push> {
-    let Stage::Streaming { session, next, told_watermark, .. } = &mut follower.stage else {
+    let Stage::Streaming { session, next, told, .. } = &mut follower.stage else {
         return None;
     };
     let last = records.last().and_then(|piece| batch::split(piece).last());
     *next = last.map_or(*next, |(header, _)| header.next_offset());
-    let is_news = std::mem::replace(told_watermark, watermark) < watermark || !records.is_empty();
-    let kind = PushKind::Append { watermark };
+    let is_news = std::mem::replace(told, marks) != marks || !records.is_empty();
+    let kind = PushKind::Append(marks);
     is_news.then_some(Push {
         leader,
         follower: follower.place.id,
@@ -89,24 +89,23 @@ fn append(
 }
 
 impl<D: Disk> Shard<D> {
-    /// Queues a partition on the link of each follower that has something coming. A new watermark
-    /// is not worth a message at once, and mostly travels with the next records.
-    pub(crate) fn queue_pushes(&mut self, id: ReplicaId, now: Instant, tell_watermark: bool) {
+    /// Queues a partition on the link of each follower that has something coming. New marks
+    /// are not worth a message at once, and mostly travel with the next records.
+    pub(crate) fn queue_pushes(&mut self, id: ReplicaId, now: Instant, tell_marks: bool) {
         let Some(partition) = self.partitions.get_mut(&id) else { return };
-        let watermark = partition.replica.high_watermark();
-        let Some(leader) =
-            partition.replica.leader_mut().filter(|leader| !leader.followers.is_empty())
-        else {
+        if partition.replica.leader().is_none_or(|leader| leader.followers.is_empty()) {
             return;
-        };
-        let Some(end) = self.store.log(log_id(id)).map(|log| log.end()) else { return };
+        }
+        let Some(log) = self.store.log(log_id(id)) else { return };
+        let (end, marks) = (log.end(), tell_marks.then(|| partition.marks(log)));
+        let Some(leader) = partition.replica.leader_mut() else { return };
         self.supervision.watch(id, now);
         for follower in leader.followers.iter_mut().filter(|f| !f.is_queued && !f.is_reading) {
             let is_due = match follower.stage {
                 Stage::Unprobed { retry_at } => retry_at <= now,
                 Stage::Probing(_) => false,
-                Stage::Streaming { next, told_watermark, .. } => {
-                    next < end || (tell_watermark && told_watermark < watermark)
+                Stage::Streaming { next, told, .. } => {
+                    next < end || marks.is_some_and(|marks| marks != told)
                 }
             };
             if is_due {
@@ -187,28 +186,30 @@ impl<D: Disk> Shard<D> {
 
     fn next_push(&mut self, peer: Peer, id: ReplicaId, bytes: usize, now: Instant) -> Option<Push> {
         let partition = self.partitions.get_mut(&id)?;
-        let (epoch, watermark) = (partition.replica.epoch(), partition.replica.high_watermark());
+        let log = self.store.log(log_id(id));
+        let (epoch, marks) = (partition.replica.epoch(), log.map(|log| partition.marks(log)));
         let follower = follower_at(partition, peer)?;
         follower.is_queued = false;
-        let log = self.store.log(log_id(id)).filter(|_| !follower.is_reading)?;
+        let (log, marks) = log.zip(marks).filter(|_| !follower.is_reading)?;
         let end = log.end();
         let (session, from) = match follower.stage {
             Stage::Probing(_) => return None,
             Stage::Streaming { next, .. } if next >= end => {
-                return append(id, follower, Vec::new(), watermark);
+                return append(id, follower, Vec::new(), marks);
             }
-            Stage::Streaming { session, next, .. } => (session, next),
-            Stage::Unprobed { .. } => {
+            Stage::Streaming { session, next, .. } if next >= log.base() => (session, next),
+            // A follower that deletion has overtaken learns of that from a new probe.
+            Stage::Streaming { .. } | Stage::Unprobed { .. } => {
                 self.sessions += 1;
                 let session = Session(self.sessions);
                 follower.stage = Stage::Probing(session);
-                let kind =
-                    PushKind::Probe { epoch, history: log.state().ledger.epochs.clone(), end };
+                let is_stranded = std::mem::take(&mut follower.is_stranded);
+                let probe = Probe::of(log, epoch, marks.watermark, is_stranded);
                 return Some(Push {
                     leader: id,
                     follower: follower.place.id,
                     session,
-                    kind,
+                    kind: PushKind::Probe(Box::new(probe)),
                     records: Vec::new(),
                 });
             }
@@ -221,7 +222,7 @@ impl<D: Disk> Shard<D> {
         let (follower, link) = (follower_at(partition, peer)?, self.outbound.get_mut(&peer)?);
         match data {
             Ok(Some(Data::Cached(slices))) => {
-                return append(id, follower, slices.pieces, watermark);
+                return append(id, follower, slices.pieces, marks);
             }
             Ok(Some(Data::Cold(extent))) if link.reads < CATCH_UP_READS => {
                 follower.is_reading = true;
@@ -251,11 +252,11 @@ impl<D: Disk> Shard<D> {
     ) {
         let CatchUp { peer, replica, session, .. } = read;
         let push = self.partitions.get_mut(&replica).and_then(|partition| {
-            let watermark = partition.replica.high_watermark();
+            let marks = partition.marks(self.store.log(log_id(replica))?);
             let follower = follower_at(partition, peer).filter(|f| f.session() == Some(session))?;
             follower.is_reading = false;
             match result {
-                Ok(records) => append(replica, follower, vec![records], watermark),
+                Ok(records) => append(replica, follower, vec![records], marks),
                 Err(error) => {
                     tracing::error!("cannot catch broker {} up: {error}", peer.broker);
                     follower.restart(now.instant, now.instant + READ_FAILURE_RETRY);
@@ -283,18 +284,23 @@ impl<D: Disk> Shard<D> {
             let Some(log) = self.store.log(log_id(id)) else { continue };
             let at = now.instant;
             match (kind, follower.stage) {
-                (AnswerKind::Matched { broker_epoch, durable, end }, Stage::Probing(_))
-                    if (log.start()..=log.end()).contains(&end) && durable <= end =>
+                (AnswerKind::Matched { broker_epoch, synced, end }, Stage::Probing(_))
+                    if (log.base()..=log.end()).contains(&end) && synced.end <= end =>
                 {
-                    let told_watermark = Offset(0);
-                    follower.stage =
-                        Stage::Streaming { session, broker_epoch, next: end, told_watermark };
-                    follower.handle_durable(durable, log.end(), at);
+                    let told = Marks::default();
+                    follower.stage = Stage::Streaming { session, broker_epoch, next: end, told };
+                    follower.start = synced.start;
+                    follower.handle_durable(synced.end, log.end(), at);
                 }
-                (AnswerKind::Durable(durable), Stage::Streaming { next, .. })
-                    if durable <= next =>
+                (AnswerKind::Durable(synced), Stage::Streaming { next, .. })
+                    if synced.end <= next =>
                 {
-                    follower.handle_durable(durable, log.end(), at);
+                    follower.start = synced.start;
+                    follower.handle_durable(synced.end, log.end(), at);
+                }
+                (AnswerKind::Stranded, _) => {
+                    follower.is_stranded = true;
+                    follower.restart(at, at);
                 }
                 _ => follower.restart(at, at + REFUSAL_RETRY),
             }

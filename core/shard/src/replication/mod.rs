@@ -6,12 +6,13 @@
 
 mod follow;
 mod lead;
+mod probe;
 mod supervise;
 
 use bytes::Bytes;
 use millrace_metadata::{BrokerEpoch, BrokerId, CoreId, ReplicaId};
 use millrace_protocol::{LeaderEpoch, Offset};
-use millrace_replica::{Epochs, Session};
+use millrace_replica::{Epochs, Ledger, Marks, Session};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::follow::{Inbound, Source};
@@ -57,14 +58,23 @@ pub struct Push {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum PushKind {
     /// Begins a session: the follower cuts whatever the leader's log does not have.
-    Probe {
-        epoch: LeaderEpoch,
-        history: Epochs,
-        end: Offset,
-    },
-    Append {
-        watermark: Offset,
-    },
+    Probe(Box<Probe>),
+    Append(Marks),
+}
+
+/// A leader's log in outline.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Probe {
+    pub epoch: LeaderEpoch,
+    pub history: Epochs,
+    /// Where its first batch begins.
+    pub base: Offset,
+    pub start: Offset,
+    /// Tombstones before this offset may be gone.
+    pub purged: Offset,
+    pub end: Offset,
+    /// For a stranded follower: what the batches before `base` came to.
+    pub ledger: Option<Ledger>,
 }
 
 /// From a follower to its leader. On the wire as it stands.
@@ -80,10 +90,19 @@ pub enum AnswerKind {
     /// Its log is now a prefix of the leader's.
     Matched {
         broker_epoch: BrokerEpoch,
-        durable: Offset,
+        synced: Synced,
         end: Offset,
     },
-    Durable(Offset),
+    Durable(Synced),
+    /// It has to start afresh, and needs a probe with a ledger for that.
+    Stranded,
     /// The session is over. The leader may begin another.
     Refused,
+}
+
+/// The edges of a follower's log that survive a power cut.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Synced {
+    pub start: Offset,
+    pub end: Offset,
 }

@@ -9,6 +9,7 @@ use rustc_hash::FxHashSet;
 
 use super::Signal;
 use crate::Shard;
+use crate::partition::log_id;
 
 const TICK: Duration = Duration::from_millis(25);
 /// A core that was itself held up for this long waits as long again before it blames its followers.
@@ -116,7 +117,8 @@ impl<D: Disk> Shard<D> {
             return is_trusted;
         }
         let Some(leader) = partition.replica.leader() else { return false };
-        let is_at_rest = leader.is_at_rest(partition.replica.high_watermark());
+        let is_at_rest =
+            self.store.log(log_id(id)).is_some_and(|log| leader.is_at_rest(partition.marks(log)));
         let is_cut_off = leader.is_cut_off(now);
         if !is_cut_off || !self.supervision.is_blameless(now) {
             self.set_cut_off(id, is_cut_off);

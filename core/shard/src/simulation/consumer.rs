@@ -8,6 +8,7 @@ use millrace_protocol::{ErrorCode, Offset, batch};
 use super::node::Place;
 use super::observer::topic;
 use super::world::World;
+use crate::partition::log_id;
 use crate::{Command, Data, Fetch, Locate, Located, View, Wanted, WatcherId};
 
 pub(super) struct Consumer {
@@ -64,7 +65,7 @@ impl World {
                 })
             };
             world.ask(place, fetch, move |world, mut views| {
-                world.take_view(id, place, wanted.offset, views.remove(0).1);
+                world.take_view(id, place, wanted, views.remove(0).1);
             });
         });
     }
@@ -73,15 +74,19 @@ impl World {
         &mut self,
         id: usize,
         place: Place,
-        from: Offset,
+        Wanted { replica, offset: from, .. }: Wanted,
         view: Result<View<usize>, ErrorCode>,
     ) {
         let (data, watermark) = match view {
             Ok(View { data, high_watermark, .. }) => (data, high_watermark),
-            Err(code) => {
-                let is_lost = code == ErrorCode::OFFSET_OUT_OF_RANGE;
-                return assert!(!is_lost, "{place:?} leads without committed offset {from}");
+            Err(ErrorCode::OFFSET_OUT_OF_RANGE) => {
+                let start = self.shard(place).store.log(log_id(replica)).map(|log| log.start());
+                let start = start.filter(|start| from < *start && self.cleaning.deletes);
+                let lost = || panic!("{place:?} leads without committed offset {from}");
+                self.consumers[id].offset = start.unwrap_or_else(lost);
+                return self.reach("reads below the start", true);
             }
+            Err(_) => return,
         };
         let disk = &self.nodes[place.node].disk;
         let pieces = match data {
@@ -92,10 +97,11 @@ impl World {
         let (consumer, mut next) = (&mut self.consumers[id], from);
         for (header, bytes) in pieces.iter().flat_map(|piece| batch::split(piece)) {
             batch::verify(bytes).unwrap();
-            assert!(header.base_offset() <= next && next < header.next_offset());
+            let may_skip = self.cleaning.compacts && next == from;
+            assert!((may_skip || header.base_offset() <= next) && next < header.next_offset());
             next = header.next_offset();
             assert!(watermark.is_none_or(|watermark| next <= watermark));
-            self.histories[consumer.partition].commit(header.base_offset(), header);
+            self.histories[consumer.partition].commit(header.base_offset(), bytes);
             consumer.offset = next;
         }
     }

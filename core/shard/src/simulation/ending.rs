@@ -29,6 +29,8 @@ impl World {
         self.wait_for("every batch is acknowledged", |world| {
             world.producers.iter().all(|producer| producer.unacknowledged.is_empty())
         });
+        // Cleaning acts a moment after the last write.
+        self.run_for(Duration::from_secs(if self.cleaning.is_on() { 3 } else { 0 }));
         self.wait_for("the cluster rests", |world| world.is_whole() && world.is_at_rest());
     }
 
@@ -82,13 +84,21 @@ impl World {
             disk.lose_unsynced();
             let Recovered { mut stores, .. } = self.nodes[node].recover(1, 0);
             for (_, partition, replica) in cluster.replicas_on(broker.id) {
-                let log = self.read_log(&disk, &mut stores[0], log_id(replica.id));
-                let first = logs[partition.index as usize].get_or_insert_with(|| log.clone());
-                assert!(*first == log, "{replica:?} differs from its partition's other replicas");
+                let (id, index) = (log_id(replica.id), partition.index as usize);
+                let bytes = self.read_log(&disk, &mut stores[0], id);
+                let log = stores[0].log(id).expect("it was just read");
+                self.histories[index].check_log(log.base(), &bytes, self.cleaning.compacts);
+                self.check_cleaned(index, log, &bytes);
+                // Each replica cleans in its own time, but what it knows of the past is the same.
+                let ledger = &log.state().ledger;
+                let shown = (
+                    ledger.epochs.clone(),
+                    ledger.producers.last_writes().collect::<Vec<_>>(),
+                    Some(bytes).filter(|_| !self.cleaning.is_on()),
+                );
+                let first = logs[index].get_or_insert_with(|| shown.clone());
+                assert!(*first == shown, "{replica:?} differs from its partition's other replicas");
             }
-        }
-        for (history, log) in self.histories.iter_mut().zip(logs) {
-            history.check_log(&log.expect("a partition has replicas"));
         }
     }
 
@@ -99,12 +109,13 @@ impl World {
         id: LogId,
     ) -> Vec<u8> {
         store.open(id);
-        let (mut bytes, mut from) = (Vec::new(), Offset(0));
+        let (mut bytes, mut next) = (Vec::new(), None);
         loop {
             while let Some(job) = store.poll_job(self.now().instant) {
                 store.handle_done(disk.complete(job.run()).unwrap()).unwrap();
             }
-            let until = store.log(id).expect("the log opens").end();
+            let log = store.log(id).expect("the log opens");
+            let (from, until) = (next.unwrap_or(log.base()), log.end());
             if from == until {
                 return bytes;
             }
@@ -114,7 +125,7 @@ impl World {
                 Read::Cold(extent) => disk.complete(extent.read(disk)).unwrap().unwrap().into(),
                 Read::Loading => continue,
             };
-            from = millrace_protocol::batch::split(&read).last().unwrap().0.next_offset();
+            next = millrace_protocol::batch::split(&read).last().map(|(it, _)| it.next_offset());
             bytes.extend(read);
         }
     }

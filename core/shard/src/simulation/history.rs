@@ -2,8 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use millrace_protocol::batch::{self, BatchHeader};
-use millrace_protocol::{LeaderEpoch, Offset};
+use millrace_protocol::{LeaderEpoch, Offset, batch};
 
 use super::observer::topic;
 use super::world::World;
@@ -12,10 +11,36 @@ use crate::partition::log_id;
 /// Tells one batch from all others. It travels as the batch's timestamp.
 pub(super) type Serial = i64;
 
+/// Idempotent producers write the keys below this, and the others write this one.
+pub(super) const KEYS: u8 = 40;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Entry {
+    serial: Serial,
+    /// Its place in its batch.
+    place: i64,
+    pub key: u8,
+    pub is_tombstone: bool,
+}
+
+/// A batch's records, as they would be if it lay at `base`.
+pub(super) fn entries(base: Offset, bytes: &[u8]) -> Vec<(Offset, Entry)> {
+    let (first, mut all) = (batch::verify(bytes).unwrap().base_offset(), Vec::new());
+    batch::visit(bytes, usize::MAX, |record| {
+        let (serial, place) = (record.timestamp, record.offset.0 - first.0);
+        let (key, is_tombstone) = (record.key.unwrap()[0], record.value.is_none());
+        all.push((Offset(base.0 + place), Entry { serial, place, key, is_tombstone }));
+    })
+    .unwrap();
+    all
+}
+
 #[derive(Default)]
 pub(super) struct History {
-    /// By offset: the batch, and the record's place in it.
-    committed: Vec<Option<(Serial, usize)>>,
+    pub committed: BTreeMap<Offset, Entry>,
+    bases: BTreeMap<Serial, Offset>,
+    /// A client was told that the records before this offset are deleted.
+    pub deleted: Offset,
     /// The highest that each epoch's leader has shown.
     watermarks: BTreeMap<LeaderEpoch, Offset>,
     /// Batches that were sent once, and definitely failed.
@@ -26,17 +51,20 @@ pub(super) struct History {
 impl History {
     /// Nothing below this may be lost.
     pub(super) fn end(&self) -> Offset {
-        self.watermarks.values().fold(Offset(self.committed.len() as i64), |a, b| a.max(*b))
+        let known = self.committed.keys().next_back().map_or(0, |last| last.0 + 1);
+        self.watermarks.values().fold(Offset(known), |a, b| a.max(*b))
     }
 
     /// The batch was acknowledged with acks=all, or shown to a consumer.
-    pub(super) fn commit(&mut self, base: Offset, header: &BatchHeader) {
-        let (base, count) = (base.0 as usize, header.record_count() as usize);
-        self.committed.resize(self.committed.len().max(base + count), None);
-        for (place, known) in self.committed[base..base + count].iter_mut().enumerate() {
-            let record = (header.max_timestamp(), place);
-            let offset = base + place;
-            assert_eq!(*known.get_or_insert(record), record, "committed offset {offset} changed");
+    pub(super) fn commit(&mut self, base: Offset, batch: &[u8]) {
+        for (offset, entry) in entries(base, batch) {
+            let (known, serial) = (*self.committed.entry(offset).or_insert(entry), entry.serial);
+            assert_eq!(known, entry, "committed offset {offset} changed");
+            assert_eq!(
+                *self.bases.entry(serial).or_insert(base),
+                base,
+                "{serial} was written twice"
+            );
         }
     }
 
@@ -47,19 +75,22 @@ impl History {
         self.watermarks.insert(epoch, watermark);
     }
 
-    /// Checks the partition's final log against all that was said about it.
-    pub(super) fn check_log(&mut self, log: &[u8]) {
-        let (mut end, mut serials, mut sequences) = (Offset(0), BTreeSet::new(), BTreeMap::new());
+    /// Checks a replica's final log, which begins at `base`, against all that was said about it.
+    pub(super) fn check_log(&mut self, base: Offset, log: &[u8], is_compacted: bool) {
+        let (mut end, mut sequences) = (base, BTreeMap::new());
         for (header, bytes) in batch::split(log) {
-            batch::verify(bytes).unwrap();
             assert_eq!(std::mem::replace(&mut end, header.next_offset()), header.base_offset());
-            self.commit(header.base_offset(), header);
+            assert!(is_compacted || !header.is_compacted());
+            self.commit(header.base_offset(), bytes);
             let (serial, producer) = (header.max_timestamp(), header.producer_id());
-            assert!(serials.insert(serial), "batch {serial} was written twice");
             assert!(!self.refused.contains(&serial), "batch {serial} was refused, yet written");
             if producer >= 0 {
-                let next = sequences.insert(producer, header.last_sequence() + 1).unwrap_or(0);
-                assert_eq!(header.base_sequence(), next, "producer {producer} is out of order");
+                let (sent, next) = (header.base_sequence(), header.last_sequence() + 1);
+                let is_in_order = match sequences.insert(producer, next) {
+                    Some(expected) => sent == expected || is_compacted && sent > expected,
+                    None => sent == 0 || is_compacted || base.0 > 0,
+                };
+                assert!(is_in_order, "producer {producer} is out of order");
             }
         }
         assert!(end >= self.end(), "committed records from {end} on are lost");
@@ -78,6 +109,7 @@ impl World {
                 for log in cores.filter_map(|core| core.shard.store.log(log_id(replica.id))) {
                     let (durable, end) = (log.durable(), history.end());
                     assert!(durable >= end, "{replica:?} has {durable} of {end} committed records");
+                    assert!(log.start() >= history.deleted, "{replica:?} has deleted records");
                 }
             }
         }

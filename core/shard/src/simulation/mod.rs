@@ -1,6 +1,7 @@
 //! A whole cluster from one seed: break it, heal it, then demand progress. docs/simulation.md
 //! says what is real here and what is modelled.
 
+mod cleaning;
 mod consumer;
 mod ending;
 mod faults;
@@ -22,19 +23,23 @@ const STORM: Duration = Duration::from_secs(15);
 const SEEDS: Range<u64> = 0..200;
 
 /// What the default seeds must reach between them, or passing would prove little.
-const GOALS: [&str; 14] = [
+const GOALS: [&str; 18] = [
     "acknowledgements",
     "below-minimum spells",
     "catch-up reads",
     "cut-off leaders",
+    "deletions on request",
     "duplicates recognised",
     "elections",
     "elections from outside the ISR",
     "empty disks",
     "evictions",
+    "followers copied afresh",
     "full followers",
     "messages after a link's successor",
     "moves",
+    "purged tombstones",
+    "reads below the start",
     "stale proposals",
     "truncations",
 ];
@@ -44,6 +49,7 @@ fn run(seed: u64, truncates_to_watermark: bool) -> World {
     world.found_cluster();
     world.start_producers();
     world.start_consumers();
+    world.start_deleting();
     world.storm(STORM);
     world.demand_progress();
     world.check_disks();

@@ -75,6 +75,7 @@ impl Node {
             checkpoint_age: Duration::from_secs(3),
             open_files: 4,
             write_jobs: 3,
+            key_table_bytes: 1 << 10,
         };
         Self {
             disk: SimulatedDisk::new(random.u64(..)),
@@ -156,6 +157,10 @@ impl World {
 
     /// Ends the process. What it wrote and did not sync stays visible.
     pub(super) fn stop(&mut self, node: usize) {
+        let mut partitions =
+            self.nodes[node].cores.iter().flat_map(|it| it.shard.partitions.values());
+        let is_afresh = partitions.any(|it| it.chores.copied_from.is_some());
+        self.reach("followers copied afresh", is_afresh);
         let node = &mut self.nodes[node];
         node.life += 1;
         node.frozen_until = Duration::ZERO;

@@ -35,10 +35,15 @@ impl World {
         let (replicas, minimum) = [(3, 2), (3, 2), (3, 2), (3, 2), (3, 3), (3, 1), (2, 1), (2, 2)]
             [self.random.usize(..8)];
         let partitions = self.histories.len() as i32;
+        let mut settings = self.cleaning.settings(&mut self.random);
+        settings.push(("min.insync.replicas", minimum.to_string()));
         let topic = NewTopic {
             name: "t".into(),
             layout: Layout::Counts { partitions, replication_factor: Some(replicas) },
-            settings: vec![("min.insync.replicas".into(), Some(minimum.to_string()))],
+            settings: settings
+                .into_iter()
+                .map(|(name, value)| (name.into(), Some(value)))
+                .collect(),
         };
         self.commit(Command::CreateTopics { topics: vec![(TOPIC, topic)], validate_only: false });
         self.hold_round();

@@ -11,6 +11,7 @@ use millrace_protocol::ErrorCode;
 use millrace_protocol::batch::{BatchBuilder, BatchHeader};
 use millrace_storage::Incoming;
 
+use super::history::KEYS;
 use super::node::Place;
 use super::observer::topic;
 use super::world::World;
@@ -118,12 +119,15 @@ impl World {
         }
         let longest = if self.random.u8(..40) == 0 { 8000 } else { 200 };
         for _ in 0..self.random.u8(1..4) {
-            builder.push(
-                *serial,
-                None,
-                Some(&vec![*serial as u8; self.random.usize(..longest)]),
-                &[],
-            );
+            let value = vec![*serial as u8; self.random.usize(..longest)];
+            // Only batches that are sure to be acknowledged decide what a key must come to.
+            let (key, value) = match producer.is_idempotent {
+                true => {
+                    (self.random.u8(..KEYS), Some(&value[..]).filter(|_| self.random.u8(..4) > 0))
+                }
+                false => (KEYS, Some(&value[..])),
+            };
+            builder.push(*serial, Some(&[key]), value, &[]);
             producer.sequence += 1;
         }
         producer.unacknowledged.push_back(builder.finish());
@@ -174,7 +178,7 @@ impl World {
         let producer = &mut self.producers[id];
         let history = &mut self.histories[producer.partition];
         match outcome {
-            Ok(base) if producer.acks == Acks::All => history.commit(base, header(batch)),
+            Ok(base) if producer.acks == Acks::All => history.commit(base, batch),
             Ok(_)
             | Err(ErrorCode::REQUEST_TIMED_OUT | ErrorCode::NOT_ENOUGH_REPLICAS_AFTER_APPEND) => {}
             Err(_) => history.refused.extend((!producer.is_idempotent).then_some(serial)),

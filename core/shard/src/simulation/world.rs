@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use rustc_hash::FxHasher;
 
+use super::cleaning::Cleaning;
 use super::consumer::Consumer;
 use super::history::History;
 use super::network::Network;
@@ -28,6 +29,7 @@ pub(super) struct World {
     pub consumers: Vec<Consumer>,
     /// One for each partition.
     pub histories: Vec<History>,
+    pub cleaning: Cleaning,
     pub is_stormy: bool,
     pub truncates_to_watermark: bool,
     pub reached: BTreeMap<&'static str, u64>,
@@ -45,6 +47,7 @@ impl World {
         Self {
             nodes: (0..random.usize(3..=4)).map(|_| Node::new(&mut random)).collect(),
             histories: (0..random.usize(1..=4)).map(|_| History::default()).collect(),
+            cleaning: Cleaning::pick(&mut random),
             random,
             time: Duration::ZERO,
             network: Network::default(),

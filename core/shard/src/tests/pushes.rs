@@ -17,7 +17,8 @@ fn streaming(cache_bytes: usize) -> (Rig, [ReplicaId; 2]) {
     let mut rig = Rig::leading(2, topic, cache_bytes);
     rig.shard.handle_link(PEER, true, rig.now);
     let broker_epoch = rig.cluster.broker(PEER.broker).unwrap().epoch;
-    let kind = AnswerKind::Matched { broker_epoch, durable: Offset(0), end: Offset(0) };
+    let synced = crate::Synced { start: Offset(0), end: Offset(0) };
+    let kind = AnswerKind::Matched { broker_epoch, synced, end: Offset(0) };
     let probes = rig.shard.poll_pushes(PEER, rig.now).into_iter();
     let answers = probes.map(|Push { leader, session, .. }| Answer { leader, session, kind });
     rig.shard.handle_answers(PEER, answers.collect(), rig.now);

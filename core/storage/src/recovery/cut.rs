@@ -2,16 +2,19 @@
 
 use millrace_protocol::Offset;
 
-use super::log::{Recovered, read_tail};
-use super::{Overlay, recover};
+use super::log::Recovered;
+use super::{Overlay, recover, strays};
 use crate::checkpoint::Checkpoint;
-use crate::disk::{block_ceiling, block_floor, write_padded};
-use crate::layout::{INDEX, LogDirectory, SEGMENT, bases};
+use crate::compaction::History;
+use crate::contents::Contents;
+use crate::disk::{block_ceiling, block_floor, read_tail, write_padded};
+use crate::layout::LogDirectory;
 use crate::scan::Scanner;
 use crate::segment::{self, Segment};
-use crate::{Disk, LogState, StorageError};
+use crate::{Disk, Index, LogState, StorageError};
 
 /// Removes the batch that holds `offset` and all after it, from a log that is fully checkpointed.
+/// A compacted segment is never appended to, so it goes whole.
 pub(crate) async fn truncate<D: Disk, S: LogState>(
     disk: &D,
     directory: &LogDirectory,
@@ -21,20 +24,73 @@ pub(crate) async fn truncate<D: Disk, S: LogState>(
         recover::<D, S>(disk, directory, Overlay::default()).await?;
     let contents = &mut checkpoint.contents;
     let target = contents.segment_of(offset);
-    if offset >= target.next || target.size == 0 {
+    if offset >= target.next {
         return Ok(Recovered { checkpoint, state, was_cut });
     }
 
+    contents.sealed.retain(|segment| segment.base < target.base);
+    if target.edition > 0 || offset <= target.base {
+        contents.active = Segment::empty(target.base.min(offset), contents.active.end());
+        (contents.index, checkpoint.tail) = (Index::default(), Vec::new());
+    } else {
+        checkpoint.tail = shorten(disk, directory, contents, target, offset).await?;
+    }
+    let end = contents.active.next;
+    contents.start = contents.start.min(end);
+    contents.history.truncate(end);
+    // The journal may still hold what is cut here. Replayed, it would overwrite later appends.
+    contents.generation += 1;
+    state.truncate(end);
+    checkpoint.state = state.encode();
+    begin(disk, directory, &mut checkpoint).await?;
+    Ok(Recovered { checkpoint, state, was_cut })
+}
+
+/// Where an emptied log goes on.
+#[derive(Debug)]
+pub struct Restart<S> {
+    pub base: Offset,
+    /// What it will be filled with may lack the tombstones before this offset.
+    pub purged: Offset,
+    pub state: S,
+}
+
+/// Removes every batch from a log that is fully checkpointed.
+pub(crate) async fn restart<D: Disk, S: LogState>(
+    disk: &D,
+    directory: &LogDirectory,
+    Restart { base, purged, state }: Restart<S>,
+) -> Result<Recovered<S>, StorageError> {
+    let Recovered { mut checkpoint, was_cut, .. } =
+        recover::<D, S>(disk, directory, Overlay::default()).await?;
+    checkpoint.contents = Contents {
+        generation: checkpoint.contents.generation + 1,
+        history: History::purged_before(purged),
+        ..Contents::empty(base)
+    };
+    (checkpoint.state, checkpoint.tail) = (state.encode(), Vec::new());
+    begin(disk, directory, &mut checkpoint).await?;
+    Ok(Recovered { checkpoint, state, was_cut })
+}
+
+/// Makes the part of `target` before `offset` the active segment, and returns its partial block.
+async fn shorten<D: Disk>(
+    disk: &D,
+    directory: &LogDirectory,
+    contents: &mut Contents,
+    target: Segment,
+    offset: Offset,
+) -> Result<Vec<u8>, StorageError> {
     let path = directory.segment(target.base);
     let file = disk.open(&path).await?;
     if target != contents.active {
         contents.index = segment::load_index(disk, directory, target, &file).await?;
-        contents.sealed.retain(|segment| segment.base < target.base);
     }
     let entry = contents.index.entries_from(offset)[0];
     contents.index.truncate(entry.byte);
     contents.active = Segment {
         next: entry.offset,
+        records_end: target.records_end.min(entry.offset),
         size: entry.byte,
         max_timestamp: entry.time_before,
         ..target
@@ -50,14 +106,7 @@ pub(crate) async fn truncate<D: Disk, S: LogState>(
             }
         }
     }
-
-    // The journal may still hold what is cut here. Replayed, it would overwrite later appends.
-    contents.generation += 1;
-    state.truncate(contents.active.next);
-    checkpoint.state = state.encode();
-    checkpoint.tail = read_tail(disk, &file, checkpoint.contents.active.size).await?;
-    begin(disk, directory, &mut checkpoint).await?;
-    Ok(Recovered { checkpoint, state, was_cut })
+    Ok(read_tail(disk, &file, contents.active.size).await?)
 }
 
 /// Condemns whatever lies past `checkpoint`, durably, and then removes it.
@@ -77,12 +126,8 @@ pub(super) async fn finish<D: Disk>(
     checkpoint: &mut Checkpoint,
 ) -> Result<(), StorageError> {
     let active = checkpoint.contents.active;
-    let names = disk.list(&directory.path).await?;
-    for base in bases(&names, INDEX).into_iter().filter(|base| *base >= active.base) {
-        disk.remove(&directory.index(base)).await?;
-    }
-    for base in bases(&names, SEGMENT).into_iter().filter(|base| *base > active.base) {
-        disk.remove(&directory.segment(base)).await?;
+    for path in strays::find(disk, directory, &checkpoint.contents).await? {
+        disk.remove(&path).await?;
     }
     let file = disk.create(&directory.segment(active.base)).await?;
     if disk.size(&file).await? > block_ceiling(active.size) {

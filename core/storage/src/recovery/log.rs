@@ -2,14 +2,14 @@
 
 use millrace_protocol::Offset;
 
-use super::{Overlay, cut};
+use super::{Overlay, cut, strays};
 use crate::checkpoint::{self, Checkpoint};
 use crate::contents::Contents;
-use crate::disk::{block_floor, read_whole, write_padded};
-use crate::layout::{DAMAGE_NOTE, LogDirectory, SEGMENT, bases};
+use crate::disk::{block_floor, read_tail, read_whole, write_padded};
+use crate::layout::{DAMAGE_NOTE, LogDirectory, Name, SEGMENT, named};
 use crate::scan::Scanner;
 use crate::segment::{self, Segment};
-use crate::{BLOCK, Disk, LogState, StorageError};
+use crate::{Disk, LogState, StorageError};
 
 /// A log whose files hold exactly what its checkpoint says, durably.
 #[derive(Debug)]
@@ -41,7 +41,7 @@ pub(crate) async fn recover<D: Disk, S: LogState>(
         }
     }
 
-    let result = restore(disk, directory, slots, &bases(&names, SEGMENT), overlay).await;
+    let result = restore(disk, directory, slots, &named(&names, SEGMENT), overlay).await;
     if let Err(StorageError::Damaged { path, detail }) = &result {
         // The evidence may be in a journal that is about to be retired.
         let text = format!("{NOTE_START}{}: {detail}\n", path.display());
@@ -59,7 +59,7 @@ async fn restore<D: Disk, S: LogState>(
     disk: &D,
     directory: &LogDirectory,
     slots: checkpoint::Slots,
-    on_disk: &[Offset],
+    on_disk: &[Name],
     overlay: Overlay,
 ) -> Result<Recovered<S>, StorageError> {
     let lost = slots.newest.is_none() && !on_disk.is_empty();
@@ -67,15 +67,15 @@ async fn restore<D: Disk, S: LogState>(
         Some(newest) => newest,
         None => {
             let mut first = Checkpoint::first(S::default().encode());
-            match on_disk.first() {
-                Some(&base) => first.contents = Contents::empty(base),
+            match on_disk.first().and_then(|first| newest_at(on_disk, first.base)) {
+                Some(name) => first.contents = Contents::empty(name),
                 None => first.save(disk, directory).await?,
             }
             first
         }
     };
     check_active(disk, directory, checkpoint.contents.active, on_disk).await?;
-    let is_missing = |segment: &Segment| on_disk.binary_search(&segment.base).is_err();
+    let is_missing = |segment: &Segment| on_disk.binary_search(&segment.name()).is_err();
     let missing = checkpoint.contents.sealed.iter().copied().find(is_missing);
     if checkpoint.cutting {
         cut::finish(disk, directory, &mut checkpoint).await?;
@@ -90,7 +90,9 @@ async fn restore<D: Disk, S: LogState>(
     let overlay = overlay.after(&checkpoint);
     overlay.apply(disk, directory, !lost).await?;
     let saved = checkpoint.contents.active;
-    let present = bases(&disk.list(&directory.path).await?, SEGMENT);
+    let mut present = named(&disk.list(&directory.path).await?, SEGMENT);
+    // A compacted segment is whole before it gets its name, but only a checkpoint puts it to use.
+    present.retain(|name| lost || name.edition == 0);
     let clean = take_in(disk, directory, &present, &mut checkpoint, &mut state).await?;
 
     let active = checkpoint.contents.active;
@@ -118,15 +120,23 @@ async fn restore<D: Disk, S: LogState>(
     // Reported last, so that the journal's records are saved for when the file is put back.
     match missing {
         Some(segment) => Err(incomplete(directory, segment, MISSING)),
-        None => Ok(Recovered { checkpoint, state, was_cut: !clean }),
+        None => {
+            strays::sweep(disk, directory, &mut checkpoint).await?;
+            Ok(Recovered { checkpoint, state, was_cut: !clean })
+        }
     }
+}
+
+fn newest_at(names: &[Name], base: Offset) -> Option<Name> {
+    let after = names.partition_point(|name| name.base <= base);
+    names[..after].last().copied().filter(|name| name.base == base)
 }
 
 const MISSING: &str = "the file is missing";
 
 fn incomplete(directory: &LogDirectory, segment: Segment, problem: &str) -> StorageError {
     let detail = format!("{problem}; it held offsets {} up to {}", segment.base, segment.next);
-    StorageError::damaged(directory.segment(segment.base), detail)
+    StorageError::damaged(directory.segment(segment.name()), detail)
 }
 
 /// Makes sure that what the checkpoint counts on is there, before any write could hide its absence.
@@ -134,12 +144,12 @@ async fn check_active<D: Disk>(
     disk: &D,
     directory: &LogDirectory,
     active: Segment,
-    on_disk: &[Offset],
+    on_disk: &[Name],
 ) -> Result<(), StorageError> {
     if active.size == 0 {
         return Ok(());
     }
-    if on_disk.binary_search(&active.base).is_err() {
+    if on_disk.binary_search(&active.name()).is_err() {
         return Err(incomplete(directory, active, MISSING));
     }
     let file = disk.open(&directory.segment(active.base)).await?;
@@ -154,15 +164,16 @@ async fn check_active<D: Disk>(
 async fn take_in<D: Disk, S: LogState>(
     disk: &D,
     directory: &LogDirectory,
-    present: &[Offset],
+    present: &[Name],
     checkpoint: &mut Checkpoint,
     state: &mut S,
 ) -> Result<bool, StorageError> {
     let contents = &mut checkpoint.contents;
     let mut clean = true;
-    while present.binary_search(&contents.active.base).is_ok() {
+    while let Some(name) = newest_at(present, contents.active.base) {
+        contents.active.edition = name.edition;
         let before = contents.active;
-        let file = disk.open(&directory.segment(before.base)).await?;
+        let file = disk.open(&directory.segment(name)).await?;
         let mut scanner = Scanner::new(disk, &file, before.size, before.next).await?;
         while let Some(header) = scanner.next().await? {
             contents.push(&header);
@@ -172,28 +183,19 @@ async fn take_in<D: Disk, S: LogState>(
         disk.sync(&file).await?;
 
         let active = contents.active;
-        let rolled = active.size > 0 && present.binary_search(&active.next).is_ok();
-        if !rolled {
+        if name.edition > 0 {
+            contents.history.note_found(active);
+        }
+        let is_sealed = name.edition > 0 || newest_at(present, active.next).is_some();
+        if active.size == 0 || !is_sealed {
             checkpoint.tail = read_tail(disk, &file, active.size).await?;
             break;
         }
         let (sealed, index) = contents.roll();
+        checkpoint.tail.clear();
         segment::save_index(disk, directory, sealed, index).await?;
     }
     disk.sync_directory(&directory.path).await?;
-    Ok(clean && present.last().is_none_or(|last| *last <= contents.active.base))
-}
-
-/// The partial last block of a segment of `size` bytes.
-pub(super) async fn read_tail<D: Disk>(
-    disk: &D,
-    file: &D::File,
-    size: u64,
-) -> Result<Vec<u8>, StorageError> {
-    let length = size as usize % BLOCK;
-    if length == 0 {
-        return Ok(Vec::new());
-    }
-    let block = disk.read(file, block_floor(size), BLOCK).await?;
-    Ok(block.iter().copied().take(length).collect())
+    let is_last = present.last().is_none_or(|last| last.base <= contents.active.base);
+    Ok(clean && is_last && contents.active.edition == 0)
 }

@@ -3,12 +3,14 @@
 mod cut;
 mod log;
 mod overlay;
+mod strays;
 
 use std::collections::BTreeMap;
 
 use futures_util::{StreamExt, stream};
 
-pub(crate) use self::cut::truncate;
+pub use self::cut::Restart;
+pub(crate) use self::cut::{restart, truncate};
 pub(crate) use self::log::{Recovered, recover};
 pub(crate) use self::overlay::Overlay;
 use crate::disk::read_whole;

@@ -4,11 +4,12 @@ use std::fmt;
 
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
-use millrace_protocol::Offset;
 
 use super::read::OpenSegment;
+use crate::compaction::Step;
 use crate::flush::Flushed;
 use crate::journal::JournalFile;
+use crate::layout::Name;
 use crate::recovery::Recovered;
 use crate::{Disk, LogId, StorageError};
 
@@ -20,6 +21,7 @@ pub(super) enum Lane {
     Load,
     Journal,
     Removal,
+    Compaction,
     Background,
 }
 
@@ -32,7 +34,10 @@ pub(super) enum Outcome<F, S> {
     /// With the pin that a checkpoint releases.
     Flushed(LogId, Option<u64>, Flushed<F>),
     Opened(LogId, Box<Result<Recovered<S>, StorageError>>),
-    Loaded(LogId, Offset, OpenSegment<F>),
+    /// With nothing if the segment had gone meanwhile.
+    Loaded(LogId, Name, Option<OpenSegment<F>>),
+    Stepped(LogId, Box<Step>),
+    Discarded(LogId),
     Prepared(JournalFile<F>),
     Retired(u64),
     Removed,

@@ -6,21 +6,39 @@ use millrace_protocol::Offset;
 
 use super::{Entry, Event, Job, Lane, Outcome, Phase, Store};
 use crate::log::Depth;
-use crate::recovery::{self, Overlay, Recovered};
+use crate::recovery::{self, Overlay, Recovered, Restart};
 use crate::{Disk, Log, LogId, LogState, StorageError};
+
+#[derive(Debug)]
+pub(super) enum Cut<S> {
+    At(Offset),
+    All(Restart<S>),
+}
 
 enum Step {
     Recover,
     Bypass,
     Checkpoint,
-    Cut(Offset),
+    Cut,
     Discard,
 }
 
 impl<S: LogState> Entry<S> {
     fn new(phase: Phase) -> Self {
-        let log = Log::empty();
-        Self { log, phase, busy: false, loads: 0, pin: None, in_urgent: false, in_behind: false }
+        Self {
+            log: Log::empty(),
+            phase,
+            busy: false,
+            loads: 0,
+            cut: None,
+            goal: None,
+            is_compacting: false,
+            compact_after: None,
+            pin: None,
+            in_urgent: false,
+            in_behind: false,
+            in_unsaved: false,
+        }
     }
 
     fn urgent_step(&self) -> Option<Step> {
@@ -29,12 +47,10 @@ impl<S: LogState> Entry<S> {
             _ if self.busy => None,
             Phase::Opening => Some(Step::Recover),
             Phase::Removing => (self.loads == 0).then_some(Step::Discard),
-            Phase::Truncating(_) if self.pin.is_some() => Some(Step::Checkpoint),
+            Phase::Truncating if self.pin.is_some() || log.must_save() => Some(Step::Checkpoint),
             _ if log.needs_sync() => Some(Step::Bypass),
-            Phase::Truncating(offset) if log.durable() == log.end() && self.loads == 0 => {
-                Some(Step::Cut(offset))
-            }
-            Phase::Truncating(_) | Phase::Ready => None,
+            Phase::Truncating if log.durable() == log.end() && self.loads == 0 => Some(Step::Cut),
+            Phase::Truncating | Phase::Ready => None,
         }
     }
 }
@@ -52,10 +68,20 @@ impl<D: Disk, S: LogState> Store<D, S> {
     }
 
     /// Removes the batch that holds `offset` and all later ones from a ready log, which is not
-    /// ready again until [`Event::Opened`].
+    /// ready again until [`Event::Opened`]. A compacted segment goes whole.
     pub fn truncate(&mut self, id: LogId, offset: Offset) {
+        self.cut(id, Cut::At(offset));
+    }
+
+    /// Empties a ready log, which is not ready again until [`Event::Opened`].
+    pub fn restart(&mut self, id: LogId, restart: Restart<S>) {
+        self.cut(id, Cut::All(restart));
+    }
+
+    fn cut(&mut self, id: LogId, cut: Cut<S>) {
         let entry = self.logs.get_mut(&id).filter(|entry| entry.phase == Phase::Ready);
-        entry.expect("only ready logs are truncated").phase = Phase::Truncating(offset);
+        let entry = entry.expect("only ready logs are cut");
+        (entry.phase, entry.cut) = (Phase::Truncating, Some(Box::new(cut)));
         self.attend(id);
     }
 
@@ -74,6 +100,10 @@ impl<D: Disk, S: LogState> Store<D, S> {
         if entry.urgent_step().is_some() {
             if !std::mem::replace(&mut entry.in_urgent, true) {
                 self.urgent.push_back(id);
+            }
+        } else if entry.is_unsaved() {
+            if !std::mem::replace(&mut entry.in_unsaved, true) {
+                self.unsaved.push_back(id);
             }
         } else if entry.is_behind(&self.config) && !std::mem::replace(&mut entry.in_behind, true) {
             self.behind.push_back(id);
@@ -99,13 +129,14 @@ impl<D: Disk, S: LogState> Store<D, S> {
                     continue;
                 }
                 Some(Step::Recover) => None,
-                Some(Step::Cut(offset)) => Some(offset),
+                Some(Step::Cut) => entry.cut.take().map(|cut| *cut),
             };
             entry.busy = true;
             let (disk, directory) = (self.disk.clone(), self.layout.log(id));
             return Some(Job::new(Lane::Urgent, async move {
                 let result = match cut {
-                    Some(offset) => recovery::truncate(&disk, &directory, offset).await,
+                    Some(Cut::At(offset)) => recovery::truncate(&disk, &directory, offset).await,
+                    Some(Cut::All(restart)) => recovery::restart(&disk, &directory, restart).await,
                     None => recovery::recover(&disk, &directory, Overlay::default()).await,
                 };
                 match result {
@@ -139,8 +170,9 @@ impl<D: Disk, S: LogState> Store<D, S> {
         self.bytes_past_checkpoints -= entry.log.bytes_past_checkpoint();
         self.cached_bytes -= entry.log.cache.used_bytes();
         for segment in entry.log.contents.segments() {
-            self.segments.pop(&(id, segment.base));
+            self.segments.pop(&(id, segment.name()));
         }
+        self.cleaner.forget(id);
         self.stale_chunks += entry.log.cache.chunk_count();
         if self.stale_chunks > self.chunks.len() / 2 {
             self.chunks

@@ -1,5 +1,6 @@
 //! One core's logs, journal and cache.
 
+mod cleaning;
 mod commit;
 mod job;
 mod lifecycle;
@@ -12,22 +13,25 @@ use std::num::NonZeroUsize;
 use std::time::Instant;
 
 use lru::LruCache;
-use millrace_protocol::Offset;
 use millrace_protocol::batch::Stamp;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
+use self::cleaning::Cleaner;
 pub use self::job::{Done, Job};
 use self::job::{Lane, Outcome};
+use self::lifecycle::Cut;
 use self::read::OpenSegment;
 pub use self::read::{Lookup, Read, ReadLimit};
 use self::upkeep::Pin;
+use crate::compaction::Goal;
 use crate::journal::{self, Journal};
+use crate::layout::Name;
 use crate::{Config, Disk, Incoming, JournalPlan, Layout, Log, LogId, LogState, StorageError};
 
 /// Something that the store's owner may have been waiting for.
 #[derive(Debug)]
 pub enum Event {
-    /// The log is ready, after [`Store::open`] or [`Store::truncate`].
+    /// The log is ready, after [`Store::open`], [`Store::truncate`] or [`Store::restart`].
     Opened(LogId),
     /// The log could not be opened, and stays closed. Nothing damaged is cut or removed.
     Failed(LogId, StorageError),
@@ -35,13 +39,15 @@ pub enum Event {
     Durable(LogId),
     /// A read that was [`Read::Loading`] can be tried again, if the log is still ready.
     Loaded(LogId),
+    /// A deletion or a roll has become durable, or compaction has changed the log.
+    Cleaned(LogId),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Phase {
     Opening,
     Ready,
-    Truncating(Offset),
+    Truncating,
     Removing,
 }
 
@@ -52,12 +58,20 @@ struct Entry<S> {
     phase: Phase,
     /// One job at a time writes a log's files.
     busy: bool,
-    /// Jobs that are opening its segments for reading.
+    /// Other jobs that open or remove its files.
     loads: u32,
+    cut: Option<Box<Cut<S>>>,
+    /// What a compaction that waits for its turn is to do.
+    goal: Option<Goal>,
+    /// Its segments stay as they are, but for what the compaction replaces.
+    is_compacting: bool,
+    /// A compaction failed, and the next waits until this time.
+    compact_after: Option<Instant>,
     /// Set from its first append until a checkpoint begins.
     pin: Option<u64>,
     in_urgent: bool,
     in_behind: bool,
+    in_unsaved: bool,
 }
 
 /// A synchronous state machine: calls change it, [`Store::poll_job`] gives the disk work to run,
@@ -81,7 +95,10 @@ pub struct Store<D: Disk, S> {
     urgent: VecDeque<LogId>,
     /// Logs with enough journalled bytes for a write of their own.
     behind: VecDeque<LogId>,
+    /// Logs that need a checkpoint because they were cleaned.
+    unsaved: VecDeque<LogId>,
     doomed: VecDeque<LogId>,
+    cleaner: Cleaner,
     /// Appends that no finished checkpoint covers, oldest first.
     pins: BTreeMap<u64, Pin>,
     next_pin: u64,
@@ -95,10 +112,10 @@ pub struct Store<D: Disk, S> {
     /// One entry for each cached chunk, oldest first.
     chunks: VecDeque<LogId>,
     stale_chunks: usize,
-    segments: LruCache<(LogId, Offset), OpenSegment<D::File>, FxBuildHasher>,
-    loads: VecDeque<(LogId, Offset)>,
+    segments: LruCache<(LogId, Name), OpenSegment<D::File>, FxBuildHasher>,
+    loads: VecDeque<(LogId, Name)>,
     /// Loads queued or running. Kept apart from `segments`, which forgets, so none is queued twice.
-    loading: FxHashSet<(LogId, Offset)>,
+    loading: FxHashSet<(LogId, Name)>,
 }
 
 impl<D: Disk, S: LogState> Store<D, S> {
@@ -123,7 +140,9 @@ impl<D: Disk, S: LogState> Store<D, S> {
             committed: 0,
             urgent: VecDeque::new(),
             behind: VecDeque::new(),
+            unsaved: VecDeque::new(),
             doomed: VecDeque::new(),
+            cleaner: Cleaner::new(seed),
             pins: BTreeMap::new(),
             next_pin: 0,
             bytes_past_checkpoints: 0,
@@ -194,7 +213,9 @@ impl<D: Disk, S: LogState> Store<D, S> {
             .or_else(|| self.poll_load())
             .or_else(|| self.poll_journal_upkeep())
             .or_else(|| self.poll_removal())
-            .or_else(|| self.poll_background(now))?;
+            .or_else(|| self.poll_discard())
+            .or_else(|| self.poll_background(now))
+            .or_else(|| self.poll_compaction(now))?;
         self.running[job.lane as usize] += 1;
         Some(job)
     }
@@ -207,7 +228,9 @@ impl<D: Disk, S: LogState> Store<D, S> {
             Outcome::Committed(logs) => self.handle_committed(&logs),
             Outcome::Flushed(id, pin, flushed) => self.handle_flushed(id, pin, flushed),
             Outcome::Opened(id, result) => self.handle_opened(id, *result),
-            Outcome::Loaded(id, base, segment) => self.handle_loaded(id, base, segment),
+            Outcome::Loaded(id, name, segment) => self.handle_loaded(id, name, segment),
+            Outcome::Stepped(id, step) => self.handle_stepped(id, *step),
+            Outcome::Discarded(id) => self.release_files(id),
             Outcome::Prepared(file) => self.journal.handle_prepared(file),
             Outcome::Retired(number) => self.journal.handle_retired(number),
             Outcome::Removed => {}

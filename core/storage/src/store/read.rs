@@ -6,6 +6,7 @@ use millrace_protocol::Offset;
 use millrace_protocol::batch::BatchHeader;
 
 use super::{Event, Job, Lane, Outcome, Phase, Store};
+use crate::layout::Name;
 use crate::segment::{self, Segment};
 use crate::{Disk, Extent, Index, LogId, LogState, Slices, StorageError};
 
@@ -94,17 +95,21 @@ impl<D: Disk, S: LogState> Store<D, S> {
         limit: ReadLimit,
     ) -> Result<Read<D::File>, StorageError> {
         let log = &mut self.logs.get_mut(&id).expect("reads go to ready logs").log;
-        assert!(log.start() <= from && from < log.end(), "reads stay within the log");
+        assert!(log.base() <= from && from < log.end(), "reads stay within the log");
         let used = log.cache.used_bytes();
-        let cached = log.cache.read(from, &limit);
+        let is_cold = from < log.cold_until;
+        let cached = if is_cold { None } else { log.cache.read(from, &limit) };
         self.cached_bytes += log.cache.used_bytes() - used;
         if let Some(slices) = cached {
             return Ok(Read::Cached(slices));
         }
 
         let segment = log.contents.segment_of(from);
-        let on_disk = segment.size.min(log.cache.start() - segment.start);
-        let path = self.layout.log(id).segment(segment.base);
+        let on_disk = match is_cold {
+            true => segment.size,
+            false => segment.size.min(log.cache.start() - segment.start),
+        };
+        let path = self.layout.log(id).segment(segment.name());
         let Some((file, index)) = self.open_segment(id, segment)? else { return Ok(Read::Loading) };
         // Ending on an index entry lets the next read start exactly there, so none is wasted.
         let (first, later) = index.entries_from(from).split_first().expect("it has a batch");
@@ -123,9 +128,9 @@ impl<D: Disk, S: LogState> Store<D, S> {
         timestamp: i64,
     ) -> Result<Lookup, StorageError> {
         let contents = &self.logs[&id].log.contents;
-        let Some(&segment) =
-            contents.segments().find(|s| s.size > 0 && s.max_timestamp >= timestamp)
-        else {
+        let start = contents.start;
+        let is_wanted = |s: &&Segment| s.records_end > start && s.max_timestamp >= timestamp;
+        let Some(&segment) = contents.segments().find(is_wanted) else {
             return Ok(Lookup::Nothing);
         };
         let index = match self.logs[&id].log.index_in_memory(segment) {
@@ -135,7 +140,7 @@ impl<D: Disk, S: LogState> Store<D, S> {
                 None => return Ok(Lookup::Loading),
             },
         };
-        Ok(Lookup::From(index.offset_before_time(timestamp).unwrap_or(segment.base)))
+        Ok(Lookup::From(index.offset_before_time(timestamp).unwrap_or(segment.base).max(start)))
     }
 
     /// A segment's file and index, or `None` while they are being loaded.
@@ -144,7 +149,7 @@ impl<D: Disk, S: LogState> Store<D, S> {
         id: LogId,
         segment: Segment,
     ) -> Result<Option<(&D::File, &Index)>, StorageError> {
-        let key = (id, segment.base);
+        let key = (id, segment.name());
         let entry = self.logs.get_mut(&id).expect("the caller found the log");
         let needs_index = entry.log.index_in_memory(segment).is_none();
         match self.segments.get(&key) {
@@ -172,13 +177,16 @@ impl<D: Disk, S: LogState> Store<D, S> {
         if self.running[Lane::Load as usize] >= LOAD_JOBS {
             return None;
         }
-        let (id, base) = self.loads.pop_front()?;
+        let (id, name) = self.loads.pop_front()?;
         let log = &self.logs[&id].log;
-        let segment = log.contents.segment_of(base);
+        if !log.contents.holds(name) {
+            return Some(Job::new(Lane::Load, async move { Ok(Outcome::Loaded(id, name, None)) }));
+        }
+        let segment = log.contents.segment_of(name.base);
         let needs_index = log.index_in_memory(segment).is_none();
         let (disk, directory) = (self.disk.clone(), self.layout.log(id));
         let load = async move {
-            let file = disk.open(&directory.segment(base)).await?;
+            let file = disk.open(&directory.segment(name)).await?;
             let index = match needs_index {
                 true => Some(segment::load_index(&disk, &directory, segment, &file).await?),
                 false => None,
@@ -186,18 +194,30 @@ impl<D: Disk, S: LogState> Store<D, S> {
             Ok(OpenSegment::Ready { file, index })
         };
         Some(Job::new(Lane::Load, async move {
-            Ok(Outcome::Loaded(id, base, load.await.unwrap_or_else(OpenSegment::Failed)))
+            Ok(Outcome::Loaded(id, name, Some(load.await.unwrap_or_else(OpenSegment::Failed))))
         }))
     }
 
-    pub(super) fn handle_loaded(&mut self, id: LogId, base: Offset, segment: OpenSegment<D::File>) {
-        let entry = self.logs.get_mut(&id).expect("a log stays while it is being loaded");
-        entry.loads -= 1;
-        self.loading.remove(&(id, base));
-        self.segments.put((id, base), segment);
+    pub(super) fn handle_loaded(
+        &mut self,
+        id: LogId,
+        name: Name,
+        segment: Option<OpenSegment<D::File>>,
+    ) {
+        let entry = &self.logs[&id];
+        self.loading.remove(&(id, name));
+        if let Some(segment) = segment.filter(|_| entry.log.contents.holds(name)) {
+            self.segments.put((id, name), segment);
+        }
         if entry.phase != Phase::Removing {
             self.events.push_back(Event::Loaded(id));
         }
+        self.release_files(id);
+    }
+
+    /// Ends a job that counted among the log's `loads`.
+    pub(super) fn release_files(&mut self, id: LogId) {
+        self.logs.get_mut(&id).expect("a log stays while its files are in use").loads -= 1;
         self.attend(id);
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use super::read::OpenSegment;
-use super::{Entry, Job, Lane, Outcome, Phase, Store};
+use super::{Entry, Event, Job, Lane, Outcome, Phase, Store};
 use crate::flush::Flushed;
 use crate::log::Depth;
 use crate::{Config, Disk, LogId, LogState, journal};
@@ -25,6 +25,14 @@ impl<S: LogState> Entry<S> {
         !self.busy && self.phase == Phase::Ready
     }
 
+    fn wants_checkpoint(&self) -> bool {
+        self.log.must_save() || (self.log.has_deleted_segment() && !self.is_compacting)
+    }
+
+    pub(super) fn is_unsaved(&self) -> bool {
+        self.can_flush() && self.wants_checkpoint()
+    }
+
     pub(super) fn is_behind(&self, config: &Config) -> bool {
         self.can_flush() && self.log.unwritten_bytes() >= config.write_behind_bytes
     }
@@ -34,8 +42,9 @@ impl<D: Disk, S: LogState> Store<D, S> {
     /// When [`Store::poll_job`] should be called even if nothing else happens.
     pub fn deadline(&self) -> Option<Instant> {
         // A running job's end is a reason to poll anyway.
-        let (_, oldest) = self.pins.first_key_value().filter(|_| self.is_idle())?;
-        Some(oldest.since + self.config.checkpoint_age)
+        let oldest = self.pins.first_key_value().filter(|_| self.is_idle());
+        let checkpoint = oldest.map(|(_, pin)| pin.since + self.config.checkpoint_age);
+        checkpoint.into_iter().chain(self.cleaner.deadline()).min()
     }
 
     fn is_far_behind(&self) -> bool {
@@ -55,7 +64,8 @@ impl<D: Disk, S: LogState> Store<D, S> {
     /// when its turn comes a bypass takes the checkpoint along.
     pub(super) fn bypass_depth(&self, id: LogId, now: Instant) -> Depth {
         let has_turn = |(_, oldest): (_, &Pin)| oldest.log == id && self.is_due(oldest, now);
-        if self.is_far_behind() || self.pins.first_key_value().is_some_and(has_turn) {
+        let is_wanted = self.is_far_behind() || self.logs[&id].wants_checkpoint();
+        if is_wanted || self.pins.first_key_value().is_some_and(has_turn) {
             Depth::Checkpoint
         } else {
             Depth::Blocks
@@ -70,6 +80,13 @@ impl<D: Disk, S: LogState> Store<D, S> {
             return None;
         }
 
+        while let Some(id) = self.unsaved.pop_front() {
+            let Some(entry) = self.logs.get_mut(&id) else { continue };
+            entry.in_unsaved = false;
+            if entry.is_unsaved() {
+                return Some(self.flush(id, Depth::Checkpoint, Lane::Background));
+            }
+        }
         let oldest = self.pins.values().find(|pin| self.logs[&pin.log].can_flush());
         if let Some(pin) = oldest.filter(|pin| hurried || self.is_due(pin, now)) {
             return Some(self.flush(pin.log, Depth::Checkpoint, Lane::Background));
@@ -85,12 +102,15 @@ impl<D: Disk, S: LogState> Store<D, S> {
     }
 
     pub(super) fn flush(&mut self, id: LogId, depth: Depth, lane: Lane) -> Job<D, S> {
+        if depth == Depth::Checkpoint {
+            self.drop_deleted(id);
+        }
         let entry = self.logs.get_mut(&id).expect("the caller found the log");
         entry.busy = true;
         let pin = entry.pin.take_if(|_| depth == Depth::Checkpoint);
         let used = entry.log.cache.used_bytes();
         let flush = entry.log.plan_flush(depth, self.layout.log(id), |base| {
-            self.segments.get(&(id, base)).and_then(OpenSegment::file).cloned()
+            self.segments.get(&(id, base.into())).and_then(OpenSegment::file).cloned()
         });
         self.cached_bytes += entry.log.cache.used_bytes() - used;
         let disk = self.disk.clone();
@@ -106,13 +126,19 @@ impl<D: Disk, S: LogState> Store<D, S> {
         let entry = self.logs.get_mut(&id).expect("a busy log stays");
         entry.busy = false;
         self.bytes_past_checkpoints -= entry.log.bytes_past_checkpoint();
+        let edges = |log: &crate::Log<S>| (log.durable_start(), log.settled_end());
+        let before = edges(&entry.log);
         entry.log.handle_flushed(&flushed);
+        if edges(&entry.log) != before && entry.phase == Phase::Ready {
+            self.events.push_back(Event::Cleaned(id));
+        }
         self.bytes_past_checkpoints += entry.log.bytes_past_checkpoint();
         if let Some(pin) = pin {
             self.pins.remove(&pin);
         }
         let (base, file) = flushed.active;
-        self.segments.get_or_insert((id, base), || OpenSegment::Ready { file, index: None });
+        self.cleaner.discard(id, flushed.obsolete);
+        self.segments.get_or_insert((id, base.into()), || OpenSegment::Ready { file, index: None });
         self.settle(id);
     }
 
@@ -143,8 +169,9 @@ impl<D: Disk, S: LogState> Store<D, S> {
 
     /// Evicts the oldest chunks until `bytes` more fit. An empty cache takes a batch of any size.
     pub(super) fn evict_for(&mut self, bytes: usize) -> bool {
+        let limit = self.config.cache_bytes - self.cleaner.borrowed_bytes();
         let mut skipped = 0;
-        while self.cached_bytes + bytes > self.config.cache_bytes
+        while self.cached_bytes + bytes > limit
             && skipped < self.chunks.len()
             && (skipped < EVICTION_SKIPS || self.pins.is_empty())
         {
@@ -158,7 +185,7 @@ impl<D: Disk, S: LogState> Store<D, S> {
                 skipped += 1;
             }
         }
-        self.starved = self.cached_bytes > 0 && self.cached_bytes + bytes > self.config.cache_bytes;
+        self.starved = self.cached_bytes > 0 && self.cached_bytes + bytes > limit;
         !self.starved
     }
 }

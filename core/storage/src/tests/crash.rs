@@ -1,4 +1,5 @@
-//! Random work with a crash at any I/O, recovery included. No acknowledged record is lost or changed.
+//! Random work with a crash at any I/O, recovery included. No acknowledged record is lost or changed,
+//! unless retention or compaction was allowed to remove it.
 
 use std::panic::catch_unwind;
 use std::path::Path;
@@ -7,13 +8,52 @@ use std::time::Duration;
 use millrace_protocol::Offset;
 
 use super::rig::Rig;
+use crate::{Compaction, LogId, Policy};
 
 const LIVES: usize = 10;
+
+fn random_policy(random: &mut fastrand::Rng) -> Option<Policy> {
+    let (deletes, compacts) = (random.u8(..3) == 0, random.bool());
+    let compaction = compacts.then(|| Compaction {
+        segment_bytes: random.u64(3000..200_000),
+        min_dirty_ratio: random.f64() / 2.0,
+        min_lag: Duration::ZERO,
+        max_lag: Duration::from_secs(60),
+        tombstone_retention: Duration::from_secs(random.u64(..10)),
+    });
+    (deletes || compacts).then(|| Policy {
+        segment_age: Duration::from_secs(random.u64(1..30)),
+        retention: None,
+        retention_bytes: deletes.then(|| random.u64(..400_000)),
+        compaction,
+    })
+}
+
+/// Returns false if the turn is left for other work.
+fn clean(rig: &mut Rig, id: LogId) -> bool {
+    let (acknowledged, end) = (rig.models[&id].acknowledged.0, rig.models[&id].end().0);
+    let nearly_all = Offset(rig.random.i64((acknowledged - 5).max(0)..=acknowledged));
+    match rig.random.u32(..200) {
+        0..40 => rig.tend(id, nearly_all),
+        40 => rig.delete_before(id, nearly_all),
+        41..44 => {
+            let offset = rig.models[&id].start.0 + rig.random.i64(1..=5);
+            rig.delete_before(id, Offset(offset.min(acknowledged)));
+        }
+        44 => {
+            let offset = Offset(rig.random.i64(0..=end));
+            rig.restart_log(id, offset);
+        }
+        _ => return false,
+    }
+    true
+}
 
 fn act(rig: &mut Rig) {
     let ids = rig.ids();
     if ids.len() < 4 {
-        rig.create();
+        let id = rig.create();
+        rig.models.get_mut(&id).unwrap().policy = random_policy(&mut rig.random);
         return;
     }
     let id = ids[rig.random.usize(..ids.len())];
@@ -23,7 +63,12 @@ fn act(rig: &mut Rig) {
         }
         return;
     }
-    let (acknowledged, end) = (rig.models[&id].acknowledged, rig.models[&id].end());
+    let is_cleaned = rig.models[&id].policy.is_some();
+    if is_cleaned && clean(rig, id) {
+        return;
+    }
+    let model = &rig.models[&id];
+    let (start, acknowledged, end) = (model.start, model.acknowledged, model.end());
     match rig.random.u32(..100) {
         0..12 => {
             let (blocks, beyond) = (rig.random.usize(..6), [0, 0, 0, 1, 14][rig.random.usize(..5)]);
@@ -37,16 +82,16 @@ fn act(rig: &mut Rig) {
             let bytes = rig.random.usize(10_000..60_000);
             rig.append(id, bytes);
         }
-        75..80 if end.0 > 0 => {
-            let from = Offset(rig.random.i64(0..end.0));
+        75..80 if end > start => {
+            let from = Offset(rig.random.i64(start.0..end.0));
             rig.begin_read(id, from);
         }
-        80..88 if acknowledged.0 > 0 => {
+        80..88 if acknowledged > start => {
             let bytes = rig.random.usize(..40_000);
-            let from = Offset(rig.random.i64(0..acknowledged.0));
+            let from = Offset(rig.random.i64(start.0..acknowledged.0));
             rig.check_read(id, from, bytes);
         }
-        88..91 => {
+        88..91 if !is_cleaned => {
             let timestamp = rig.random.i64(700..1050);
             rig.check_time(id, timestamp);
         }
@@ -95,6 +140,7 @@ fn run(seed: u64, ignores_sync: fn(&Path) -> bool) {
     assert!(rig.restart(1).unwrap());
     rig.check_all();
     rig.check_rest();
+    rig.ids().into_iter().for_each(|id| rig.check_cleaning_ends(id));
 }
 
 fn seeds() -> std::ops::Range<u64> {
@@ -120,10 +166,11 @@ fn leaving_out_any_kind_of_sync_is_caught() {
         path.extension().is_some_and(|found| found == extension)
     }
     type Matches = fn(&Path) -> bool;
-    let bugs: [(&str, Matches); 7] = [
+    let bugs: [(&str, Matches); 8] = [
         ("commits", |path| is(path, "journal")),
         ("journal headers", |path| is(path, "spare")),
         ("segments", |path| is(path, "log")),
+        ("compacted segments", |path| is(path, "partial")),
         ("checkpoints", |path| is(path, "checkpoint")),
         ("the journal directory", |path| path == Path::new("/journal")),
         ("the directory of logs", |path| path == Path::new("/replicas")),

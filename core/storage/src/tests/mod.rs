@@ -1,4 +1,7 @@
+mod cleaning;
 mod crash;
 mod limits;
+mod model;
+mod reads;
 mod recovery;
 mod rig;

@@ -8,62 +8,15 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
-use millrace_protocol::batch::{self, BatchBuilder, BatchHeader, Stamp};
+use millrace_protocol::batch::{BatchBuilder, Compression, Stamp};
 use millrace_protocol::{LeaderEpoch, Offset};
 
+use super::model::{Ends, Model};
 use crate::simulation::SimulatedDisk;
 use crate::{
-    BLOCK, Config, Done, Event, Incoming, Layout, LogId, LogState, Lookup, Read, ReadLimit,
-    StorageError, Store, replay,
+    BLOCK, Config, Done, Event, Incoming, Layout, LogId, Read, ReadLimit, Restart, StorageError,
+    Store, replay,
 };
-
-/// The end offset of every batch, so that one applied twice or not at all shows.
-#[derive(Debug, Default, PartialEq)]
-pub(super) struct Ends(Vec<i64>);
-
-impl LogState for Ends {
-    fn apply(&mut self, header: &BatchHeader) {
-        self.0.push(header.next_offset().0);
-    }
-
-    fn truncate(&mut self, end: Offset) {
-        self.0.retain(|next| *next <= end.0);
-    }
-
-    fn encode(&self) -> Vec<u8> {
-        self.0.iter().flat_map(|next| next.to_le_bytes()).collect()
-    }
-
-    fn decode(data: &[u8]) -> Option<Self> {
-        Some(Self(data.as_chunks().0.iter().copied().map(i64::from_le_bytes).collect()))
-    }
-}
-
-#[derive(Debug, Default)]
-pub(super) struct Model {
-    pub batches: Vec<Bytes>,
-    pub acknowledged: Offset,
-    /// A truncation that was asked for and has not finished.
-    cutting: Option<Offset>,
-    pub failure: Option<StorageError>,
-    /// A reader was told to wait for [`Event::Loaded`].
-    awaits_load: bool,
-    pub loads: usize,
-}
-
-fn header(batch: &[u8]) -> &BatchHeader {
-    BatchHeader::view(batch).unwrap()
-}
-
-impl Model {
-    pub(super) fn end(&self) -> Offset {
-        self.batches.last().map_or(Offset(0), |last| header(last).next_offset())
-    }
-
-    fn cut(&mut self, end: Offset) {
-        self.batches.retain(|batch| header(batch).next_offset() <= end);
-    }
-}
 
 type TestStore = Store<SimulatedDisk, Ends>;
 
@@ -75,6 +28,7 @@ pub(super) struct Rig {
     pub models: BTreeMap<LogId, Model>,
     pub stores: Vec<TestStore>,
     pub now: Instant,
+    began: Instant,
     jobs: Vec<(usize, LocalBoxFuture<'static, Done<SimulatedDisk, Ends>>)>,
     next_id: u64,
 }
@@ -97,7 +51,9 @@ impl Rig {
             checkpoint_age: Duration::from_secs(30),
             open_files: 4,
             write_jobs: 3,
+            key_table_bytes: 200,
         };
+        let began = Instant::now();
         Self {
             disk: SimulatedDisk::new(seed),
             config,
@@ -105,7 +61,8 @@ impl Rig {
             random: fastrand::Rng::with_seed(!seed),
             models: BTreeMap::new(),
             stores: Vec::new(),
-            now: Instant::now(),
+            now: began,
+            began,
             jobs: Vec::new(),
             next_id: 0,
         }
@@ -152,6 +109,18 @@ impl Rig {
         Ok(!self.disk.is_stopped())
     }
 
+    /// A store on the rig's disk that no model follows.
+    pub(super) fn start_bare(&self) -> TestStore {
+        let (disk, layout, config) = (self.disk.clone(), layout(), self.config.clone());
+        let replayed = disk.complete(replay::<_, Ends>(&disk, &layout, &config, 1, 1 << 20));
+        let plan = replayed.unwrap().unwrap().journals.remove(0);
+        disk.complete(Store::start(disk.clone(), layout, config, plan, 1)).unwrap().unwrap()
+    }
+
+    pub(super) fn timestamp(&self) -> i64 {
+        (self.now - self.began).as_millis() as i64
+    }
+
     pub(super) fn ids(&self) -> Vec<LogId> {
         self.models.keys().copied().collect()
     }
@@ -169,24 +138,54 @@ impl Rig {
         self.models.remove(&id);
     }
 
-    pub(super) fn truncate(&mut self, id: LogId, offset: Offset) {
+    pub(super) fn truncate(&mut self, id: LogId, mut offset: Offset) {
+        let mut end = self.boundary_before(id, offset);
+        let contents = &self.store(id).log(id).unwrap().contents;
+        if offset < contents.base() {
+            offset = end;
+        } else if let segment = contents.segment_of(offset)
+            && segment.edition > 0
+        {
+            end = segment.base;
+        }
         self.store(id).truncate(id, offset);
+        self.expect_cut(id, end);
+    }
+
+    /// Empties a log, which goes on from the start of the batch that holds `offset`.
+    pub(super) fn restart_log(&mut self, id: LogId, offset: Offset) {
+        let base = self.boundary_before(id, offset);
+        let state = self.models[&id].ends_before(base);
+        self.store(id).restart(id, Restart { base, purged: Offset(0), state });
+        self.expect_cut(id, base);
         let model = self.models.get_mut(&id).unwrap();
-        let kept =
-            model.batches.iter().map(|b| header(b).next_offset()).filter(|end| *end <= offset);
-        let end = kept.max().unwrap_or_default();
+        model.start = model.start.max(base);
+    }
+
+    fn boundary_before(&self, id: LogId, offset: Offset) -> Offset {
+        Offset(self.models[&id].ends_before(offset).0.pop().unwrap_or(0))
+    }
+
+    fn expect_cut(&mut self, id: LogId, end: Offset) {
+        let model = self.models.get_mut(&id).unwrap();
         model.acknowledged = model.acknowledged.min(end);
+        model.saved_start = model.saved_start.min(end);
         model.cutting = Some(end);
     }
 
     /// Appends a batch of about `bytes`, unless the store has no room.
     pub(super) fn append(&mut self, id: LogId, bytes: usize) -> bool {
         let (records, max_timestamp) = (self.random.usize(1..4), self.random.i64(0..1000));
-        let mut builder = BatchBuilder::new();
+        let (mut builder, is_keyed) = (BatchBuilder::new(), self.models[&id].compacts());
+        if is_keyed && self.random.u8(..4) == 0 {
+            builder = builder.compression(Compression::ALL[self.random.usize(1..5)]);
+        }
         for _ in 0..records {
             let mut value = vec![0; bytes / records];
             self.random.fill(&mut value);
-            builder.push(max_timestamp, None, Some(&value), &[]);
+            let key = is_keyed.then(|| [self.random.u8(..30)]);
+            let value = Some(&value[..]).filter(|_| !is_keyed || self.random.u8(..5) > 0);
+            builder.push(max_timestamp, key.as_ref().map(|key| &key[..]), value, &[]);
         }
         self.append_batch(id, builder.finish(), max_timestamp)
     }
@@ -206,7 +205,7 @@ impl Rig {
         self.append_batch(id, build(size.saturating_sub(framing)), 0)
     }
 
-    fn append_batch(&mut self, id: LogId, batch: Bytes, max_timestamp: i64) -> bool {
+    pub(super) fn append_batch(&mut self, id: LogId, batch: Bytes, max_timestamp: i64) -> bool {
         if !self.store(id).make_room(batch.len()) {
             return false;
         }
@@ -287,6 +286,10 @@ impl Rig {
                 let durable = self.store(id).log(id).unwrap().durable();
                 self.models.get_mut(&id).unwrap().acknowledged = durable;
             }
+            Event::Cleaned(id) => {
+                let start = self.store(id).log(id).unwrap().durable_start();
+                self.models.get_mut(&id).unwrap().saved_start = start;
+            }
             Event::Loaded(id) => {
                 let model = self.models.get_mut(&id).unwrap();
                 (model.awaits_load, model.loads) = (false, model.loads + 1);
@@ -296,8 +299,11 @@ impl Rig {
 
     /// Whatever an opened log holds may be shown to readers, so from now on it must stay.
     fn handle_opened(&mut self, id: LogId, from_disk: bool) {
-        let end = self.store(id).log(id).unwrap().end();
+        let (start, end) = self.store(id).log(id).map(|log| (log.start(), log.end())).unwrap();
         let model = self.models.get_mut(&id).unwrap();
+        assert!(start >= model.saved_start, "log {id} got records back from {start}");
+        assert!(start <= model.start, "log {id} lost {} to {start}", model.start);
+        (model.start, model.saved_start) = (start, start);
         assert!(end >= model.acknowledged, "log {id} lost {end} to {}", model.acknowledged);
         assert!(end <= model.end(), "log {id} holds records that were cut or never appended");
         if let Some(cut) = model.cutting.take().filter(|_| from_disk) {
@@ -307,7 +313,7 @@ impl Rig {
         assert_eq!(model.end(), end, "log {id} ends inside a batch");
         model.acknowledged = end;
         model.failure = None;
-        let ends = Ends(model.batches.iter().map(|batch| header(batch).next_offset().0).collect());
+        let ends = model.ends_before(end);
         assert_eq!(self.store(id).log(id).unwrap().state(), &ends, "the state of log {id}");
     }
 
@@ -334,76 +340,6 @@ impl Rig {
         for store in self.stores.iter_mut().filter(|_| !self.disk.is_stopped()) {
             assert!(store.make_room(self.config.cache_bytes), "an idle store has no room");
             assert_eq!((store.cached_bytes(), store.deadline()), (0, None));
-        }
-    }
-
-    /// Reads as a fetch does. `None` if the disk stopped.
-    pub(super) fn read(
-        &mut self,
-        id: LogId,
-        from: Offset,
-        limit: ReadLimit,
-    ) -> Option<Result<Vec<u8>, StorageError>> {
-        loop {
-            return match self.store(id).read(id, from, limit) {
-                Ok(Read::Cached(slices)) => Some(Ok(slices.pieces.concat())),
-                Ok(Read::Cold(extent)) => {
-                    self.disk.complete(extent.read(&self.disk)).map(|read| read.map(Vec::from))
-                }
-                Ok(Read::Loading) if self.step() => continue,
-                Ok(Read::Loading) => None,
-                Err(error) => Some(Err(error)),
-            };
-        }
-    }
-
-    /// Checks one read against the model, and returns the offset after it.
-    pub(super) fn check_read(&mut self, id: LogId, from: Offset, bytes: usize) -> Option<Offset> {
-        let until = self.models[&id].acknowledged;
-        let data = self.read(id, from, ReadLimit { until, bytes, at_least_one: true })?.unwrap();
-        let found: Vec<_> = batch::split(&data).map(|(_, batch)| batch).collect();
-        assert_eq!(found.concat().len(), data.len(), "only whole batches are returned");
-        assert!(found.len() == 1 || data.len() <= bytes, "the limit holds");
-        let batches = &self.models[&id].batches;
-        let first = batches.partition_point(|batch| header(batch).next_offset() <= from);
-        assert!(found == batches[first..first + found.len()], "log {id} changed near {from}");
-        let next = header(found.last().expect("a read makes progress")).next_offset();
-        assert!(next <= until, "a read stops at its bound");
-        Some(next)
-    }
-
-    pub(super) fn check_time(&mut self, id: LogId, timestamp: i64) {
-        let found = loop {
-            match self.store(id).offset_before_time(id, timestamp).unwrap() {
-                Lookup::Loading if self.step() => {}
-                Lookup::Loading => return,
-                Lookup::From(offset) => break Some(offset),
-                Lookup::Nothing => break None,
-            }
-        };
-        let batches = &self.models[&id].batches;
-        let Some(wanted) = batches.iter().position(|b| header(b).max_timestamp() >= timestamp)
-        else {
-            return assert_eq!(found, None);
-        };
-        let found = found.expect("a record is new enough");
-        assert!(
-            found <= header(&batches[wanted]).base_offset(),
-            "the look-up went past its record"
-        );
-        let passed = batches[..wanted].iter().filter(|batch| header(batch).base_offset() >= found);
-        assert!(passed.map(Bytes::len).sum::<usize>() <= 16 << 10, "the look-up is far from it");
-    }
-
-    /// Reads every acknowledged record of every log back.
-    pub(super) fn check_all(&mut self) {
-        for id in self.ids() {
-            assert!(self.models[&id].failure.is_none(), "log {id}: {:?}", self.models[&id].failure);
-            let mut at = Some(Offset(0));
-            while let Some(from) = at.filter(|from| *from < self.models[&id].acknowledged) {
-                let bytes = self.random.usize(..150_000);
-                at = self.check_read(id, from, bytes);
-            }
         }
     }
 }

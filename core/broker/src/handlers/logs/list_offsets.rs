@@ -58,7 +58,7 @@ async fn search(
         };
         let searched =
             core.ask(replica.core, search).await.map_err(|_| ErrorCode::REQUEST_TIMED_OUT)?;
-        let Some(Searched { timestamp: wanted, data }) = searched? else { return Ok(None) };
+        let Some(Searched { timestamp: wanted, from, data }) = searched? else { return Ok(None) };
         timestamp = Some(wanted);
         let _memory = core.responses.reserve(data.memory_bytes()).await;
         for piece in fetch::load(core, data).await? {
@@ -68,11 +68,11 @@ async fn search(
                     continue;
                 }
                 let found = if header.compression() == Some(Compression::None) {
-                    batch::first_at_or_after(bytes, wanted)
+                    batch::first_at_or_after(bytes, from, wanted)
                 } else {
                     // A read buffer must not leave its core.
                     let copy = Bytes::copy_from_slice(bytes);
-                    core.inflate(move || batch::first_at_or_after(&copy, wanted)).await
+                    core.inflate(move || batch::first_at_or_after(&copy, from, wanted)).await
                 };
                 if let Some((offset, time)) = found.map_err(|_| ErrorCode::CORRUPT_MESSAGE)? {
                     return Ok(Some((time, offset, header.leader_epoch())));
@@ -127,9 +127,8 @@ async fn list(request: ListOffsetsRequest, call: &Call) -> Vec<ListOffsetsTopicR
                     searches.push((place, replica, epoch, timestamp))
                 }
                 Ok((replica, edge)) => {
-                    let (partitions, places) = edges.of(replica.core);
-                    partitions.push(Located { replica: replica.id, epoch, end_of: None });
-                    places.push((place, edge));
+                    let located = Located { replica: replica.id, epoch, end_of: None };
+                    edges.add(replica.core, located, (place, edge));
                 }
             }
             rows.push(row);
@@ -137,22 +136,15 @@ async fn list(request: ListOffsetsRequest, call: &Call) -> Vec<ListOffsetsTopicR
         topics.push(ListOffsetsTopicResponse { name: topic.name.clone(), partitions: rows });
     }
 
-    let answers: Vec<_> = (edges.0.into_iter())
-        .map(|(to, (partitions, places))| {
-            (core.ask(to, |reply| Command::Locate(Locate { partitions, reply })), places)
-        })
-        .collect();
-    for (answer, places) in answers {
-        let mut results = answer.await.unwrap_or_default().into_iter();
-        for ((topic, partition), edge) in places {
-            let edges = results.next().unwrap_or(Err(ErrorCode::REQUEST_TIMED_OUT));
-            let found = edges.and_then(|edges| match edge {
-                Query::Start => Ok(Some((-1, edges.start.0, edges.start.1))),
-                Query::End => edges.high_watermark.map(|(offset, epoch)| Some((-1, offset, epoch))),
-                Query::TieredEnd | Query::Time(_) => Ok(None),
-            });
-            fill(&mut topics[topic].partitions[partition], found, call.version);
-        }
+    let locate = |partitions, reply| Command::Locate(Locate { partitions, reply });
+    for (((topic, partition), edge), edges) in edges.ask(core, locate).await {
+        let edges = edges.unwrap_or(Err(ErrorCode::REQUEST_TIMED_OUT));
+        let found = edges.and_then(|edges| match edge {
+            Query::Start => Ok(Some((-1, edges.start.0, edges.start.1))),
+            Query::End => edges.high_watermark.map(|(offset, epoch)| Some((-1, offset, epoch))),
+            Query::TieredEnd | Query::Time(_) => Ok(None),
+        });
+        fill(&mut topics[topic].partitions[partition], found, call.version);
     }
 
     let mut searches = stream::iter(searches)

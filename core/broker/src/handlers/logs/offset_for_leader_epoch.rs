@@ -29,9 +29,8 @@ async fn look_up(
                     let epoch = (asked.current_leader_epoch != -1)
                         .then_some(LeaderEpoch(asked.current_leader_epoch));
                     let end_of = Some(LeaderEpoch(asked.leader_epoch));
-                    let (partitions, places) = work.of(replica.core);
-                    partitions.push(Located { replica: replica.id, epoch, end_of });
-                    places.push((topics.len(), rows.len()));
+                    let located = Located { replica: replica.id, epoch, end_of };
+                    work.add(replica.core, located, (topics.len(), rows.len()));
                 }
                 Err(code) => row.error_code = code,
             }
@@ -40,21 +39,13 @@ async fn look_up(
         topics.push(OffsetForLeaderTopicResult { topic: topic.topic, partitions: rows });
     }
 
-    let answers: Vec<_> = (work.0.into_iter())
-        .map(|(to, (partitions, places))| {
-            (core.ask(to, |reply| Command::Locate(Locate { partitions, reply })), places)
-        })
-        .collect();
-    for (answer, places) in answers {
-        let mut results = answer.await.unwrap_or_default().into_iter();
-        for (topic, partition) in places {
-            let row = &mut topics[topic].partitions[partition];
-            let edges = results.next().unwrap_or(Err(ErrorCode::REQUEST_TIMED_OUT));
-            match edges.map(|edges| edges.epoch_end) {
-                Ok(Some((epoch, end))) => (row.leader_epoch, row.end_offset) = (epoch.0, end.0),
-                Ok(None) => {}
-                Err(code) => row.error_code = code,
-            }
+    let locate = |partitions, reply| Command::Locate(Locate { partitions, reply });
+    for ((topic, partition), edges) in work.ask(core, locate).await {
+        let row = &mut topics[topic].partitions[partition];
+        match edges.unwrap_or(Err(ErrorCode::REQUEST_TIMED_OUT)).map(|edges| edges.epoch_end) {
+            Ok(Some((epoch, end))) => (row.leader_epoch, row.end_offset) = (epoch.0, end.0),
+            Ok(None) => {}
+            Err(code) => row.error_code = code,
         }
     }
     topics

@@ -1,0 +1,65 @@
+//! DescribeProducers 0: the idempotent producers that a replica remembers. A partition that is
+//! named twice is described once.
+
+use std::collections::HashSet;
+
+use millrace_protocol::ErrorCode;
+use millrace_protocol::messages::describe_producers::{
+    PartitionResponse, ProducerState, TopicResponse,
+};
+use millrace_protocol::messages::{DescribeProducersRequest, DescribeProducersResponse};
+use millrace_replica::LastWrite;
+use millrace_shard::Command;
+
+use crate::handlers::route::{self, ByCore};
+use crate::handlers::{Call, Handler, Reply};
+
+fn state(LastWrite { producer_id, epoch, sequence, timestamp }: LastWrite) -> ProducerState {
+    ProducerState {
+        producer_id,
+        producer_epoch: epoch.into(),
+        last_sequence: sequence,
+        last_timestamp: timestamp,
+        coordinator_epoch: -1,
+        ..Default::default()
+    }
+}
+
+async fn describe(request: DescribeProducersRequest, call: &Call) -> Vec<TopicResponse> {
+    let (core, cluster) = (call.core(), call.core().cluster());
+    let (mut topics, mut seen) = (Vec::new(), HashSet::new());
+    let mut work = ByCore::<(Vec<_>, Vec<_>)>::default();
+    for asked in &request.topics {
+        let topic = route::by_name(&cluster, &asked.name);
+        let mut rows = Vec::new();
+        for &index in asked.partition_indexes.iter().filter(|it| seen.insert((&asked.name, **it))) {
+            let mut row = PartitionResponse { partition_index: index, ..Default::default() };
+            match topic.and_then(|topic| route::replica(topic, index, core.shared.broker)) {
+                Ok(replica) => work.add(replica.core, replica.id, (topics.len(), rows.len())),
+                Err(code) => row.error_code = code,
+            }
+            rows.push(row);
+        }
+        topics.push(TopicResponse { name: asked.name.clone(), partitions: rows });
+    }
+    for ((topic, partition), result) in work.ask(core, Command::Producers).await {
+        let row = &mut topics[topic].partitions[partition];
+        match result.unwrap_or(Err(ErrorCode::REQUEST_TIMED_OUT)) {
+            Ok(producers) => row.active_producers = producers.into_iter().map(state).collect(),
+            Err(code) => row.error_code = code,
+        }
+    }
+    topics
+}
+
+impl Handler for DescribeProducersRequest {
+    async fn handle(
+        self,
+        call: Call,
+    ) -> impl Future<Output = Reply<DescribeProducersResponse>> + 'static {
+        async move {
+            let topics = describe(self, &call).await;
+            DescribeProducersResponse { topics, throttle_time_ms: 0 }.into()
+        }
+    }
+}
