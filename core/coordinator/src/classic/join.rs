@@ -130,7 +130,9 @@ impl ClassicGroup {
             Joiner::Stranger | Joiner::Pending => {
                 self.pending.remove(&member_id);
                 self.protocol_type = protocol_type;
-                self.leader.get_or_insert_with(|| member_id.clone());
+                if self.members.is_empty() {
+                    self.leader = Some(member_id.clone());
+                }
                 self.members.insert(member_id.clone(), Member::new(profile, scope));
                 self.expect_more(scope);
                 self.await_generation(&member_id, reply, scope);

@@ -67,7 +67,8 @@ impl ClassicGroup {
         let count = self.members.len();
         self.members.retain(|_, it| it.joining.is_some() || it.profile.instance_id.is_some());
         let joined = self.members.iter().filter(|(_, member)| member.joining.is_some());
-        self.leader = joined.min_by_key(|(id, _)| !self.is_leader(id)).map(|(id, _)| id.clone());
+        let senior = joined.min_by_key(|(id, member)| (!self.is_leader(id), member.is_new));
+        self.leader = senior.map(|(id, _)| id.clone());
         if self.leader.is_none() && !self.members.is_empty() {
             let deadline = scope.after(self.rebalance_timeout());
             self.phase = Phase::Joining { deadline, quiet_until: None };

@@ -22,16 +22,16 @@ use crate::{
     WatcherId,
 };
 
-const FIRST: ReplicaId = ReplicaId(1);
+pub(crate) const FIRST: ReplicaId = ReplicaId(1);
 const SECOND: ReplicaId = ReplicaId(2);
 
 type Views = crate::Views<usize>;
 
-struct Rig {
-    disk: SimulatedDisk,
-    cluster: Cluster,
-    shard: Shard<SimulatedDisk>,
-    now: Now,
+pub(crate) struct Rig {
+    pub disk: SimulatedDisk,
+    pub cluster: Cluster,
+    pub shard: Shard<SimulatedDisk>,
+    pub now: Now,
 }
 
 impl Rig {
@@ -40,7 +40,7 @@ impl Rig {
     }
 
     /// The shard is the first broker's.
-    fn leading(brokers: u8, topic: NewTopic, cache_bytes: usize) -> Self {
+    pub(crate) fn leading(brokers: u8, topic: NewTopic, cache_bytes: usize) -> Self {
         let mut cluster = Cluster::default();
         cluster.apply(&Order::Found(ClusterId([1; 16])));
         for broker in 0..brokers {
@@ -63,7 +63,7 @@ impl Rig {
         Self::start(SimulatedDisk::new(1), cluster, cache_bytes)
     }
 
-    fn start(disk: SimulatedDisk, cluster: Cluster, cache_bytes: usize) -> Self {
+    pub(crate) fn start(disk: SimulatedDisk, cluster: Cluster, cache_bytes: usize) -> Self {
         let (layout, config) = (Layout::new(Path::new("/")), Config::new(cache_bytes));
         let replayed = disk.complete(replay::<_, State>(&disk, &layout, &config, 1, 1 << 20));
         let mut replayed = replayed.unwrap().unwrap();
@@ -83,13 +83,13 @@ impl Rig {
         Self { disk, cluster, shard, now }
     }
 
-    fn run_disk(&mut self) {
+    pub(crate) fn run_disk(&mut self) {
         while let Some(job) = self.shard.poll_job(self.now) {
             self.shard.handle_done(self.disk.complete(job.run()).unwrap(), self.now).unwrap();
         }
     }
 
-    fn ask<T>(
+    pub(crate) fn ask<T>(
         &mut self,
         command: impl FnOnce(oneshot::Sender<T>) -> Command<usize>,
     ) -> Receiver<T> {
@@ -98,7 +98,7 @@ impl Rig {
         answer
     }
 
-    fn produce(
+    pub(crate) fn produce(
         &mut self,
         replica: ReplicaId,
         sequence: i32,
