@@ -5,6 +5,7 @@ mod disasters;
 mod failover;
 mod flow;
 mod kafka;
+mod lag;
 mod load;
 mod membership;
 mod replicas;

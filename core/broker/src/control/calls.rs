@@ -1,4 +1,4 @@
-//! Answering observers: who this broker is, CONNECT's invitation, and a replica's log end.
+//! Answering observers: who this broker is, CONNECT's invitation, a replica's log end, and groups.
 
 use std::convert::Infallible;
 
@@ -10,6 +10,7 @@ use tokio::net::TcpStream;
 use tokio::sync::mpsc;
 use tokio::time::{Duration, sleep, timeout};
 
+use super::report;
 use crate::executor::Shared;
 use crate::peers;
 
@@ -91,6 +92,9 @@ pub(super) async fn serve_internal(
         {
             let end = shared.log_end(core, replica).await;
             Some(FromBroker::LogEnd(end.map(|(epoch, offset)| (epoch.0, offset.0))))
+        }
+        (ToBroker::Report(cluster_id), Some(shared)) if cluster_id == shared.cluster_id => {
+            Some(FromBroker::Report(report::gather(shared).await))
         }
         _ => None,
     };

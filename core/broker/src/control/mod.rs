@@ -3,6 +3,7 @@
 mod accept;
 mod calls;
 mod joining;
+mod report;
 mod serving;
 mod site;
 

@@ -86,7 +86,8 @@ fn announce(site: &Site<'_>, link: &Link, disk: LocalDisk) {
     (site.notify)(Notice::Ready(&site.client_address));
 }
 
-/// Only a standalone broker without topics is free to leave while it serves.
+/// Only a standalone broker without topics is free to leave while it serves. Its offsets topic does
+/// not count: it cannot be deleted, and offsets go with the topics that they are for.
 fn identity_in(site: &Site<'_>, link: &Link) -> Identity {
     let cluster = link.cluster().borrow().clone();
     let is_standalone =
@@ -95,7 +96,7 @@ fn identity_in(site: &Site<'_>, link: &Link) -> Identity {
         broker_id: Some(link.broker_id()),
         cluster_id: Some(link.cluster_id()),
         client_address: site.client_address.clone(),
-        holds_data: !is_standalone || cluster.topics_unsorted().next().is_some(),
+        holds_data: !is_standalone || cluster.topics_unsorted().any(|topic| !topic.is_internal()),
     }
 }
 

@@ -12,6 +12,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use futures_channel::oneshot;
+use futures_util::future::join_all;
 use millrace_metadata::{BrokerEpoch, BrokerId, ClusterId, CoreId, ReplicaId, Version};
 use millrace_observer::{Admin, Link};
 use millrace_protocol::{LeaderEpoch, Offset};
@@ -114,16 +115,17 @@ impl Shared {
         answer.await.ok()?
     }
 
-    /// From the control thread: returns once every core has acted on its message.
-    pub(crate) async fn ask_every_core(&self, message: impl Fn(oneshot::Sender<()>) -> Message) {
+    /// From the control thread: returns their answers once every core has acted on its message.
+    pub(crate) async fn ask_every_core<T>(
+        &self,
+        message: impl Fn(oneshot::Sender<T>) -> Message,
+    ) -> Vec<T> {
         let mut answers = Vec::new();
         for core in &self.cores {
             let (done, answer) = oneshot::channel();
             core.mailbox.deliver(message(done)).await;
             answers.push(answer);
         }
-        for answer in answers {
-            let _ = answer.await;
-        }
+        join_all(answers).await.into_iter().flatten().collect()
     }
 }
