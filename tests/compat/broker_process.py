@@ -34,15 +34,21 @@ class Program:
                 stdout=subprocess.PIPE,
                 stderr=log,
                 env=environment,
-                text=True,
+                bufsize=0,
             )
-        output = self.process.stdout
-        assert output
-        line = output.readline() if select.select([output], [], [], DEADLINE_SECONDS)[0] else ""
+        line = self._read_line()
+        if line.startswith("Millrace is joining a cluster"):
+            line = self._read_line()
         if not (ready := re.fullmatch(greeting + "\n", line)):
             self.kill()
             raise AssertionError(f"{command[0]} printed {line!r} at start-up\n{self.log_tail()}")
         return ready[1]
+
+    def _read_line(self) -> str:
+        output = self.process.stdout
+        assert output
+        readable = select.select([output], [], [], DEADLINE_SECONDS)[0]
+        return output.readline().decode() if readable else ""
 
     def kill(self) -> None:
         self.process.kill()

@@ -2,13 +2,13 @@
 
 import pytest
 
-from clients import confluent
+from clients import confluent, kcat
 from clients.groups import FOLLOWERS
 from polling import until
 from segments import COMPACTED, FILLER, HOUR_MS, kept, seal
 from wire.configs import SET, Configs
+from wire.encoding import MIB
 from wire.errors import Error
-from wire.group import Group
 from wire.records import COMPRESSORS, batch, now_ms
 
 OLD = now_ms() - 2 * HOUR_MS
@@ -56,7 +56,8 @@ def test_the_last_value_of_each_key_stays_at_its_offset(link, new_topic, policy)
         link.produce(topic, batch([b"%d" % n], key=b"k%d" % (n % 2)))
     seal(link, topic)
     wait_for(link, topic, {8: b"8", 9: b"9"})
-    assert (link.start(topic), link.end(topic), link.fetch(topic, 3).bases[0]) == (0, 12, 8)
+    assert (link.start(topic), link.end(topic)) == (0, 12)
+    assert [r.offset for b in link.fetch(topic, 3).batches for r in b.records()][:2] == [8, 9]
 
     link.produce(topic, batch([b"again"], key=b"k0"))
     seal(link, topic)
@@ -78,23 +79,52 @@ def test_every_codec(address, link, new_topic):
     for codec, topic in topics.items():
         wait_for_gaps(link, topic)
         first = link.stored(topic)[0]
-        assert (first.codec, first.base, first.last) == (COMPRESSORS[codec][0], 0, 5)
+        assert (first.codec, first.base, first.count) == (COMPRESSORS[codec][0], 0, 3)
         received = confluent.consume(address, topic, 5, {0: 0})
         assert [(r.offset, r.message.value) for r in received] == left[codec]
         assert [r.message.time for r in received] == [OLD + r.offset for r in received]
         assert [link.offset(topic, OLD + n).offset for n in (0, 2, 5)] == [1, 3, 8]
 
 
+def check_every_client(address, follow, topic, expected):
+    members = {client: follow(client, address, topic, f"{topic}-{client}") for client in FOLLOWERS}
+    for client, member in members.items():
+        what = f"{client} to reach the end"
+        member.wait_until(lambda m=member: m.records and m.records[-1][1] == expected[-1], what)
+        assert [offset for _, offset, _ in member.records] == expected, client
+        member.leaving.set()
+
+
 @pytest.mark.parametrize("codec", ["none", "gzip"])
 def test_every_client_reads_over_gaps_to_the_end(address, link, compacted, follow, codec):
-    expected = [(0, *row) for row in write_gaps(link, compacted, codec)]
+    offsets = [offset for offset, _ in write_gaps(link, compacted, codec)]
     wait_for_gaps(link, compacted)
-    groups = {client: Group(link, f"{compacted}-{client}") for client in FOLLOWERS}
-    members = {client: follow(client, address, compacted, groups[client].name) for client in groups}
-    for client, member in members.items():
-        assert member.read(7)[:5] == expected, client
-        until(lambda client=client: groups[client].offsets() == {(compacted, 0): 13}, client)
-        member.leaving.set()
+    check_every_client(address, follow, compacted, [*offsets, 11, 12])
+
+
+def test_every_client_crosses_a_gap_before_a_batch_that_fills_a_fetch(
+    address, link, new_topic, follow
+):
+    """A response with only an empty batch in it leaves some clients where they were."""
+    topic = new_topic(settings=COMPACTED | {"segment.bytes": str(2 * MIB)})
+    large = b"." * (MIB + 1)
+    for key, value in [(b"k", b"old"), (b"k", large), (FILLER, large)]:
+        assert link.produce(topic, batch([value], key=key)).error == 0
+    until(lambda: list(kept(link, topic)) == [1])
+    check_every_client(address, follow, topic, [1, 2])
+
+
+@pytest.mark.millrace_only
+def test_clients_read_a_log_that_ends_in_a_gap(address, link, new_topic, follow):
+    """Kafka never cleans the newest records of an idle partition."""
+    hasty = {"max.compaction.lag.ms": "100", "delete.retention.ms": "0"}
+    topic = new_topic(settings=COMPACTED | hasty)
+    for key, value in [(b"kept", b"value"), (b"gone", b"value"), (b"gone", None)]:
+        link.produce(topic, batch([value], key=key))
+    wait_for(link, topic, {0: b"value"})
+    assert kcat.read(address, topic) == b"value\n"
+    link.produce(topic, batch([b"later"], key=b"later"))
+    check_every_client(address, follow, topic, [0, 3])
 
 
 def test_a_tombstone_stays_for_delete_retention_ms(link, new_topic):

@@ -191,7 +191,8 @@ def test_listing_what_has_settings(link, topic, node):
 
 @pytest.mark.millrace_only
 @pytest.mark.parametrize(
-    ("setting", "value"), [("compression.type", "gzip"), ("unclean.leader.election.enable", "true")]
+    ("setting", "value"),
+    [("remote.storage.enable", "true"), ("unclean.leader.election.enable", "true")],
 )
 def test_an_untrue_promise_is_refused_by_name(link, name, configs, setting, value):
     created = link.create(name, settings={setting: value})

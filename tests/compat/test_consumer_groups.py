@@ -4,6 +4,7 @@ import pytest
 
 from polling import until
 from wire.classic_member import settle
+from wire.configs import GROUP, SET, Configs
 from wire.consumer_group import describe
 from wire.consumer_member import JOIN, LEAVE, LEAVE_FOR_NOW, ConsumerMember, converge
 from wire.errors import Error
@@ -136,6 +137,20 @@ def test_a_member_that_does_not_give_up_in_time_is_dropped(subscriber, new_topic
     assert new.beat().error == 0
     until(lambda: stubborn.beat(owned=both).error == Error.UNKNOWN_MEMBER_ID)
     converge([new], 2)
+
+
+@pytest.mark.millrace_only
+def test_a_silent_member_is_dropped(link, group, subscriber, new_topic):
+    """Kafka allows no session shorter than 45 s."""
+    times = {"consumer.heartbeat.interval.ms": "100", "consumer.session.timeout.ms": "3000"}
+    changes = [(SET, name, value) for name, value in times.items()]
+    assert Configs(link, group.name, GROUP).change(*changes).error_code == 0
+    topic = new_topic(2)
+    alive, silent = members = subscriber(topic), subscriber(topic)
+    until(lambda: alive.beat().interval_ms == 100, "the group's settings")
+    converge(members, 2)
+    converge([alive], 2)
+    assert silent.beat().error == Error.UNKNOWN_MEMBER_ID
 
 
 def test_epochs_and_ids_are_fenced(group, subscriber, topic):

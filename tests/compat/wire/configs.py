@@ -7,7 +7,7 @@ from typing import Any
 from polling import until
 from wire.link import Link
 
-TOPIC, BROKER = 2, 4
+TOPIC, BROKER, GROUP = 2, 4, 32
 SET, DELETE, APPEND, SUBTRACT = range(4)
 
 
@@ -18,7 +18,7 @@ class Source(IntEnum):
 
 
 class Configs:
-    """The settings of one topic or broker."""
+    """The settings of one topic, broker or group."""
 
     def __init__(self, link: Link, name: str, kind: int = TOPIC) -> None:
         self.link = link
