@@ -1,7 +1,7 @@
 //! The bytes in the log, which other programs read too.
 
-use super::Rig;
 use super::script::Script;
+use super::{Record, Rig};
 use crate::partition_of;
 
 const T: &[u8] = &[1; 16];
@@ -9,17 +9,16 @@ const NO_TAGS: &[u8] = &[0];
 const NULL: &[u8] = &[0];
 
 /// The last record of each key.
-fn log_after(steps: &[&str]) -> (Script, Vec<(Vec<u8>, Vec<u8>)>) {
+fn log_after(steps: &[&str]) -> (Script, Vec<Record>) {
     let mut script = Script::new(Rig::new());
     steps.iter().for_each(|step| drop(script.run(step)));
     script.rig.compact(|| true);
-    let log = script.rig.log.iter().map(|(key, value)| (key.clone(), value.clone().unwrap()));
-    let log = log.collect();
+    let log = script.rig.log.clone();
     (script, log)
 }
 
-fn record(key: &[u8], fields: &[&[u8]]) -> (Vec<u8>, Vec<u8>) {
-    (key.into(), fields.concat())
+fn record(key: &[u8], fields: &[&[u8]]) -> Record {
+    (key.into(), Some(fields.concat()))
 }
 
 #[test]
@@ -78,10 +77,7 @@ fn an_unreadable_record_costs_only_itself() {
     let log = &mut script.rig.log;
     log[1].1.as_mut().unwrap().truncate(5);
     log[2].1.as_mut().unwrap()[1] = 5;
-    log.extend(
-        [record(b"\0\x63\0\x01g", &[b"from a later release"]), record(b"", &[])]
-            .map(|(key, value)| (key, Some(value))),
-    );
+    log.extend([record(b"\0\x63\0\x01g", &[b"from a later release"]), record(b"", &[])]);
     assert!(script.rig.fail_over().unreadable().is_some());
     script.check("show => classic Empty with 0, t2 at 1");
 }
