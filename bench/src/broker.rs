@@ -83,6 +83,13 @@ impl Broker {
         Ok(files)
     }
 
+    /// The size of its segments, indexes and checkpoints. A file that goes meanwhile counts as gone.
+    pub(crate) fn replica_bytes(&self) -> u64 {
+        let entries = |directory| fs::read_dir(directory).into_iter().flatten().flatten();
+        let files = entries(self.data.join("replicas")).flat_map(|replica| entries(replica.path()));
+        files.flat_map(|file| file.metadata()).map(|metadata| metadata.len()).sum()
+    }
+
     pub(crate) fn stop(mut self) -> Result<ExitStatus> {
         let (child, asked) = (&mut self.process.0, Instant::now());
         kill_process(Pid::from_child(child), Signal::TERM)?;

@@ -1,6 +1,7 @@
 //! The latency gate: starts a broker, loads it, and fails unless every limit is met.
 
 mod broker;
+mod cleaning;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -13,6 +14,7 @@ use millrace_bench::{Result, build, machine};
 use millrace_loadgen::{Error, ErrorCode, Options, run};
 
 use crate::broker::Broker;
+use crate::cleaning::Cleaning;
 
 const RECORDS_PER_S: u64 = 20_000;
 const RECORD_BYTES: usize = 1 << 10;
@@ -42,6 +44,9 @@ struct Flags {
     /// How long to measure. Less than the default is only a trial
     #[arg(long, default_value_t = 60, value_parser = clap::value_parser!(u64).range(1..))]
     seconds: u64,
+    /// Keeps this at work during the load
+    #[arg(long, value_name = "CLEANING")]
+    during: Option<Cleaning>,
 }
 
 #[global_allocator]
@@ -76,7 +81,11 @@ fn gate(flags: Flags) -> Result<Verdict> {
     );
     verdict.add("idle resident memory", idle_bytes < MAX_IDLE_BYTES, measured);
 
-    check_latency(&mut verdict, &broker, Duration::from_secs(flags.seconds));
+    let duration = Duration::from_secs(flags.seconds);
+    if let Some(cleaning) = flags.during {
+        cleaning.write_backlog(&broker, duration)?;
+    }
+    check_latency(&mut verdict, &broker, duration, flags.during);
     check_message_limit(&mut verdict, &broker);
     check_direct_io(&mut verdict, &broker)?;
     let status = broker.stop()?;
@@ -84,8 +93,13 @@ fn gate(flags: Flags) -> Result<Verdict> {
     Ok(verdict)
 }
 
-fn check_latency(verdict: &mut Verdict, broker: &Broker, duration: Duration) {
-    let options = Options {
+fn check_latency(
+    verdict: &mut Verdict,
+    broker: &Broker,
+    duration: Duration,
+    during: Option<Cleaning>,
+) {
+    let mut options = Options {
         topic: "latency".into(),
         partitions: Some(PARTITIONS),
         producers: PRODUCERS,
@@ -97,6 +111,9 @@ fn check_latency(verdict: &mut Verdict, broker: &Broker, duration: Duration) {
         verify: true,
         ..Options::new(&broker.address)
     };
+    if let Some(cleaning) = during {
+        cleaning.apply_to(&mut options);
+    }
     let report = match run(&options) {
         Ok(report) => report,
         Err(error) => return verdict.add("verified load", false, error),
@@ -110,6 +127,10 @@ fn check_latency(verdict: &mut Verdict, broker: &Broker, duration: Duration) {
     let (rate, needed) = (report.produced.records_per_s, RECORDS_PER_S as f64 * MIN_SHARE_OF_RATE);
     let measured = format!("{rate:.0} records/s for {duration:?} (at least {needed:.0})");
     verdict.add("rate", report.unsent == 0 && rate >= needed, measured);
+
+    if during.is_some() {
+        Cleaning::check(verdict, broker, report.acknowledged);
+    }
 
     let latencies = [
         ("produce p99", report.produce),

@@ -1,5 +1,6 @@
 //! Clusters of real processes.
 
+mod cleaning;
 mod console;
 mod disasters;
 mod failover;
