@@ -7,8 +7,8 @@ use std::sync::mpsc;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use millrace_bench::Result;
-use millrace_bench::process::Process;
+use crate::Result;
+use crate::process::Process;
 use rustix::fs::OFlags;
 use rustix::process::{Pid, Signal, kill_process};
 
@@ -19,7 +19,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 const DATA_DIRECTORIES: [&str; 2] = ["journal", "replicas"];
 
 #[derive(Debug)]
-pub(crate) struct Broker {
+pub struct Broker {
     process: Process,
     data: PathBuf,
     pub address: String,
@@ -27,13 +27,13 @@ pub(crate) struct Broker {
 }
 
 #[derive(Debug)]
-pub(crate) struct OpenFile {
+pub struct OpenFile {
     pub path: PathBuf,
     pub direct: bool,
 }
 
 impl Broker {
-    pub(crate) fn start(program: &Path, data: &Path, cpu: usize) -> Result<Self> {
+    pub fn start(program: &Path, data: &Path, cpu: usize) -> Result<Self> {
         let started = Instant::now();
         let mut process = Process::spawn(
             Command::new(program)
@@ -57,13 +57,13 @@ impl Broker {
         Ok(Self { process, data: data.to_owned(), address, time_to_ready })
     }
 
-    pub(crate) fn resident_bytes(&self) -> Result<u64> {
+    pub fn resident_bytes(&self) -> Result<u64> {
         let status = fs::read_to_string(self.proc().join("status"))?;
         let kibibytes: u64 = field(&status, "VmRSS:").ok_or("the broker has exited")?.parse()?;
         Ok(kibibytes << 10)
     }
 
-    pub(crate) fn open_data_files(&self) -> Result<Vec<OpenFile>> {
+    pub fn open_data_files(&self) -> Result<Vec<OpenFile>> {
         let mut files = Vec::new();
         for descriptor in fs::read_dir(self.proc().join("fd"))? {
             let descriptor = descriptor?;
@@ -84,13 +84,13 @@ impl Broker {
     }
 
     /// The size of its segments, indexes and checkpoints. A file that goes meanwhile counts as gone.
-    pub(crate) fn replica_bytes(&self) -> u64 {
+    pub fn replica_bytes(&self) -> u64 {
         let entries = |directory| fs::read_dir(directory).into_iter().flatten().flatten();
         let files = entries(self.data.join("replicas")).flat_map(|replica| entries(replica.path()));
         files.flat_map(|file| file.metadata()).map(|metadata| metadata.len()).sum()
     }
 
-    pub(crate) fn stop(mut self) -> Result<ExitStatus> {
+    pub fn stop(mut self) -> Result<ExitStatus> {
         let (child, asked) = (&mut self.process.0, Instant::now());
         kill_process(Pid::from_child(child), Signal::TERM)?;
         while child.try_wait()?.is_none() && asked.elapsed() < PATIENCE {

@@ -1,5 +1,6 @@
-//! Internal to Millrace: what the latency gate and the cluster benchmark share.
+//! Internal to Millrace: what the benchmarks share.
 
+pub mod broker;
 pub mod build;
 pub mod machine;
 pub mod process;

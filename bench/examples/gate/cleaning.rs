@@ -10,7 +10,7 @@ use millrace_bench::Result;
 use millrace_bench::verdict::Verdict;
 use millrace_loadgen::{Options, run};
 
-use crate::broker::Broker;
+use millrace_bench::broker::Broker;
 
 const BACKLOG_RECORDS: u64 = 1 << 20;
 const BACKLOG_KEYS: u32 = 100_000;

@@ -1,6 +1,5 @@
 //! The latency gate: starts a broker, loads it, and fails unless every limit is met.
 
-mod broker;
 mod cleaning;
 
 use std::path::PathBuf;
@@ -13,8 +12,8 @@ use millrace_bench::verdict::Verdict;
 use millrace_bench::{Result, build, machine};
 use millrace_loadgen::{Error, ErrorCode, Options, run};
 
-use crate::broker::Broker;
 use crate::cleaning::Cleaning;
+use millrace_bench::broker::Broker;
 
 const RECORDS_PER_S: u64 = 20_000;
 const RECORD_BYTES: usize = 1 << 10;
