@@ -3,6 +3,7 @@
 import pytest
 
 from wire.errors import Error
+from wire.list_offsets import MAX_TIMESTAMP
 from wire.records import batch, now_ms
 
 T = now_ms()
@@ -44,6 +45,22 @@ def test_the_start_never_moves_back(link, filled):
 def test_an_offset_out_of_range(link, filled, offset):
     assert link.delete_records(filled, offset) == (Error.OFFSET_OUT_OF_RANGE, -1)
     assert link.start(filled) == 0
+
+
+def test_a_partition_named_twice_gets_its_last_offset(link, filled):
+    topics = [
+        {"name": filled, "partitions": [{"partition_index": 0, "offset": n} for n in offsets]}
+        for offsets in ([5, 4], [2])
+    ]
+    (only,) = link.ask("DeleteRecords", 2, topics=topics, timeout_ms=30_000).topics
+    assert [(row.error_code, row.low_watermark) for row in only.partitions] == [(0, 2)]
+    assert link.start(filled) == 2
+
+
+def test_a_deleted_record_is_found_only_as_the_one_with_the_greatest_timestamp(link, topic):
+    link.produce(topic, batch([b"x"] * 2, times=[T + 9, T]))
+    assert link.delete_records(topic, 1) == (0, 1)
+    assert [link.offset(topic, when).offset for when in (MAX_TIMESTAMP, T + 9, T)] == [0, -1, 1]
 
 
 def test_unknown_partitions(link, topic, name):

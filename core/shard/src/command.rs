@@ -182,7 +182,9 @@ pub struct Search<F> {
     pub epoch: Option<LeaderEpoch>,
     /// `None` stands for the greatest in the log.
     pub timestamp: Option<i64>,
-    /// Where the previous step ended. The first starts from the time index.
+    /// Whether a deleted record will do, if its segment is still in use.
+    pub takes_deleted: bool,
+    /// Where the previous step ended.
     pub resume: Option<Offset>,
     /// `None` if no committed record is new enough.
     pub reply: Sender<Result<Option<Searched<F>>, ErrorCode>>,

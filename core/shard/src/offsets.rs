@@ -61,24 +61,24 @@ impl<D: Disk> Shard<D> {
         let partition =
             self.partitions.get(&search.replica).ok_or(ErrorCode::NOT_LEADER_OR_FOLLOWER)?;
         let (log, _) = partition.serve(&self.store, search.epoch)?;
-        let (start, until) = (log.start(), partition.settled_watermark()?);
+        let until = partition.settled_watermark()?;
+        let first = if search.takes_deleted { log.base() } else { log.start() };
         let Some(timestamp) = search.timestamp else { return Ok(Poll::Ready(None)) };
         let can_commit =
             partition.replica.leader().is_some_and(|leader| leader.has_enough_replicas());
         if until < *committed && can_commit {
             return Ok(Poll::Pending);
         }
-        let from = match search.resume {
-            Some(offset) => offset.max(start),
-            None => match self.store.offset_before_time(log_id(partition.id), timestamp) {
-                Ok(Lookup::From(offset)) => offset,
-                Ok(Lookup::Nothing) => return Ok(Poll::Ready(None)),
-                Ok(Lookup::Loading) => return Ok(Poll::Pending),
-                Err(error) => {
-                    tracing::error!("cannot search partition {partition}: {error}");
-                    return Err(ErrorCode::KAFKA_STORAGE_ERROR);
-                }
-            },
+        // Every step asks the index: the record that it first pointed to may be a deleted one.
+        let from = search.resume.map_or(first, |resume| resume.max(first));
+        let from = match self.store.offset_before_time(log_id(partition.id), timestamp, from) {
+            Ok(Lookup::From(offset)) => offset,
+            Ok(Lookup::Nothing) => return Ok(Poll::Ready(None)),
+            Ok(Lookup::Loading) => return Ok(Poll::Pending),
+            Err(error) => {
+                tracing::error!("cannot search partition {partition}: {error}");
+                return Err(ErrorCode::KAFKA_STORAGE_ERROR);
+            }
         };
         if from >= until {
             return Ok(Poll::Ready(None));

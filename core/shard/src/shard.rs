@@ -194,7 +194,7 @@ impl<D: Disk> Shard<D> {
         self.groups.touch(partition);
         self.rota.stir(partition, now);
         if partition.replica.leader().is_none() {
-            self.follow_start(id);
+            self.follow_marks(id);
             return self.report(id);
         }
         let (before, durable) = (partition.replica.high_watermark(), log.durable());

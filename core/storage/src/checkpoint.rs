@@ -30,7 +30,8 @@ impl Stored for Checkpoint {
 /// What a log's two checkpoint files hold.
 pub(crate) struct Slots {
     pub newest: Option<Checkpoint>,
-    /// Falling back to the other file, should the newest be damaged later, would undo or repeat a cut.
+    /// Falling back to the other file, should the newest be damaged later, would undo or repeat a
+    /// cut, or undo a deletion.
     pub other_is_unsafe: bool,
 }
 
@@ -84,5 +85,7 @@ pub(crate) async fn open_slots<D: Disk>(
 
     found.sort_by_key(|checkpoint| checkpoint.sequence);
     let newest = found.pop();
-    Ok(Slots { newest, other_is_unsafe: found.iter().any(|other| other.cutting) })
+    let start = newest.as_ref().map(|newest| newest.contents.start);
+    let is_unsafe = |other: &Checkpoint| other.cutting || Some(other.contents.start) != start;
+    Ok(Slots { newest, other_is_unsafe: found.iter().any(is_unsafe) })
 }

@@ -38,6 +38,8 @@ pub(crate) struct Flush<F> {
     pub checkpoint: Option<Checkpoint>,
     /// Segments that the checkpoint no longer lists.
     pub obsolete: Vec<Name>,
+    /// The checkpoint deletes records, which falling back to the other file must not bring back.
+    pub moves_start: bool,
 }
 
 /// What the newest checkpoint on disk says.
@@ -98,12 +100,12 @@ impl<F: Clone> Flush<F> {
                 tail = read_tail(disk, &file, checkpoint.contents.active.size).await?;
             }
             let mut checkpoint = Checkpoint { tail, ..checkpoint };
-            if obsolete.is_empty() {
-                checkpoint.save(disk, directory).await?;
-            } else {
-                // What replaces them must be durable first, and neither file may go on listing them.
+            // What replaces them must be durable first, and neither file may go on listing them.
+            if !obsolete.is_empty() {
                 disk.sync_directory(&directory.path).await?;
-                checkpoint.save(disk, directory).await?;
+            }
+            checkpoint.save(disk, directory).await?;
+            if !obsolete.is_empty() || self.moves_start {
                 checkpoint.save_next(disk, directory).await?;
             }
             saved = Some(Saved::from(&checkpoint));

@@ -117,6 +117,11 @@ impl<S: LogState> Log<S> {
         self.contents.history.purged
     }
 
+    /// Whether a compaction has been begun on it since it was last emptied.
+    pub fn was_compacted(&self) -> bool {
+        self.contents.history.edition > 0
+    }
+
     /// The size of its segments.
     pub fn bytes(&self) -> u64 {
         self.contents.segments().map(|segment| segment.size).sum()
@@ -143,6 +148,7 @@ impl<S: LogState> Log<S> {
         self.durable
     }
 
+    /// As in Kafka, it may be that of a deleted record, in a segment that also has others.
     pub fn max_timestamp(&self) -> Option<i64> {
         let is_live = |segment: &&Segment| segment.records_end > segment.base.max(self.start());
         self.contents.segments().filter(is_live).map(|s| s.max_timestamp).max()
@@ -317,7 +323,8 @@ impl<S: LogState> Log<S> {
         if checkpoint.is_some() {
             (obsolete, self.must_save) = (std::mem::take(&mut self.obsolete), false);
         }
-        Flush { directory, first, sealed, active, sync, checkpoint, obsolete }
+        let moves_start = self.start() > self.durable_start();
+        Flush { directory, first, sealed, active, sync, checkpoint, obsolete, moves_start }
     }
 
     pub(crate) fn handle_flushed<F>(&mut self, flushed: &Flushed<F>) {

@@ -117,8 +117,7 @@ impl<D: Disk> Shard<D> {
         #[cfg(test)]
         let common =
             if self.truncates_to_watermark { partition.replica.high_watermark() } else { common };
-        let origin = Some((source.leader, probe.purged));
-        let verdict = probe.judge(log, common, partition.chores.copied_from == origin);
+        let verdict = probe.judge(source.leader, partition, log, common);
         if matches!(verdict, Verdict::Stranded) {
             return Taken::Stranded;
         }
@@ -128,6 +127,9 @@ impl<D: Disk> Shard<D> {
                 "partition {partition} loses its committed records from {common} on, which its leader lacks"
             );
         }
+        let origin = Some(probe.origin(source.leader));
+        // What another leader adds makes it a copy of neither.
+        partition.chores.copied_from.take_if(|copied| Some(*copied) != origin);
         match verdict {
             Verdict::Continue | Verdict::Stranded => {}
             Verdict::Cut => {
@@ -146,7 +148,7 @@ impl<D: Disk> Shard<D> {
         if let Some(replaced) = partition.source.replace(source) {
             self.answer(replaced, AnswerKind::Refused);
         }
-        self.follow_start(id);
+        self.follow_marks(id);
         self.report(id);
         Taken::All
     }
@@ -206,24 +208,27 @@ impl<D: Disk> Shard<D> {
                 );
             }
         }
-        if let Some(durable) = self.store.log(log_id(id)).map(|log| log.durable()) {
-            partition.replica.learn_watermark(marks.watermark.min(durable));
-            partition.save_watermark(&mut self.store);
-        }
         partition.source.iter_mut().for_each(|source| source.marks = marks);
         self.rota.stir(partition, now);
-        self.follow_start(id);
+        self.follow_marks(id);
         Taken::All
     }
 
-    /// A follower deletes what its leader has deleted, and nothing of its own accord.
-    pub(crate) fn follow_start(&mut self, id: ReplicaId) {
-        let source = self.partitions.get(&id).and_then(|partition| partition.source);
-        if let (Some(source), Some(log)) = (source, self.store.log(log_id(id)))
-            && let start = source.marks.start.min(log.durable())
-            && start > log.start()
-        {
-            self.store.delete_before(log_id(id), start);
+    /// Takes over the leader's marks, as far as the log is synced. They are sent only once, which
+    /// for a follower that is catching up is before it has the records.
+    pub(crate) fn follow_marks(&mut self, id: ReplicaId) {
+        let Some(partition) = self.partitions.get_mut(&id) else { return };
+        let (Some(Source { marks, .. }), Some(log)) =
+            (partition.source, self.store.log(log_id(id)))
+        else {
+            return;
+        };
+        let (start, durable) = (log.start(), log.durable());
+        partition.replica.learn_watermark(marks.watermark.min(durable));
+        partition.save_watermark(&mut self.store);
+        // A follower deletes what its leader has deleted, and nothing of its own accord.
+        if marks.start.min(durable) > start {
+            self.store.delete_before(log_id(id), marks.start.min(durable));
         }
     }
 

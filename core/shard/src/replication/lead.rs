@@ -188,6 +188,8 @@ impl<D: Disk> Shard<D> {
         let partition = self.partitions.get_mut(&id)?;
         let log = self.store.log(log_id(id));
         let (epoch, marks) = (partition.replica.epoch(), log.map(|log| partition.marks(log)));
+        let is_electable = (partition.topic.partition(partition.index))
+            .is_some_and(|assigned| assigned.electable.contains(&peer.broker));
         let follower = follower_at(partition, peer)?;
         follower.is_queued = false;
         let (log, marks) = log.zip(marks).filter(|_| !follower.is_reading)?;
@@ -204,7 +206,11 @@ impl<D: Disk> Shard<D> {
                 let session = Session(self.sessions);
                 follower.stage = Stage::Probing(session);
                 let is_stranded = std::mem::take(&mut follower.is_stranded);
-                let probe = Probe::of(log, epoch, marks.watermark, is_stranded);
+                // One that could be elected is emptied only if it lacks committed records. That is
+                // no test for the others, since a new leader's watermark may be far too low.
+                let is_trusted = follower.counts() || is_electable;
+                let expendable_before = if is_trusted { marks.watermark } else { end };
+                let probe = Probe::of(log, epoch, expendable_before, is_stranded);
                 return Some(Push {
                     leader: id,
                     follower: follower.place.id,

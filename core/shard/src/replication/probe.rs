@@ -1,10 +1,12 @@
 //! Comparing a follower's log with its leader's.
 
+use millrace_metadata::ReplicaId;
 use millrace_protocol::{LeaderEpoch, Offset};
 use millrace_storage::{Log, Restart};
 
 use super::Probe;
 use crate::State;
+use crate::partition::Partition;
 
 /// What a follower must do to make its log a prefix of the leader's.
 pub(super) enum Verdict {
@@ -16,10 +18,11 @@ pub(super) enum Verdict {
 }
 
 impl Probe {
+    /// A follower may be made to start afresh if it ends before `expendable_before`.
     pub(super) fn of(
         log: &Log<State>,
         epoch: LeaderEpoch,
-        watermark: Offset,
+        expendable_before: Offset,
         with_ledger: bool,
     ) -> Self {
         let ledger = with_ledger.then(|| {
@@ -32,8 +35,7 @@ impl Probe {
             history: log.state().ledger.epochs.clone(),
             base: log.base(),
             start: log.start(),
-            // So only a follower that lacks committed records, and could not be elected, restarts.
-            purged: log.purged().min(watermark),
+            purged: log.purged().min(expendable_before),
             end: log.end(),
             ledger,
         }
@@ -49,11 +51,25 @@ impl Probe {
         epochs.common_end(log.end(), &self.history, self.end)
     }
 
-    /// `is_copy` says that all of `log` came from this leader since it last removed a tombstone.
-    /// Any other log that ends before such a tombstone may hold the record that it deleted.
-    pub(super) fn judge(&self, log: &Log<State>, common: Offset, is_copy: bool) -> Verdict {
+    /// What a log that is wholly a copy of this leader's, as it is now, is known by.
+    pub(super) fn origin(&self, leader: ReplicaId) -> (ReplicaId, Offset) {
+        (leader, self.purged)
+    }
+
+    pub(super) fn judge(
+        &self,
+        leader: ReplicaId,
+        follower: &Partition,
+        log: &Log<State>,
+        common: Offset,
+    ) -> Verdict {
+        // Any other log that ends before a removed tombstone may hold the record that it deleted.
+        let is_copy = follower.chores.copied_from == Some(self.origin(leader));
         let misses_tombstones = common < self.purged && !is_copy;
-        if common >= self.base.max(log.start()) && !misses_tombstones {
+        // Committed records that a forced election takes back may have made earlier ones obsolete.
+        let misses_values = common < follower.replica.high_watermark()
+            && (follower.topic.settings.compacts || log.was_compacted());
+        if common >= self.base.max(log.start()) && !misses_tombstones && !misses_values {
             return if common < log.end() { Verdict::Cut } else { Verdict::Continue };
         }
         self.ledger.clone().map_or(Verdict::Stranded, |ledger| {

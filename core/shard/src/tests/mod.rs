@@ -1,12 +1,15 @@
 //! A shard over a simulated disk, where a test decides when the disk gets to work.
 
+mod cleaned;
 mod damage;
 mod new_leader;
 mod pushes;
+mod trio;
 
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
 use futures_channel::oneshot::{self, Receiver};
 use millrace_metadata::{
     Address, BrokerId, Cluster, ClusterId, Command as Order, CoreId, DirectoryId, Incarnation,
@@ -17,9 +20,10 @@ use millrace_protocol::{ErrorCode, Offset, TopicId};
 use millrace_storage::simulation::SimulatedDisk;
 use millrace_storage::{Config, Incoming, Layout, Store, replay};
 
+use crate::partition::log_id;
 use crate::{
-    Acks, Append, Appended, Command, Fetch, Now, Produce, Refusal, Search, Shard, State, Wanted,
-    WatcherId,
+    Acks, Append, Appended, Command, Fetch, Now, Produce, Refusal, Search, Searched, Shard, State,
+    Wanted, WatcherId,
 };
 
 pub(crate) const FIRST: ReplicaId = ReplicaId(1);
@@ -64,6 +68,15 @@ impl Rig {
     }
 
     pub(crate) fn start(disk: SimulatedDisk, cluster: Cluster, cache_bytes: usize) -> Self {
+        Self::start_as(BrokerId(1), disk, cluster, cache_bytes)
+    }
+
+    fn start_as(
+        broker: BrokerId,
+        disk: SimulatedDisk,
+        cluster: Cluster,
+        cache_bytes: usize,
+    ) -> Self {
         let (layout, config) = (Layout::new(Path::new("/")), Config::new(cache_bytes));
         let replayed = disk.complete(replay::<_, State>(&disk, &layout, &config, 1, 1 << 20));
         let mut replayed = replayed.unwrap().unwrap();
@@ -71,7 +84,7 @@ impl Rig {
         let store =
             disk.complete(Store::start(disk.clone(), layout, config, plan, 1)).unwrap().unwrap();
         let mut shard = Shard::new(
-            BrokerId(1),
+            broker,
             Default::default(),
             CoreId(0),
             store,
@@ -86,6 +99,15 @@ impl Rig {
     pub(crate) fn run_disk(&mut self) {
         while let Some(job) = self.shard.poll_job(self.now) {
             self.shard.handle_done(self.disk.complete(job.run()).unwrap(), self.now).unwrap();
+        }
+    }
+
+    /// Lets enough time pass for any cleaning that is due at once.
+    fn wait(&mut self) {
+        for _ in 0..20 {
+            self.run_disk();
+            self.now.instant += Duration::from_millis(250);
+            self.now.timestamp += 250;
         }
     }
 
@@ -106,11 +128,30 @@ impl Rig {
     ) -> Receiver<Vec<Result<Appended, Refusal>>> {
         let mut builder = BatchBuilder::new().producer(1, 0, sequence);
         builder.push(5, None, Some(&vec![0; bytes]), &[]);
-        let batch = builder.finish();
+        self.append(replica, builder.finish(), 5)
+    }
+
+    fn append(
+        &mut self,
+        replica: ReplicaId,
+        batch: Bytes,
+        max_timestamp: i64,
+    ) -> Receiver<Vec<Result<Appended, Refusal>>> {
         let incoming = Incoming { buffer_bytes: batch.len(), batch };
-        let appends = vec![Append { replica, incoming, max_timestamp: 5, follows_gap: false }];
+        let appends = vec![Append { replica, incoming, max_timestamp, follows_gap: false }];
         let (acks, timeout) = (Acks::All, Duration::ZERO);
         self.ask(|reply| Command::Produce(Produce { appends, acks, timeout, reply }))
+    }
+
+    fn search(
+        &mut self,
+        timestamp: Option<i64>,
+        resume: Option<Offset>,
+    ) -> Receiver<Result<Option<Searched<usize>>, ErrorCode>> {
+        let (replica, epoch, takes_deleted) = (FIRST, None, timestamp.is_none());
+        self.ask(|reply| {
+            Command::Search(Search { replica, epoch, timestamp, takes_deleted, resume, reply })
+        })
     }
 
     fn fetch(&mut self, from: &[(ReplicaId, i64)], min_bytes: usize) -> Receiver<Views> {
@@ -158,9 +199,7 @@ fn nothing_is_acknowledged_or_shown_before_it_is_synced() {
     let mut rig = Rig::new();
     let (mut original, mut retry) = (rig.produce(FIRST, 0, 10), rig.produce(FIRST, 0, 10));
     let mut fetch = rig.fetch(&[(FIRST, 0)], 1);
-    let (replica, epoch, timestamp, resume) = (FIRST, None, None, None);
-    let mut newest =
-        rig.ask(|reply| Command::Search(Search { replica, epoch, timestamp, resume, reply }));
+    let mut newest = rig.search(None, None);
     assert_eq!((base(&mut original), base(&mut retry), news(&mut fetch)), (None, None, None));
     assert!(newest.try_recv().unwrap().is_none());
 
@@ -202,4 +241,26 @@ fn deleting_a_topic_answers_everyone_who_waits_for_it() {
     assert_eq!(news(&mut fetch), Some(vec![(FIRST, Err(ErrorCode::NOT_LEADER_OR_FOLLOWER))]));
     rig.run_disk();
     assert!(rig.shard.produces.is_empty() && rig.shard.store.cached_bytes() == 0);
+}
+
+#[test]
+fn a_search_past_a_deleted_record_skips_older_segments_and_the_greatest_is_still_found() {
+    let settings = vec![("segment.ms".into(), Some("1".into()))];
+    let mut rig = Rig::leading(1, NewTopic { settings, ..NewTopic::new("t", 1) }, 1 << 20);
+    for segment in [&[9, 1][..], &[2], &[8]] {
+        for &timestamp in segment {
+            let mut builder = BatchBuilder::new();
+            builder.push(timestamp, None, None, &[]);
+            drop(rig.append(FIRST, builder.finish(), timestamp));
+        }
+        rig.wait();
+    }
+    rig.shard.store.delete_before(log_id(FIRST), Offset(1));
+    let mut from = |timestamp, resume| {
+        let mut answer = rig.search(timestamp, resume);
+        rig.run_disk();
+        answer.try_recv().unwrap().unwrap().unwrap().map(|searched| searched.from.0)
+    };
+    assert_eq!([from(Some(8), None), from(Some(8), Some(Offset(2)))], [Some(1), Some(3)]);
+    assert_eq!([from(Some(9), Some(Offset(2))), from(None, None)], [None, Some(0)]);
 }

@@ -121,14 +121,16 @@ impl<D: Disk, S: LogState> Store<D, S> {
         Ok(Read::Cold(Extent { file: file.clone(), path, range, base: first.offset, from, limit }))
     }
 
-    /// Where to start looking for the first record of a ready log that is not older than `timestamp`.
+    /// Where to start looking for the first record of a ready log that is not older than `timestamp`,
+    /// among those from `from` on. Segments with only deleted records are passed over.
     pub fn offset_before_time(
         &mut self,
         id: LogId,
         timestamp: i64,
+        from: Offset,
     ) -> Result<Lookup, StorageError> {
         let contents = &self.logs[&id].log.contents;
-        let start = contents.start;
+        let start = contents.start.max(from);
         let is_wanted = |s: &&Segment| s.records_end > start && s.max_timestamp >= timestamp;
         let Some(&segment) = contents.segments().find(is_wanted) else {
             return Ok(Lookup::Nothing);
@@ -140,7 +142,7 @@ impl<D: Disk, S: LogState> Store<D, S> {
                 None => return Ok(Lookup::Loading),
             },
         };
-        Ok(Lookup::From(index.offset_before_time(timestamp).unwrap_or(segment.base).max(start)))
+        Ok(Lookup::From(index.offset_before_time(timestamp).unwrap_or(segment.base).max(from)))
     }
 
     /// A segment's file and index, or `None` while they are being loaded.

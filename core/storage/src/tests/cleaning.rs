@@ -251,6 +251,37 @@ fn a_cleaned_log_is_rebuilt_when_both_checkpoints_are_lost_and_opens_with_either
 }
 
 #[test]
+fn deleted_records_stay_deleted_when_either_checkpoint_is_lost() {
+    for (start, left) in [(1, ".bcd"), (2, "..cd")] {
+        for slot in 0..2 {
+            let mut case = Case::new(KEEP);
+            case.write("ab c d").rig.age();
+            case.rig.delete_before(case.id, Offset(start));
+            case.rig.settle();
+            case.rig.disk.edit(&layout().log(case.id).checkpoint(slot), |data| data.fill(1));
+            case.expect(left);
+        }
+    }
+}
+
+#[test]
+fn compacted_segments_stay_in_use_when_either_checkpoint_is_lost() {
+    for slot in 0..2 {
+        let mut case = Case::compacting(EAGER);
+        case.write("a a z").rig.age();
+        case.rig.tend(case.id, Offset(3));
+        let (disk, directory) = (case.rig.disk.clone(), layout().log(case.id));
+        // The pass saves once more as it ends, so the loss must come as the first old file goes.
+        while disk.complete(disk.open(&directory.segment(Offset(0)))).unwrap().is_ok() {
+            assert!(case.rig.step());
+        }
+        disk.edit(&directory.checkpoint(slot), |data| data.fill(1));
+        case.rig.restart(1).unwrap();
+        assert_eq!(case.shown(), ".az");
+    }
+}
+
+#[test]
 fn damage_stops_a_compaction_and_removes_nothing() {
     let mut case = Case::compacting(EAGER);
     case.write("a a a z").rig.age();

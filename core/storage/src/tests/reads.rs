@@ -58,7 +58,7 @@ impl Rig {
 
     pub(super) fn check_time(&mut self, id: LogId, timestamp: i64) {
         let found = loop {
-            match self.store(id).offset_before_time(id, timestamp).unwrap() {
+            match self.store(id).offset_before_time(id, timestamp, Offset(0)).unwrap() {
                 Lookup::Loading if self.step() => {}
                 Lookup::Loading => return,
                 Lookup::From(offset) => break Some(offset),

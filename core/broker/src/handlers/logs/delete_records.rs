@@ -1,5 +1,7 @@
 //! DeleteRecords 0-2. The answer means that every in-sync replica has durably moved its start.
+//! A partition that is named twice is answered once, for its last offset.
 
+use std::collections::BTreeMap;
 use std::pin::Pin;
 use std::task::Poll;
 use std::time::{Duration, Instant};
@@ -27,21 +29,24 @@ impl Handler for DeleteRecordsRequest {
         let (core, cluster) = (call.core(), call.core().cluster());
         let mut work = ByCore::<Vec<Deletion>>::default();
         let mut begun = Vec::new();
-        for asked in self.topics {
-            let topic = route::by_name(&cluster, &asked.name).and_then(route::writable);
-            let answers = asked.partitions.iter().map(|partition| {
-                let index = partition.partition_index;
+        let mut asked = BTreeMap::<_, BTreeMap<_, _>>::new();
+        for topic in self.topics {
+            let offsets = topic.partitions.iter().map(|it| (it.partition_index, it.offset));
+            asked.entry(topic.name).or_default().extend(offsets);
+        }
+        for (name, offsets) in asked {
+            let topic = route::by_name(&cluster, &name).and_then(route::writable);
+            let answers = offsets.into_iter().map(|(index, offset)| {
                 let replica = topic.and_then(|it| route::replica(it, index, core.shared.broker));
                 let answer = replica.map(|replica| {
                     let (reply, answer) = oneshot::channel();
-                    let before =
-                        (partition.offset != HIGH_WATERMARK).then_some(Offset(partition.offset));
+                    let before = (offset != HIGH_WATERMARK).then_some(Offset(offset));
                     work.of(replica.core).push(Deletion { replica: replica.id, before, reply });
                     answer
                 });
                 (index, answer)
             });
-            begun.push((answers.collect::<Vec<_>>(), asked.name));
+            begun.push((answers.collect::<Vec<_>>(), name));
         }
         work.0.into_iter().for_each(|(to, deletions)| core.send(to, Command::Delete(deletions)));
         let timeout = Duration::from_millis(self.timeout_ms.try_into().unwrap_or(0));

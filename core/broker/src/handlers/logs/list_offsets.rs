@@ -51,10 +51,12 @@ async fn search(
     epoch: Option<LeaderEpoch>,
     mut timestamp: Option<i64>,
 ) -> Found {
-    let (core, mut resume) = (call.core(), None);
+    // As in Kafka, the greatest timestamp is found even in a record just before the log's start.
+    let (core, takes_deleted, mut resume) = (call.core(), timestamp.is_none(), None);
     loop {
         let search = |reply| {
-            Command::Search(Search { replica: replica.id, epoch, timestamp, resume, reply })
+            let replica = replica.id;
+            Command::Search(Search { replica, epoch, timestamp, takes_deleted, resume, reply })
         };
         let searched =
             core.ask(replica.core, search).await.map_err(|_| ErrorCode::REQUEST_TIMED_OUT)?;
