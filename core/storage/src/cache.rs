@@ -171,7 +171,7 @@ impl Cache {
         self.close_run();
         let first = count_from_back(&self.runs, |run| run.base <= from).checked_sub(1)?;
         let mut slices = Slices::default();
-        let mut span = 0..0;
+        let (mut span, mut limit) = (0..0, *limit);
         for (number, run) in (first..).zip(self.runs.range(first..)) {
             let next = self.runs.get(number + 1).map_or(self.next, |following| following.base);
             let fits = slices.bytes + run.data.len() <= limit.bytes;
@@ -188,6 +188,8 @@ impl Cache {
             }
             span.end = run.position + part.end as u64;
             slices.bytes += part.len();
+            limit.at_least_one = limit.at_least_one
+                && batch::split(&run.data[part.clone()]).all(|(it, _)| it.record_count() == 0);
             slices.pieces.push(run.data.slice(part.clone()));
             if part.end < run.data.len() {
                 break;

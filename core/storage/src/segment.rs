@@ -61,7 +61,10 @@ impl Segment {
     /// Accounts for one more batch.
     pub(crate) fn push(&mut self, header: &BatchHeader, index: &mut Index) {
         assert_eq!(header.base_offset(), self.next, "offsets are consecutive");
-        index.note(self.next, self.size, self.max_timestamp);
+        // A read may end at any entry, and should end with records.
+        if self.records_end == self.next {
+            index.note(self.next, self.size, self.max_timestamp);
+        }
         self.next = header.next_offset();
         self.size += header.size() as u64;
         self.last_seen = None;
@@ -127,4 +130,21 @@ pub(crate) async fn load_index<D: Disk>(
     tracing::warn!("rebuilt the index {}", path.display());
     save_index(disk, directory, segment, index.clone()).await?;
     Ok(index)
+}
+
+#[cfg(test)]
+mod tests {
+    use millrace_protocol::{LeaderEpoch, batch};
+
+    use super::*;
+
+    #[test]
+    fn no_index_entry_follows_a_blank() {
+        let (mut segment, mut index) = (Segment::empty(Offset(0), 0), Index::default());
+        for base in 0..1000 {
+            let blank = batch::blank(Offset(base)..Offset(base + 1), LeaderEpoch(0));
+            segment.push(BatchHeader::view(&blank).unwrap(), &mut index);
+        }
+        assert_eq!(index.byte_before(Offset(999)), Some(0));
+    }
 }

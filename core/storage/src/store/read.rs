@@ -19,7 +19,7 @@ pub struct ReadLimit {
     /// Only batches that end at or before this offset are returned.
     pub until: Offset,
     pub bytes: usize,
-    /// The first batch is returned even if it is larger than `bytes`.
+    /// The batches up to the first that has records are returned even if they exceed `bytes`.
     pub at_least_one: bool,
 }
 
@@ -31,15 +31,15 @@ impl ReadLimit {
         from: Offset,
         taken: usize,
     ) -> Range<usize> {
-        let mut part = 0..0;
+        let (mut part, mut is_owed) = (0..0, self.at_least_one);
         for header in headers {
             if header.next_offset() <= from {
                 part.start += header.size();
                 part.end = part.start;
                 continue;
             }
-            let total = taken + part.len();
-            let fits = total + header.size() <= self.bytes || (total == 0 && self.at_least_one);
+            let fits = is_owed || taken + part.len() + header.size() <= self.bytes;
+            is_owed &= header.record_count() == 0;
             if !fits || header.next_offset() > self.until {
                 break;
             }

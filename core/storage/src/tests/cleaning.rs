@@ -291,3 +291,15 @@ fn damage_stops_a_compaction_and_removes_nothing() {
     assert_eq!(case.wait(0).shown(), "aaaz");
     case.wait(61).expect("..az");
 }
+
+#[test]
+fn a_read_goes_on_past_blanks_whatever_its_limit() {
+    let mut case = Case::compacting(EAGER);
+    case.write("a b c c c a z").wait(0);
+    let until = case.rig.models[&case.id].end();
+    for from in (0..until.0).map(Offset) {
+        let limit = ReadLimit { until, bytes: 1, at_least_one: true };
+        let read = case.rig.read(case.id, from, limit).unwrap().unwrap();
+        assert!(!super::model::records(&read).is_empty(), "from {from}");
+    }
+}

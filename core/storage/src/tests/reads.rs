@@ -36,7 +36,8 @@ impl Rig {
         let data = self.read(id, from, ReadLimit { until, bytes, at_least_one: true })?.unwrap();
         let found: Vec<_> = batch::split(&data).map(|(_, batch)| batch).collect();
         assert_eq!(found.concat().len(), data.len(), "only whole batches are returned");
-        assert!(found.len() == 1 || data.len() <= bytes, "the limit holds");
+        let with_records = found.iter().filter(|batch| header(batch).record_count() > 0).count();
+        assert!(with_records <= 1 || data.len() <= bytes, "the limit holds");
         let next = header(found.last().expect("a read makes progress")).next_offset();
         let (model, base) = (&self.models[&id], header(found[0]).base_offset());
         if model.compacts() {

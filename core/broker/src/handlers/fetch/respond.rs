@@ -38,15 +38,16 @@ pub(in crate::handlers) fn load(
 }
 
 /// Cuts `pieces` to the whole batches that fit in `limit`, and returns their size.
-fn trim(pieces: &mut Vec<Bytes>, limit: usize, at_least_one: bool) -> usize {
+fn trim(pieces: &mut Vec<Bytes>, limit: usize, mut at_least_one: bool) -> usize {
     let mut total = pieces.iter().map(Bytes::len).sum();
     if total > limit {
         total = 0;
         let mut is_full = false;
         for piece in pieces.iter_mut() {
             let before = total;
-            for (_, bytes) in batch::split(piece) {
-                is_full |= total + bytes.len() > limit && !(at_least_one && total == 0);
+            for (header, bytes) in batch::split(piece) {
+                is_full |= total + bytes.len() > limit && !at_least_one;
+                at_least_one &= header.record_count() == 0;
                 if is_full {
                     break;
                 }
