@@ -6,6 +6,7 @@ mod cluster;
 mod connections;
 mod durability;
 mod process;
+mod refusals;
 mod running;
 mod settings;
 mod startup;

@@ -12,6 +12,9 @@ pub(crate) const FRAME_BYTES: usize = 100 * MIB;
 pub(crate) const INFLATED_BYTES: usize = 64 * MIB;
 /// A batch that inflates further is validated on another thread, so that it cannot stall its core.
 pub(crate) const INLINE_INFLATED_BYTES: usize = MIB;
+/// Bad records that one Produce response names besides each batch's first: a full batch of
+/// librdkafka's. A small compressed request could otherwise earn a huge response.
+pub(crate) const FURTHER_FAULTS: usize = 10_000;
 /// Kafka's `fetch.max.bytes`.
 pub(crate) const FETCH_BYTES: usize = 55 * MIB;
 /// Partitions in one page of DescribeTopicPartitions. Kafka's `max.request.partition.size.limit`.

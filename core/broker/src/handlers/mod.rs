@@ -12,6 +12,7 @@ mod metadata;
 mod produce;
 mod route;
 mod table;
+mod validation;
 
 use std::rc::Rc;
 

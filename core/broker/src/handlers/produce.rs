@@ -6,12 +6,8 @@ use std::hash::BuildHasher;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use bytes::Bytes;
-use millrace_metadata::{TimestampType, TopicSettings};
-use millrace_protocol::batch::{self, BatchError, BatchHeader, Rules, Validated};
-use millrace_protocol::messages::produce::{
-    BatchIndexAndErrorMessage, PartitionProduceResponse, TopicProduceResponse,
-};
+use millrace_protocol::batch::{BatchHeader, Validated};
+use millrace_protocol::messages::produce::{PartitionProduceResponse, TopicProduceResponse};
 use millrace_protocol::messages::{ProduceRequest, ProduceResponse};
 use millrace_protocol::{ErrorCode, Request};
 use millrace_shard::{Acks, Append, Appended, Command, Produce, Refusal};
@@ -20,40 +16,10 @@ use rustc_hash::FxBuildHasher;
 
 use super::directions::Hints;
 use super::route::{self, ByCore};
+use super::validation::{Refusals, rules, validate};
 use super::{Call, Handler, Reply};
 use crate::connection::Close;
 use crate::executor::Core;
-use crate::limits::{INFLATED_BYTES, INLINE_INFLATED_BYTES, MESSAGE_BYTES};
-
-fn rules(settings: &TopicSettings, version: i16, now: i64) -> Rules {
-    let milliseconds = |limit: Duration| i64::try_from(limit.as_millis()).unwrap_or(i64::MAX);
-    let timestamp_bounds = match settings.timestamp_type {
-        TimestampType::LogAppendTime => i64::MIN..=i64::MAX,
-        TimestampType::CreateTime => {
-            now.saturating_sub(milliseconds(settings.timestamp_before_max))
-                ..=now.saturating_add(milliseconds(settings.timestamp_after_max))
-        }
-    };
-    Rules {
-        max_batch_bytes: settings.max_message_bytes as usize,
-        max_message_bytes: MESSAGE_BYTES,
-        max_inflated_bytes: INLINE_INFLATED_BYTES,
-        allow_zstd: version >= 7,
-        require_keys: settings.compacts,
-        timestamp_bounds,
-    }
-}
-
-async fn validate(core: &Core, records: &Bytes, rules: &Rules) -> Result<Validated, BatchError> {
-    match batch::validate(records, rules) {
-        Err(BatchError::InflatesPastLimit { .. }) => {
-            let (records, rules) =
-                (records.clone(), Rules { max_inflated_bytes: INFLATED_BYTES, ..rules.clone() });
-            Box::pin(core.inflate(move || batch::validate(&records, &rules))).await
-        }
-        result => result,
-    }
-}
 
 fn refuse(row: &mut PartitionProduceResponse, Refusal { code, message }: Refusal) {
     (row.error_code, row.error_message) = (code, message);
@@ -98,6 +64,7 @@ impl Handler for ProduceRequest {
         let syncers = if acks == -1 { Acks::All } else { Acks::Leader };
         let timeout = Duration::from_millis(self.timeout_ms.try_into().unwrap_or(0));
         let mut responses = Vec::with_capacity(self.topic_data.len());
+        let mut refusals = Refusals::default();
         let mut work = ByCore::<(Vec<Append>, Vec<(usize, usize)>)>::default();
 
         for data in self.topic_data {
@@ -142,14 +109,8 @@ impl Handler for ProduceRequest {
                             places.push((responses.len(), rows.len()));
                         }
                         Err(error) => {
-                            let message = Some(error.to_string());
-                            row.record_errors.extend(error.record_index().map(|batch_index| {
-                                BatchIndexAndErrorMessage {
-                                    batch_index,
-                                    batch_index_error_message: message.clone(),
-                                }
-                            }));
-                            refuse(&mut row, Refusal { code: error.code(), message });
+                            Box::pin(refusals.explain(core, (&batch, rules), error, &mut row))
+                                .await;
                         }
                     },
                 }
@@ -171,6 +132,7 @@ impl Handler for ProduceRequest {
             .collect();
 
         async move {
+            let _memory = refusals;
             for (answer, places) in answers {
                 let mut results = answer.await.unwrap_or_default().into_iter();
                 for (topic, partition) in places {

@@ -1,0 +1,128 @@
+//! Checks a producer's batch against its topic's settings, and names the records at fault.
+//!
+//! Clients tell an application which of its records were bad and which only shared their batch.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use millrace_metadata::{TimestampType, TopicSettings};
+use millrace_protocol::ErrorCode;
+use millrace_protocol::batch::{self, BatchError, Record, Rules, Validated};
+use millrace_protocol::messages::produce::{BatchIndexAndErrorMessage, PartitionProduceResponse};
+
+use crate::executor::{Core, Permit};
+use crate::limits::{FURTHER_FAULTS, INFLATED_BYTES, INLINE_INFLATED_BYTES, MESSAGE_BYTES};
+
+/// What naming one record takes, built and encoded.
+const FAULT_BYTES: usize = 256;
+const NO_TIMESTAMP: i64 = -1;
+
+pub(super) fn rules(settings: &TopicSettings, version: i16, now: i64) -> Rules {
+    let milliseconds = |limit: Duration| i64::try_from(limit.as_millis()).unwrap_or(i64::MAX);
+    let timestamp_bounds = match settings.timestamp_type {
+        TimestampType::LogAppendTime => i64::MIN..=i64::MAX,
+        TimestampType::CreateTime => {
+            now.saturating_sub(milliseconds(settings.timestamp_before_max))
+                ..=now.saturating_add(milliseconds(settings.timestamp_after_max))
+        }
+    };
+    Rules {
+        max_batch_bytes: settings.max_message_bytes as usize,
+        max_message_bytes: MESSAGE_BYTES,
+        max_inflated_bytes: INLINE_INFLATED_BYTES,
+        allow_zstd: version >= 7,
+        require_keys: settings.compacts,
+        timestamp_bounds,
+    }
+}
+
+/// Does `work` here, or on another thread if the batch inflates too far for that.
+async fn inflating<T: Send + 'static>(
+    core: &Core,
+    records: &Bytes,
+    rules: &Rules,
+    work: impl Fn(&[u8], &Rules) -> Result<T, BatchError> + Send + 'static,
+) -> Result<T, BatchError> {
+    match work(records, rules) {
+        Err(BatchError::InflatesPastLimit { .. }) => {
+            let (records, rules) =
+                (records.clone(), Rules { max_inflated_bytes: INFLATED_BYTES, ..rules.clone() });
+            Box::pin(core.inflate(move || work(&records, &rules))).await
+        }
+        result => result,
+    }
+}
+
+pub(super) async fn validate(
+    core: &Core,
+    records: &Bytes,
+    rules: &Rules,
+) -> Result<Validated, BatchError> {
+    inflating(core, records, rules, batch::validate).await
+}
+
+fn fault(index: i32, record: &Record<'_>, rules: &Rules) -> Option<BatchError> {
+    if rules.require_keys && record.key.is_none() {
+        return Some(BatchError::MissingKey { index });
+    }
+    let (timestamp, bounds) = (record.timestamp, &rules.timestamp_bounds);
+    let (earliest, latest) = (*bounds.start(), *bounds.end());
+    (timestamp != NO_TIMESTAMP && !bounds.contains(&timestamp))
+        .then_some(BatchError::TimestampOutOfBounds { index, timestamp, earliest, latest })
+}
+
+/// Validation stops at the record `first`, so that a good batch pays nothing for this.
+fn faults_after(
+    first: i32,
+    limit: usize,
+    records: &[u8],
+    rules: &Rules,
+) -> Result<Vec<BatchError>, BatchError> {
+    let (mut faults, mut index) = (Vec::new(), 0);
+    batch::visit(records, rules.max_inflated_bytes, |record| {
+        if index > first && faults.len() < limit {
+            faults.extend(fault(index, &record, rules));
+        }
+        index += 1;
+    })?;
+    Ok(faults)
+}
+
+/// The refusals of one request's batches. It holds their memory, so it must live until the answer.
+#[derive(Default)]
+pub(super) struct Refusals {
+    further: usize,
+    memory: Vec<Permit>,
+}
+
+impl Refusals {
+    pub(super) async fn explain(
+        &mut self,
+        core: &Core,
+        (records, rules): (&Bytes, &Rules),
+        first: BatchError,
+        row: &mut PartitionProduceResponse,
+    ) {
+        let (mut further, limit) = (Vec::new(), FURTHER_FAULTS - self.further);
+        if let BatchError::MissingKey { index } | BatchError::TimestampOutOfBounds { index, .. } =
+            first
+            && limit > 0
+        {
+            let find =
+                move |records: &[u8], rules: &Rules| faults_after(index, limit, records, rules);
+            further = inflating(core, records, rules, find).await.unwrap_or_default();
+            self.further += further.len();
+            self.memory.push(core.requests.charge(further.len() * FAULT_BYTES));
+        }
+        let all = || std::iter::once(&first).chain(&further);
+        // As in Kafka, a bad timestamp decides the code wherever it lies.
+        let chief = all().find(|it| it.code() == ErrorCode::INVALID_TIMESTAMP).unwrap_or(&first);
+        (row.error_code, row.error_message) = (chief.code(), Some(chief.to_string()));
+        row.record_errors.extend(all().filter_map(|fault| {
+            Some(BatchIndexAndErrorMessage {
+                batch_index: fault.record_index()?,
+                batch_index_error_message: Some(fault.to_string()),
+            })
+        }));
+    }
+}
