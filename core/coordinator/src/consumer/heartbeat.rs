@@ -152,11 +152,12 @@ impl ConsumerGroup {
         });
         let epoch = request.member_epoch;
         if let Some(member) = old.filter(|member| epoch != JOINING && epoch != member.epoch) {
-            // One that missed the answer with its new epoch has nothing that it should not.
+            // One that missed the answer with its new epoch has nothing that it should not. It need
+            // not say so, since that epoch was given only once it had let go of the rest.
             let is_within = |owned: &Share| owned.iter().all(|it| member.assigned.contains_key(it));
             if member.epoch == AWAY
                 || epoch != member.previous_epoch
-                || !owned.as_ref().is_some_and(is_within)
+                || !owned.as_ref().is_none_or(is_within)
             {
                 let message = format!("the member's epoch is {}, not {epoch}", member.epoch);
                 return Err(GroupError::new(ErrorCode::FENCED_MEMBER_EPOCH, message));
@@ -189,7 +190,12 @@ impl ConsumerGroup {
             member.save_progress(&id, scope);
         }
 
-        let assignment = (is_changed || is_full || epoch != before.0).then(|| {
+        member.has_confirmed = match &owned {
+            Some(owned) => owned.iter().eq(member.assigned.keys()),
+            None => member.has_confirmed && !is_changed,
+        };
+        let is_due = !member.has_confirmed || is_changed || is_full || epoch != before.0;
+        let assignment = is_due.then(|| {
             let topics = by_topic(member.assigned.keys()).into_iter();
             let topics =
                 topics.map(|(topic_id, partitions)| TopicPartitions { topic_id, partitions });

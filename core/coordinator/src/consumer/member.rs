@@ -56,6 +56,9 @@ pub(super) struct Member {
     /// Both with the epoch at which each partition was given.
     pub assigned: BTreeMap<Slot, i32>,
     pub revoking: BTreeMap<Slot, i32>,
+    /// It has said that it owns just what it is assigned. Until then every answer repeats that:
+    /// librdkafka gives an answer up after one heartbeat interval, and does not ask again.
+    pub has_confirmed: bool,
     pub session_deadline: Instant,
 }
 
@@ -70,6 +73,7 @@ impl Member {
             target,
             assigned,
             revoking,
+            has_confirmed: false,
             session_deadline: scope.after(session_timeout(scope)),
         }
     }

@@ -12,11 +12,12 @@ fn pair(second: &str) -> String {
         "enter a => a: epoch 1 [t0 t1 t2 t3]
          enter b {second} => b: epoch 2 [] soon
          pulse a => a: epoch 1 [t0 t1]
-         pulse a => a: epoch 1
+         pulse a => a: epoch 1 [t0 t1]
          pulse b => b: epoch 2 soon
          show => consumer Reconciling with 2
          ack a => a: epoch 2
          pulse b => b: epoch 2 [t2 t3]
+         ack b => b: epoch 2
          show => consumer Stable with 2
         "
     )
@@ -62,13 +63,34 @@ fn bad_heartbeats_are_refused_and_leave_nothing() {
 fn only_the_last_epoch_is_forgiven_and_only_with_nothing_extra() {
     check_pair(
         "pulse a epoch=3 => a: FENCED_MEMBER_EPOCH
-         pulse a epoch=1 => a: FENCED_MEMBER_EPOCH
+         pulse a epoch=1 => a: epoch 2 [t0 t1]
          ack a epoch=1 => a: epoch 2 [t0 t1]
          exit b => b: epoch -1
          pulse a lost=yes
          ack a epoch=1 => a: FENCED_MEMBER_EPOCH
          ack a => a: epoch 3 [t0 t1 t2 t3]
+         pulse a epoch=1 => a: FENCED_MEMBER_EPOCH
          enter a => a: epoch 3 [t0 t1 t2 t3]",
+    );
+}
+
+#[test]
+fn an_assignment_is_repeated_until_the_member_confirms_it() {
+    check(
+        "enter a => a: epoch 1 [t0 t1 t2 t3]
+         enter b => b: epoch 2 [] soon
+         pulse a lost=yes
+         pulse a => a: epoch 1 [t0 t1]
+         ack a => a: epoch 2
+         pulse b lost=yes
+         pulse b => b: epoch 2 [t2 t3]
+         failover
+         pulse b => b: epoch 2 [t2 t3]
+         ack b => b: epoch 2
+         pulse b => b: epoch 2
+         exit a => a: epoch -1
+         pulse b lost=yes
+         pulse b => b: epoch 3 [t0 t1 t2 t3]",
     );
 }
 
@@ -84,8 +106,8 @@ fn a_member_goes_if_it_is_silent_or_does_not_let_go() {
          pulse a => a: epoch 3 [t0 t1]
          failover
          wait 29999
-         pulse a => a: epoch 3
-         pulse c => c: epoch 4 soon
+         pulse a => a: epoch 3 [t0 t1]
+         pulse c => c: epoch 4 [] soon
          wait 1
          pulse c => c: epoch 5 [t0 t1 t2 t3]",
     );
@@ -97,14 +119,14 @@ fn a_static_member_keeps_its_partitions_while_it_is_away() {
         pause b => b: epoch -2
         pulse b epoch=2 => b: FENCED_MEMBER_EPOCH
         failover
-        pulse a => a: epoch 2
+        ack a => a: epoch 2
         enter c => c: epoch 2 [t2 t3]
         failover
         pulse b epoch=2 => b: FENCED_INSTANCE_ID
         show => consumer Stable with 2
         pause c => c: epoch -2
         wait 44999
-        pulse a => a: epoch 2
+        ack a => a: epoch 2
         wait 1
         pulse a => a: epoch 3 [t0 t1 t2 t3]";
     check(&(pair("instance=two") + script));
@@ -115,7 +137,7 @@ fn targets_follow_subscriptions_topics_and_partitions() {
     check(
         "enter a regex=[u-w] => a: epoch 1 [u0 u1]
          create vv
-         pulse a => a: epoch 1
+         ack a => a: epoch 1
          create v
          pulse a => a: epoch 2 [u0 u1 v0]
          grow v
