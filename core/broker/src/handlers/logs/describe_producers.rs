@@ -59,7 +59,10 @@ impl Handler for DescribeProducersRequest {
     ) -> impl Future<Output = Reply<DescribeProducersResponse>> + 'static {
         async move {
             let topics = describe(self, &call).await;
-            DescribeProducersResponse { topics, throttle_time_ms: 0 }.into()
+            let rows = topics.iter().flat_map(|topic| &topic.partitions);
+            let producers: usize = rows.map(|row| row.active_producers.len()).sum();
+            let memory = call.reserve_response(producers * size_of::<ProducerState>()).await;
+            Reply::Send(DescribeProducersResponse { topics, throttle_time_ms: 0 }, memory)
         }
     }
 }
