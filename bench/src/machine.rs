@@ -37,3 +37,10 @@ pub fn directory_on_disk(parent: Option<&Path>) -> Result<TempDir> {
     }
     Ok(TempDir::with_prefix_in("bench-data-", parent)?)
 }
+
+/// The time for which a hypervisor has kept this machine's CPUs waiting since it started.
+pub fn stolen_time() -> Option<std::time::Duration> {
+    let stat = std::fs::read_to_string("/proc/stat").ok()?;
+    let hundredths: u64 = stat.split_whitespace().nth(8)?.parse().ok()?;
+    Some(std::time::Duration::from_millis(hundredths * 10))
+}

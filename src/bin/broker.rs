@@ -58,6 +58,9 @@ struct Flags {
     #[arg(long, value_name = "COUNT", default_value = "1")]
     #[arg(value_parser = number::<i32>(1..=PARTITIONS_PER_TOPIC as i64))]
     partitions: i32,
+    /// Whether a client that asks about an unknown topic may create it
+    #[arg(long, value_name = "BOOL", default_value = "true", action = clap::ArgAction::Set)]
+    auto_create_topics: bool,
     /// The CPUs to run one executor on each, such as 0,2-3 [default: all that may be used]
     #[arg(long, value_name = "CPUS", value_parser = values::cpu_list)]
     cores: Option<CpuList>,
@@ -157,6 +160,7 @@ fn run() -> Result<(), Box<dyn std::error::Error>> {
         observer_port: flags.observer_port,
         data_dir,
         partitions: flags.partitions,
+        auto_create_topics: flags.auto_create_topics,
         cpus: flags.cores.map(|list| list.0),
         memory_bytes: flags.memory,
         max_connections: flags.max_connections,

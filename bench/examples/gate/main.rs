@@ -113,11 +113,15 @@ fn check_latency(
     if let Some(cleaning) = during {
         cleaning.apply_to(&mut options);
     }
+    let stolen = machine::stolen_time();
     let report = match run(&options) {
         Ok(report) => report,
         Err(error) => return verdict.add("verified load", false, error),
     };
     println!("\n{report}");
+    if let Some((before, after)) = stolen.zip(machine::stolen_time()) {
+        println!("A hypervisor withheld the CPUs for {:.1?} meanwhile", after - before);
+    }
     let undisturbed = report.broken_connections == 0 && report.resent_batches == 0;
     let measured =
         format!("{} records, {} batches resent", report.acknowledged, report.resent_batches);

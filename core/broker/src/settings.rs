@@ -25,6 +25,7 @@ pub struct Settings {
     pub observer_port: Option<u16>,
     pub data_dir: PathBuf,
     pub partitions: i32,
+    pub auto_create_topics: bool,
     /// One executor for each entry. `None` is every CPU that the process may use.
     pub cpus: Option<Vec<usize>>,
     pub memory_bytes: Option<usize>,

@@ -8,6 +8,9 @@ use crate::compaction::Goal;
 use crate::contents::Contents;
 use crate::segment::Segment;
 
+/// Records that are too old as they arrive, as in a replay of history, can still be read for this long.
+const GRACE: Duration = Duration::from_secs(5);
+
 /// How a log is kept from growing for ever.
 #[derive(Clone, Copy, Debug)]
 pub struct Policy {
@@ -83,7 +86,10 @@ impl Policy {
             bytes -= segment.size;
             let is_expired = segment.next <= start
                 || self.retention_bytes.is_some_and(|limit| bytes >= limit)
-                || self.retention.is_some_and(|it| calendar.has_passed(segment.latest_time(), it));
+                || self.retention.is_some_and(|retention| {
+                    calendar.has_passed(segment.latest_time(), retention)
+                        && calendar.has_passed(segment.last_seen, retention.min(GRACE))
+                });
             if !is_expired {
                 break;
             }

@@ -129,7 +129,8 @@ impl Handler for MetadataRequest {
             topics.retain(|topic| {
                 has_id(topic) == by_id && seen.insert((topic.topic_id, topic.name.clone()))
             });
-            if self.allow_auto_topic_creation && !by_id {
+            let may_create = call.core().shared.settings.auto_create_topics;
+            if self.allow_auto_topic_creation && may_create && !by_id {
                 failures = Box::pin(auto_create(call.core(), topics)).await;
             }
         }

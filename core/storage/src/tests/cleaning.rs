@@ -162,6 +162,13 @@ fn records_without_timestamps_expire_by_their_arrival() {
 }
 
 #[test]
+fn records_that_arrive_too_old_can_be_read_for_a_moment() {
+    let mut case = Case::new(Policy { retention: Some(10 * SECOND), ..KEEP });
+    assert_eq!(case.wait(100).write_with("a b", 0, Compression::None).wait(4).shown(), "ab");
+    case.wait(1).expect("..");
+}
+
+#[test]
 fn a_log_keeps_at_least_its_retention_bytes() {
     let mut case = Case::new(Policy { retention_bytes: Some(250), ..KEEP });
     case.write("a b c d e").wait(0).expect("..cde");

@@ -58,7 +58,7 @@ fn built_in(cluster: &Cluster) -> Vec<Row> {
     let offsets = cluster.topic(OFFSETS_TOPIC).and_then(|topic| topic.replication());
     let hours = |time: Duration| (time.as_secs() / 3600).to_string();
     let mut rows = vec![
-        ("auto.create.topics.enable", Boolean, true.to_string()),
+        ("auto.create.topics.enable", Boolean, settings.auto_create_topics.to_string()),
         ("controlled.shutdown.enable", Boolean, true.to_string()),
         ("default.replication.factor", Int, replicas.to_string()),
         ("delete.topic.enable", Boolean, true.to_string()),
