@@ -135,3 +135,22 @@ fn deep_pipelines_across_cores_keep_their_order() {
         });
     });
 }
+
+#[test]
+fn automatic_creation_can_be_turned_off() {
+    use millrace_protocol::messages::metadata::MetadataRequestTopic;
+
+    for (flag, code) in
+        [("true", ErrorCode::NONE), ("false", ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)]
+    {
+        with_broker(1, &["--auto-create-topics", flag], |address| {
+            let topic = MetadataRequestTopic { name: Some("new".into()), ..Default::default() };
+            let request = MetadataRequest {
+                topics: Some(vec![topic]),
+                allow_auto_topic_creation: true,
+                ..Default::default()
+            };
+            assert_eq!(Client::connect(address).call(&request).topics[0].error_code, code);
+        });
+    }
+}

@@ -79,27 +79,3 @@ fn a_bad_setting_is_named_with_its_source() {
         check_refusal(command().arg("--config").arg(&file), &["broker.toml", words]);
     }
 }
-
-#[test]
-fn automatic_creation_can_be_turned_off() {
-    use millrace_protocol::ErrorCode;
-    use millrace_protocol::messages::MetadataRequest;
-    use millrace_protocol::messages::metadata::MetadataRequestTopic;
-
-    for (flag, code) in
-        [("true", ErrorCode::NONE), ("false", ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)]
-    {
-        crate::process::with_broker(1, &["--auto-create-topics", flag], |address| {
-            let topic = MetadataRequestTopic { name: Some("new".into()), ..Default::default() };
-            let request = MetadataRequest {
-                topics: Some(vec![topic]),
-                allow_auto_topic_creation: true,
-                ..Default::default()
-            };
-            assert_eq!(
-                crate::client::Client::connect(address).call(&request).topics[0].error_code,
-                code
-            );
-        });
-    }
-}

@@ -24,6 +24,7 @@ fn chosen(shared: &Shared, cluster: &Cluster) -> Vec<Row> {
     let listener = |address: &Address| format!("PLAINTEXT://{address}");
     let data_dir = std::path::absolute(&settings.data_dir).unwrap_or(settings.data_dir.clone());
     let mut rows = vec![
+        ("auto.create.topics.enable", Boolean, settings.auto_create_topics.to_string()),
         ("broker.id", Int, shared.broker.to_string()),
         ("connections.max.idle.ms", Long, milliseconds(settings.idle_timeout)),
         ("group.consumer.heartbeat.interval.ms", Int, milliseconds(groups.heartbeat_interval)),
@@ -58,7 +59,6 @@ fn built_in(cluster: &Cluster) -> Vec<Row> {
     let offsets = cluster.topic(OFFSETS_TOPIC).and_then(|topic| topic.replication());
     let hours = |time: Duration| (time.as_secs() / 3600).to_string();
     let mut rows = vec![
-        ("auto.create.topics.enable", Boolean, settings.auto_create_topics.to_string()),
         ("controlled.shutdown.enable", Boolean, true.to_string()),
         ("default.replication.factor", Int, replicas.to_string()),
         ("delete.topic.enable", Boolean, true.to_string()),
