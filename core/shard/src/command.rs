@@ -215,4 +215,27 @@ pub struct LogSummary {
     pub end: Offset,
     pub high_watermark: Offset,
     pub leads: bool,
+    pub traffic: Traffic,
+}
+
+/// What a replica has done since its broker started, on whichever cores.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Traffic {
+    pub bytes_in: u64,
+    /// To consumers and to followers.
+    pub bytes_out: u64,
+    /// Batches appended, and reads served.
+    pub requests: u64,
+}
+
+impl Traffic {
+    pub(crate) fn count_in(&mut self, bytes: usize) {
+        self.bytes_in += bytes as u64;
+        self.requests += 1;
+    }
+
+    pub(crate) fn count_out(&mut self, bytes: usize) {
+        self.bytes_out += bytes as u64;
+        self.requests += 1;
+    }
 }

@@ -206,7 +206,11 @@ impl<D: Disk> Shard<D> {
         for (replica, view) in &views {
             let interest = watcher.interests.get_mut(replica).expect("it was just looked at");
             match view {
-                Ok(View { data: Some(_), .. }) => served.push(*replica),
+                Ok(View { data: Some(data), .. }) => {
+                    served.push(*replica);
+                    let partition = self.partitions.get_mut(replica);
+                    partition.into_iter().for_each(|it| it.traffic.count_out(data.bytes()));
+                }
                 Ok(view)
                     if view.high_watermark.is_some_and(|end| interest.wanted.offset >= end) =>
                 {

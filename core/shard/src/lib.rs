@@ -22,7 +22,7 @@ mod tests;
 
 pub use command::{
     Acks, Append, Appended, Command, Data, Deletion, Edges, Fetch, Locate, Located, LogSummary,
-    Now, Produce, Refusal, Search, Searched, View, Views, Wanted, WatcherId,
+    Now, Produce, Refusal, Search, Searched, Traffic, View, Views, Wanted, WatcherId,
 };
 pub use partition::State;
 pub use replication::{

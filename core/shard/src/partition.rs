@@ -10,10 +10,10 @@ use millrace_replica::{Gaps, Ledger, Marks, Replica};
 use millrace_storage::{Disk, Log, LogId, LogState, Store};
 use rustc_hash::FxHashSet;
 
-use crate::WatcherId;
 use crate::cleaning::Chores;
 use crate::produce::Waiter;
 use crate::replication::Source;
+use crate::{Traffic, WatcherId};
 
 /// What storage keeps with a log's checkpoint.
 #[derive(Debug, Default)]
@@ -69,6 +69,7 @@ pub(crate) struct Partition {
     pub until_committed: VecDeque<Waiter>,
     pub watchers: FxHashSet<WatcherId>,
     pub chores: Chores,
+    pub traffic: Traffic,
 }
 
 impl Partition {
@@ -88,6 +89,7 @@ impl Partition {
             until_committed,
             watchers,
             chores: Chores::default(),
+            traffic: Traffic::default(),
         }
     }
 

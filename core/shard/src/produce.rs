@@ -159,6 +159,7 @@ impl<D: Disk> Shard<D> {
                 let max_timestamp = if log_append_time { now.timestamp } else { max_timestamp };
                 let stamp =
                     Stamp { base_offset: log.end(), leader_epoch, max_timestamp, log_append_time };
+                partition.traffic.count_in(incoming.batch.len());
                 let segment_bytes = settings.segment_bytes.into();
                 self.store.append(log_id(id), incoming, Some(&stamp), segment_bytes, now.instant);
                 (stamp.base_offset, max_timestamp)

@@ -18,6 +18,7 @@ impl<D: Disk> Shard<D> {
                 end: log.end(),
                 high_watermark: partition.replica.high_watermark(),
                 leads: partition.replica.leader().is_some(),
+                traffic: partition.traffic,
             })
         });
         summaries.collect()

@@ -193,6 +193,7 @@ impl<D: Disk> Shard<D> {
                     return Taken::NoRoom;
                 }
                 partition.gaps.close(&header);
+                partition.traffic.count_in(header.size());
                 let mut incoming = Incoming { batch: piece.split_to(header.size()), buffer_bytes };
                 if header.base_offset() < end {
                     // Compaction stretched a batch that this log has over later ones that it lacks.
