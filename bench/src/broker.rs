@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use crate::Result;
-use crate::process::Process;
+use crate::process::{Process, field};
 use rustix::fs::OFlags;
 use rustix::process::{Pid, Signal, kill_process};
 
@@ -58,17 +58,15 @@ impl Broker {
     }
 
     pub fn resident_bytes(&self) -> Result<u64> {
-        let status = fs::read_to_string(self.proc().join("status"))?;
-        let kibibytes: u64 = field(&status, "VmRSS:").ok_or("the broker has exited")?.parse()?;
-        Ok(kibibytes << 10)
+        self.process.resident_bytes()
     }
 
     pub fn open_data_files(&self) -> Result<Vec<OpenFile>> {
         let mut files = Vec::new();
-        for descriptor in fs::read_dir(self.proc().join("fd"))? {
+        for descriptor in fs::read_dir(self.process.proc("fd"))? {
             let descriptor = descriptor?;
             let details =
-                fs::read_to_string(self.proc().join("fdinfo").join(descriptor.file_name()));
+                fs::read_to_string(self.process.proc("fdinfo").join(descriptor.file_name()));
             // The broker may close a file while it is being looked at.
             let (Ok(path), Ok(details)) = (fs::read_link(descriptor.path()), details) else {
                 continue;
@@ -83,11 +81,8 @@ impl Broker {
         Ok(files)
     }
 
-    /// The size of its segments, indexes and checkpoints. A file that goes meanwhile counts as gone.
     pub fn replica_bytes(&self) -> u64 {
-        let entries = |directory| fs::read_dir(directory).into_iter().flatten().flatten();
-        let files = entries(self.data.join("replicas")).flat_map(|replica| entries(replica.path()));
-        files.flat_map(|file| file.metadata()).map(|metadata| metadata.len()).sum()
+        replica_bytes(&self.data)
     }
 
     pub fn stop(mut self) -> Result<ExitStatus> {
@@ -99,13 +94,11 @@ impl Broker {
         child.kill()?;
         Ok(child.wait()?)
     }
-
-    fn proc(&self) -> PathBuf {
-        format!("/proc/{}", self.process.0.id()).into()
-    }
 }
 
-/// The first word after `name` on its line.
-fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
-    text.lines().find_map(|line| line.strip_prefix(name))?.split_whitespace().next()
+/// The size of a broker's segments, indexes and checkpoints. A file that goes meanwhile counts as gone.
+pub fn replica_bytes(data: &Path) -> u64 {
+    let entries = |directory| fs::read_dir(directory).into_iter().flatten().flatten();
+    let files = entries(data.join("replicas")).flat_map(|replica| entries(replica.path()));
+    files.flat_map(|file| file.metadata()).map(|metadata| metadata.len()).sum()
 }

@@ -2,6 +2,9 @@
 
 pub mod broker;
 pub mod build;
+pub mod cluster;
+pub mod link;
+pub mod load;
 pub mod machine;
 pub mod process;
 pub mod verdict;

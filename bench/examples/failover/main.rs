@@ -1,6 +1,5 @@
 //! The cluster benchmark: three observers and three brokers on this machine, at default settings.
 
-mod cluster;
 mod outage;
 mod steady;
 
@@ -9,10 +8,10 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::{Parser, ValueEnum};
+use millrace_bench::cluster::Site;
 use millrace_bench::verdict::Verdict;
 use millrace_bench::{Result, build};
 
-use crate::cluster::Site;
 use crate::outage::Fault;
 
 const FEW_PARTITIONS: usize = 6;

@@ -3,12 +3,11 @@
 use std::thread;
 use std::time::Duration;
 
-use millrace_bench::Result;
+use millrace_bench::cluster::{Cluster, Site};
 use millrace_bench::verdict::Verdict;
-use millrace_loadgen::{Control, Options, run_with};
+use millrace_bench::{Result, load};
+use millrace_loadgen::Options;
 use rustix::process::Signal;
-
-use crate::cluster::{Cluster, Site};
 
 const RECORDS_PER_S: u64 = 2000;
 const WARM_UP: Duration = Duration::from_secs(2);
@@ -33,7 +32,7 @@ impl Fault {
         })
     }
 
-    fn strike(self, cluster: &Cluster) -> Result<()> {
+    fn strike(self, cluster: &Cluster<'_>) -> Result<()> {
         let [broker, observer] = cluster.leaders()?;
         match self {
             Self::Kill => broker.signal(Signal::KILL),
@@ -44,25 +43,11 @@ impl Fault {
     }
 }
 
-fn longest_gap(cluster: &Cluster, fault: Fault) -> Result<Duration> {
-    let options = Options {
-        rate: Some(RECORDS_PER_S),
-        warm_up: WARM_UP,
-        duration: Some(Duration::from_secs(3600)),
-        ..cluster.load()
-    };
-    let control = Control::new();
-    let report = thread::scope(|scope| -> Result<_> {
-        let load = scope.spawn(|| run_with(&options, &control));
-        while control.acknowledged() == 0 && !load.is_finished() {
-            thread::sleep(Duration::from_millis(10));
-        }
+fn longest_gap(cluster: &Cluster<'_>, fault: Fault) -> Result<Duration> {
+    let options = Options { rate: Some(RECORDS_PER_S), warm_up: WARM_UP, ..cluster.load() };
+    let (report, ()) = load::during(options, || {
         thread::sleep(WARM_UP + CALM);
-        let struck = fault.strike(cluster);
-        thread::sleep(AFTERMATH);
-        control.stop();
-        struck?;
-        Ok(load.join().expect("the load does not panic")?)
+        fault.strike(cluster).map(|()| thread::sleep(AFTERMATH))
     })?;
     if report.leader_changes == 0 {
         return Err("the load saw no leader change, so no failover was measured".into());

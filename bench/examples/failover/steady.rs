@@ -5,11 +5,11 @@ use std::thread;
 use std::time::Duration;
 
 use millrace_bench::Result;
+use millrace_bench::cluster::{Cluster, Site, rows};
 use millrace_bench::verdict::Verdict;
 use millrace_loadgen::{Options, run};
 
 use crate::FEW_PARTITIONS;
-use crate::cluster::{Cluster, Site, rows};
 
 const RECORDS_PER_S: u64 = 2000;
 const WARM_UP: Duration = Duration::from_secs(2);
@@ -42,7 +42,7 @@ pub(crate) fn check_latency(verdict: &mut Verdict, site: &Site, duration: Durati
 }
 
 /// A count for each of [`UPSETS`], and the sum of the leader epochs.
-fn upsets(cluster: &Cluster) -> Result<Vec<(&'static str, u64)>> {
+fn upsets(cluster: &Cluster<'_>) -> Result<Vec<(&'static str, u64)>> {
     let all = cluster.ask("LIST ALL")?;
     let epochs = rows(&all, "partitions").iter().filter_map(|row| row["epoch"].as_u64()).sum();
     let logged = UPSETS.iter().map(|(name, text)| Ok((*name, cluster.mentions(text)? as u64)));

@@ -3,7 +3,6 @@
 mod board;
 mod classic;
 mod consumer;
-mod link;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -12,13 +11,13 @@ use std::{io, thread};
 
 use clap::Parser;
 use millrace_bench::broker::Broker;
+use millrace_bench::link::Link;
 use millrace_bench::verdict::Verdict;
 use millrace_bench::{Result, build, machine};
 use millrace_protocol::messages::create_topics::CreatableTopic;
 use millrace_protocol::messages::{CreateTopicsRequest, FindCoordinatorRequest};
 
 use crate::board::{Board, check};
-use crate::link::Link;
 
 const TOPIC: &str = "shared";
 const PARTITIONS: usize = 1000;

@@ -184,7 +184,7 @@ impl<'a> Driver<'a> {
     /// A restart or a failover can destroy records that the consumers had already read. So after
     /// any trouble, the whole run is read again.
     fn verify(&mut self) -> Result<Verification, Error> {
-        let disturbed = self.network.trouble.is_some() || self.network.cluster.leader_changes > 0;
+        let disturbed = self.network.disturbances() > 0;
         if self.workload.options.consumers > 0 {
             let live = self.verdict();
             if !disturbed || !live.passed() {
@@ -280,7 +280,7 @@ impl<'a> Driver<'a> {
         self.consumers.tick(&mut self.network, now)?;
         self.scout.tick(&mut self.network, now)?;
         let (acknowledged, read) = (self.producers.acknowledged, self.consumers.reader.read);
-        self.control.publish(acknowledged);
+        self.control.publish(acknowledged, self.network.disturbances());
         self.progress.update(doing, Totals { elapsed: now, acknowledged, read });
         Ok(())
     }

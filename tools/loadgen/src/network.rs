@@ -44,6 +44,7 @@ pub(crate) struct Network {
     pub wants_metadata: bool,
     /// The latest passing failure, and when it was.
     pub trouble: Option<(Duration, String)>,
+    troubles: u64,
     pub broken_connections: u64,
     started: Instant,
     started_since_epoch: Duration,
@@ -56,6 +57,7 @@ impl Network {
             cluster,
             wants_metadata: false,
             trouble: None,
+            troubles: 0,
             broken_connections: 0,
             started: Instant::now(),
             started_since_epoch: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(),
@@ -75,5 +77,11 @@ impl Network {
     pub(crate) fn note_trouble(&mut self, cause: String) {
         self.wants_metadata = true;
         self.trouble = Some((self.now(), cause));
+        self.troubles += 1;
+    }
+
+    /// A batch is resent only after one of these.
+    pub(crate) fn disturbances(&self) -> u64 {
+        self.troubles + self.cluster.leader_changes
     }
 }

@@ -111,6 +111,17 @@ fn broken_connections_and_retriable_errors_are_ridden_through() {
 }
 
 #[test]
+fn a_watcher_is_told_of_each_disturbance() {
+    let refusal = [(30, Fault::Refuse(ErrorCode::NOT_ENOUGH_REPLICAS))];
+    for (faults, disturbances) in [([].as_slice(), 0), (&refusal, 1)] {
+        let (mock, control) = (mock(1, faults), Control::new());
+        run_with(&Options { partitions: Some(1), producers: 1, ..options(&mock) }, &control)
+            .unwrap();
+        assert_eq!(control.disturbances(), disturbances);
+    }
+}
+
+#[test]
 fn a_frozen_leader_is_left_for_its_successor() {
     let mock = mock(3, &[(50, Fault::Freeze)]);
     assert_eq!(check_sound(&options(&mock)).leader_changes, 2);

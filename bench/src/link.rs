@@ -1,4 +1,4 @@
-//! A blocking connection to the broker.
+//! A blocking connection to a broker.
 
 use std::io::{self, Read, Write};
 use std::net::TcpStream;
@@ -6,16 +6,17 @@ use std::net::TcpStream;
 use bytes::Buf;
 use millrace_protocol::{Output, Request, decode_response, encode_request};
 
-pub(crate) struct Link(TcpStream);
+#[derive(Debug)]
+pub struct Link(TcpStream);
 
 impl Link {
-    pub(crate) fn connect(address: &str) -> io::Result<Self> {
+    pub fn connect(address: &str) -> io::Result<Self> {
         let stream = TcpStream::connect(address)?;
         stream.set_nodelay(true)?;
         Ok(Self(stream))
     }
 
-    pub(crate) fn call<R: Request>(&mut self, request: &R) -> io::Result<R::Response> {
+    pub fn call<R: Request>(&mut self, request: &R) -> io::Result<R::Response> {
         let (mut output, version) = (Output::new(), *R::VERSIONS.end());
         encode_request(&mut output, version, 0, Some("bench"), request);
         self.0.write_all(&output.copy_to_bytes(output.len()))?;
