@@ -52,6 +52,7 @@ pub struct Broker {
     /// Lasts as long as the incarnation, whether or not it is fenced meanwhile.
     pub(crate) handing_over: bool,
     pub(crate) membership: Membership,
+    pub(crate) nearly_full: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -87,7 +88,12 @@ impl Broker {
         self.membership == Membership::Released
     }
 
-    pub(crate) fn takes_replicas(&self) -> bool {
-        self.is_alive() && !self.is_leaving()
+    /// Its disk is too full to be given another replica.
+    pub fn is_nearly_full(&self) -> bool {
+        self.nearly_full
+    }
+
+    pub fn takes_replicas(&self) -> bool {
+        self.is_alive() && !self.is_leaving() && !self.nearly_full
     }
 }

@@ -7,7 +7,9 @@ use millrace_protocol::{LeaderEpoch, TopicId};
 use serde::{Deserialize, Serialize};
 
 use crate::settings::Overrides;
-use crate::{Broker, Cluster, ClusterId, Partition, ReplicaId, Topic, Version};
+use crate::{
+    Balancing, Broker, BrokerId, Cluster, ClusterId, Partition, ReplicaId, Topic, Version,
+};
 
 /// The step from one version of the cluster to the next.
 ///
@@ -77,6 +79,12 @@ pub(crate) enum Fact {
         group: Arc<str>,
         settings: Overrides,
     },
+    Balancing(Arc<Balancing>),
+    /// Replaces all that was given before.
+    BrokerSettings {
+        broker: BrokerId,
+        settings: Overrides,
+    },
 }
 
 /// Ids that are never handed out twice.
@@ -123,6 +131,12 @@ impl Cluster {
         }
         for (group, settings) in self.groups.iter() {
             facts.push(Fact::GroupSettings { group: group.clone(), settings: settings.clone() });
+        }
+        if *self.balancing != Balancing::default() {
+            facts.push(Fact::Balancing(self.balancing.clone()));
+        }
+        for (&broker, settings) in self.broker_settings.iter() {
+            facts.push(Fact::BrokerSettings { broker, settings: settings.clone() });
         }
         for topic in self.topics() {
             let Topic { id, name, settings, replication_factor, partitions, first_epoch } =
@@ -194,6 +208,13 @@ impl Cluster {
             }
             Fact::GroupSettings { group, settings } => {
                 Arc::make_mut(&mut self.groups).insert(group.clone(), settings.clone());
+            }
+            Fact::Balancing(balancing) => self.balancing = balancing.clone(),
+            Fact::BrokerSettings { broker, settings } if settings.is_empty() => {
+                Arc::make_mut(&mut self.broker_settings).remove(broker);
+            }
+            Fact::BrokerSettings { broker, settings } => {
+                Arc::make_mut(&mut self.broker_settings).insert(*broker, settings.clone());
             }
         }
         Ok(())

@@ -10,11 +10,11 @@ use crate::change::Counters;
 use crate::settings::Overrides;
 use crate::shared_map::SharedMap;
 use crate::{
-    Broker, BrokerId, ClusterId, EffectiveSetting, GroupSettings, OFFSETS_TOPIC, Partition,
-    Replica, ReplicaId, Topic, TopicSettings, Version, name,
+    Balancing, Broker, BrokerId, ClusterId, EffectiveSetting, GroupSettings, OFFSETS_TOPIC,
+    Partition, PartitionKey, Replica, ReplicaId, Topic, TopicSettings, Version, name,
 };
 
-const DEFAULT_REPLICATION_FACTOR: usize = 3;
+pub(crate) const DEFAULT_REPLICATION_FACTOR: usize = 3;
 
 /// Cloning takes constant time, and changing a clone copies little more than the topics touched.
 /// The default is a cluster not yet founded.
@@ -29,6 +29,9 @@ pub struct Cluster {
     pub(crate) defaults: Arc<Overrides>,
     /// No entry is empty.
     pub(crate) groups: Arc<BTreeMap<Arc<str>, Overrides>>,
+    /// No entry is empty.
+    pub(crate) broker_settings: Arc<BTreeMap<BrokerId, Overrides>>,
+    pub(crate) balancing: Arc<Balancing>,
     by_id: SharedMap<TopicId, Arc<Topic>>,
     by_name: SharedMap<Arc<str>, Arc<Topic>>,
     by_folded_name: SharedMap<Arc<str>, Arc<str>>,
@@ -89,6 +92,10 @@ impl Cluster {
         self.by_id.get(&id)
     }
 
+    pub fn partition(&self, key: PartitionKey) -> Option<&Partition> {
+        self.topic_by_id(key.topic)?.partition(key.index)
+    }
+
     /// All that a broker holds, by topic name and partition.
     pub fn replicas_on(
         &self,
@@ -132,6 +139,16 @@ impl Cluster {
     /// In no particular order.
     pub(crate) fn partitions(&self) -> impl Iterator<Item = &Partition> {
         self.by_id.values().flat_map(|topic| topic.partitions())
+    }
+
+    /// For every broker, by core.
+    pub(crate) fn replicas_per_core(&self) -> BTreeMap<BrokerId, Vec<usize>> {
+        let mut held =
+            BTreeMap::from_iter(self.brokers().map(|it| (it.id, vec![0; it.cores.into()])));
+        for replica in self.partitions().flat_map(|partition| &partition.replicas) {
+            held.entry(replica.broker).and_modify(|cores| cores[usize::from(replica.core.0)] += 1);
+        }
+        held
     }
 
     pub(crate) fn colliding_name(&self, name: &str) -> Option<&str> {

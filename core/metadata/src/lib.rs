@@ -7,6 +7,7 @@
 //!
 //! Nothing here reads a clock, a socket or a random source.
 
+mod balancing;
 mod broker;
 mod change;
 mod cluster;
@@ -14,6 +15,7 @@ mod command;
 mod ids;
 pub mod limits;
 pub mod message;
+mod moving;
 mod name;
 mod placement;
 mod settings;
@@ -22,22 +24,24 @@ mod shared_map;
 mod tests;
 mod topic;
 
+pub use balancing::Balancing;
 pub use broker::{Address, Broker};
 pub use change::{Change, ReplayError, Snapshot};
 pub use cluster::Cluster;
 pub use command::{
     AlterError, Alteration, Applied, Assignment, Command, CreateTopicError, CreatedTopic,
-    DeleteTopicError, DeletedTopic, GrowError, Growth, IsrChange, Layout, NewTopic,
-    OFFSETS_PARTITIONS, OperatorError, Outcome, RegisterError, Registered, Registration, Resource,
-    TopicRef,
+    DeleteTopicError, DeletedTopic, GrowError, Growth, IsrChange, Layout, Mark, NewTopic,
+    OFFSETS_PARTITIONS, OperatorError, Outcome, RearrangeError, Rearrangement, RegisterError,
+    Registered, Registration, Resource, Step, TopicRef,
 };
 pub use ids::{
     BrokerEpoch, BrokerId, ClusterId, CoreId, DirectoryId, Incarnation, ParseIdError,
     PartitionEpoch, ReplicaId, Version,
 };
+pub use moving::Move;
 pub use name::{NameError, OFFSETS_TOPIC, check_topic_name};
 pub use settings::{
     Edit, EffectiveSetting, GroupSettings, GroupTimes, SettingError, SettingLayer, SettingSource,
     SettingType, TimestampType, TopicSettings,
 };
-pub use topic::{Move, Partition, Replica, Topic};
+pub use topic::{Partition, PartitionKey, Replica, Topic};

@@ -13,8 +13,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Address, Alteration, BrokerId, Change, ClusterId, CoreId, Growth, Incarnation, IsrChange,
-    NewTopic, Outcome, RegisterError, Registered, Registration, ReplicaId, Snapshot, TopicRef,
-    Version,
+    NewTopic, Outcome, Rearrangement, RegisterError, Registered, Registration, ReplicaId, Snapshot,
+    TopicRef, Version,
 };
 
 pub const OLDEST_VERSION: u16 = 1;
@@ -165,6 +165,7 @@ pub enum Request {
         alterations: Vec<Alteration>,
         validate_only: bool,
     },
+    Rearrange(Vec<Rearrangement>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -196,6 +197,8 @@ pub enum ToBroker {
     },
     /// Answered by `Report`.
     Report(ClusterId),
+    /// Answered by `Load`.
+    Load(ClusterId),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -212,6 +215,25 @@ pub enum FromBroker {
     /// The last leader epoch and the end offset, if the broker holds the replica.
     LogEnd(Option<(i32, i64)>),
     Report(Report),
+    Load(LoadReport),
+}
+
+/// What the balancer goes by.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LoadReport {
+    /// This and the next are of the disk that holds the data directory.
+    pub free_bytes: u64,
+    pub total_bytes: u64,
+    pub replicas: Vec<ReplicaLoad>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ReplicaLoad {
+    pub replica: ReplicaId,
+    pub bytes_in: u64,
+    pub bytes_out: u64,
+    pub requests: u64,
+    pub disk_bytes: u64,
 }
 
 /// What the console needs to show groups and their lag.

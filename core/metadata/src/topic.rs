@@ -5,7 +5,7 @@ use std::sync::Arc;
 use millrace_protocol::{LeaderEpoch, TopicId};
 use serde::{Deserialize, Serialize};
 
-use crate::{BrokerId, CoreId, OFFSETS_TOPIC, PartitionEpoch, ReplicaId, TopicSettings};
+use crate::{BrokerId, CoreId, Move, OFFSETS_TOPIC, PartitionEpoch, ReplicaId, TopicSettings};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Topic {
@@ -75,6 +75,12 @@ impl Topic {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct PartitionKey {
+    pub topic: TopicId,
+    pub index: i32,
+}
+
 /// Stored as it stands: see [`Change`](crate::Change) before adding a field.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Partition {
@@ -90,15 +96,13 @@ pub struct Partition {
     /// Out of the ISR, yet holding every committed record, because the watermark has stood still
     /// since they left (KIP-966). Empty whenever the ISR is at its minimum or above.
     pub electable: Vec<BrokerId>,
-    /// Both ends of each are among the replicas.
-    pub moves: Vec<Move>,
-}
-
-/// A replica being replaced. The change that brings `to` into the ISR removes `from`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Move {
-    pub from: BrokerId,
-    pub to: BrokerId,
+    pub moving: Option<Move>,
+    /// It was placed by hand, so the balancer only repairs it.
+    pub is_pinned: bool,
+    /// Replicas that wait to be replaced, and lead only as a last resort.
+    pub unavailable: Vec<BrokerId>,
+    /// The number of replicas, if a move by hand has changed it.
+    pub chosen_size: Option<u16>,
 }
 
 impl Partition {
@@ -106,9 +110,8 @@ impl Partition {
         self.replicas.iter().find(|replica| replica.broker == broker)
     }
 
-    /// The number of replicas, counting both ends of a move as one.
-    pub fn replication(&self) -> usize {
-        self.replicas.len() - self.moves.len()
+    pub(crate) fn brokers(&self) -> impl Iterator<Item = BrokerId> {
+        self.replicas.iter().map(|replica| replica.broker)
     }
 
     /// Whether the broker's replica is known to hold every committed record.
@@ -131,11 +134,13 @@ impl Partition {
         self.leader.take_if(|leader| *leader == broker);
     }
 
-    /// Also ends any move that the replica is part of.
-    pub(crate) fn remove_replica(&mut self, broker: BrokerId) {
+    /// Puts an empty replica in the place of the broker's.
+    pub(crate) fn renew(&mut self, broker: BrokerId, id: ReplicaId) {
         self.disqualify(broker);
-        self.replicas.retain(|replica| replica.broker != broker);
-        self.moves.retain(|each| each.from != broker && each.to != broker);
+        self.unavailable.retain(|&other| other != broker);
+        if let Some(replica) = self.replicas.iter_mut().find(|each| each.broker == broker) {
+            replica.id = id;
+        }
     }
 }
 

@@ -138,6 +138,7 @@ async fn take_requests(
             Request::AllocateProducerIds => Command::AllocateProducerIds,
             Request::ChangeIsr(changes) => Command::ChangeIsr(changes),
             Request::LoseReplicas(replicas) => Command::LoseReplicas(replicas),
+            Request::Rearrange(steps) => Command::Rearrange(steps),
             Request::HandOver => {
                 Command::HandOver { broker: sender.broker_id, epoch: sender.epoch }
             }

@@ -53,7 +53,7 @@ pub(super) async fn until_invited(
                         FromBroker::Accepted
                     }
                 }),
-                ToBroker::LogEnd { .. } | ToBroker::Report(_) => None,
+                ToBroker::LogEnd { .. } | ToBroker::Report(_) | ToBroker::Load(_) => None,
             })
         };
         if answer_observer(stream, reply).await.is_ok()

@@ -8,7 +8,9 @@ use super::Draft;
 use crate::change::Fact;
 use crate::limits::{CONFIGURED_GROUP_ID_LENGTH, CONFIGURED_GROUPS};
 use crate::settings::{Overrides, Scope};
-use crate::{Edit, GroupSettings, GroupTimes, OFFSETS_TOPIC, SettingError, TopicSettings};
+use crate::{
+    BrokerId, Edit, GroupSettings, GroupTimes, OFFSETS_TOPIC, SettingError, TopicSettings,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Alteration {
@@ -29,6 +31,7 @@ pub enum Resource {
         id: String,
         broker: GroupTimes,
     },
+    Broker(BrokerId),
 }
 
 /// Append only.
@@ -44,6 +47,8 @@ pub enum AlterError {
     InvalidGroupId,
     #[error("at most {CONFIGURED_GROUPS} groups can have settings: delete those of another")]
     TooManyGroups,
+    #[error("there is no broker {0}")]
+    UnknownBroker(BrokerId),
 }
 
 impl Alteration {
@@ -63,6 +68,7 @@ impl Draft<'_> {
             Resource::Topic(name) => self.alter_topic(name, alteration),
             Resource::Cluster => self.alter_defaults(alteration),
             Resource::Group { id, broker } => self.alter_group(id, *broker, alteration),
+            Resource::Broker(id) => self.alter_broker(*id, alteration),
         };
         let results = alterations.iter().map(alter).collect();
         // A lower minimum lets a watermark move on, so the replicas that it leaves behind must stop
@@ -101,6 +107,20 @@ impl Draft<'_> {
             )?;
         }
         self.record(Fact::Defaults(new));
+        Ok(())
+    }
+
+    fn alter_broker(
+        &mut self,
+        broker: BrokerId,
+        alteration: &Alteration,
+    ) -> Result<(), AlterError> {
+        self.cluster.broker(broker).ok_or(AlterError::UnknownBroker(broker))?;
+        let old = self.cluster.broker_settings.get(&broker).cloned().unwrap_or_default();
+        let settings = alteration.apply(Scope::Broker, &old)?;
+        if settings != old {
+            self.record(Fact::BrokerSettings { broker, settings });
+        }
         Ok(())
     }
 

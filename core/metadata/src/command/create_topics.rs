@@ -329,6 +329,9 @@ fn new_partition(
         replicas,
         isr: brokers,
         electable: Vec::new(),
-        moves: Vec::new(),
+        moving: None,
+        is_pinned: false,
+        unavailable: Vec::new(),
+        chosen_size: None,
     })
 }

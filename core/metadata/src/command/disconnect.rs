@@ -4,7 +4,7 @@ use super::{Draft, OperatorError};
 use crate::broker::Membership;
 use crate::change::Fact;
 use crate::placement::Placement;
-use crate::{Broker, BrokerId, Cluster, Move, Partition, Replica, ReplicaId, Topic};
+use crate::{Broker, BrokerId, Cluster, Partition, Replica, ReplicaId, Topic};
 
 impl Draft<'_> {
     /// Repeating it finds new replacements for those whose brokers have gone down.
@@ -51,9 +51,9 @@ impl Draft<'_> {
         if broker.membership != Membership::Member {
             self.record(Fact::Broker(Broker { membership: Membership::Member, ..broker }));
             self.revise_replicas_on(id, |_, partition| {
-                if let Some(&Move { to, .. }) = partition.moves.iter().find(|each| each.from == id)
-                {
-                    partition.remove_replica(to);
+                let replacement = partition.replacements().find(|&(from, _)| from == id);
+                if let Some((_, to)) = replacement {
+                    substitute(partition, to, Some(id));
                 }
             });
         }
@@ -88,42 +88,72 @@ impl Planner<'_> {
         topic: &Topic,
         mut partition: Partition,
     ) -> Result<Partition, OperatorError> {
-        let taken: Vec<_> = partition.replicas.iter().map(|each| each.broker).collect();
-        let under_way =
-            partition.moves.iter().find(|each| [each.from, each.to].contains(&self.broker));
-        let from = match under_way.copied() {
-            None => self.broker,
-            Some(Move { to, .. }) if to != self.broker && self.cluster.is_alive(to) => {
-                return Ok(partition);
+        // A move ends only when all of its new replicas are in sync, so any of them can hold it up.
+        for broker in partition.target() {
+            let is_stuck = partition.is_adding(broker) && !self.cluster.is_alive(broker);
+            if broker == self.broker || is_stuck {
+                self.replace(topic, &mut partition, broker)?;
             }
-            // A replacement that is not yet in sync holds nothing that counts.
-            Some(Move { from, to }) => {
-                partition.remove_replica(to);
-                from
-            }
-        };
-        let others = || partition.replicas.iter().map(|each| each.broker).filter(|&id| id != from);
-        let staying: Vec<_> =
-            others().filter(|&id| partition.moves.iter().all(|each| each.from != id)).collect();
-        let has_other_copy =
-            others().any(|id| partition.is_complete_on(id) && self.cluster.is_alive(id));
+        }
+        Ok(partition)
+    }
 
+    /// Takes a broker out of the partition's target.
+    fn replace(
+        &mut self,
+        topic: &Topic,
+        partition: &mut Partition,
+        unwanted: BrokerId,
+    ) -> Result<(), OperatorError> {
+        let taken = Vec::from_iter(partition.brokers());
+        let staying = Vec::from_iter(partition.target().into_iter().filter(|&id| id != unwanted));
         if let Some(to) = self.placement.choose_broker(&taken, &staying)
             && let Some(core) = self.placement.take_core(to, false)
         {
-            partition.replicas.push(Replica { id: *self.next_id, broker: to, core });
-            partition.moves.push(Move { from, to });
+            substitute(partition, unwanted, Some(to));
+            partition.add_replica(Replica { id: *self.next_id, broker: to, core });
             self.next_id.0 += 1;
-            return Ok(partition);
+            return Ok(());
         }
+
+        let mut from = unwanted;
+        if partition.added().contains(&unwanted) {
+            // With nowhere else to go, this part of the move is called off.
+            let old = partition.replacements().find(|&(_, to)| to == unwanted).map(|(old, _)| old);
+            substitute(partition, unwanted, old);
+            let must_go = |&id: &BrokerId| {
+                id == self.broker || self.cluster.broker(id).is_some_and(Broker::is_leaving)
+            };
+            match old.filter(must_go) {
+                Some(old) => from = old,
+                None => return Ok(()),
+            }
+        }
+        let is_copy = |id| id != from && partition.is_complete_on(id) && self.cluster.is_alive(id);
         let (topic, index) = (topic.name.to_string(), partition.index);
-        if !has_other_copy {
+        let Some(copy) = partition.brokers().find(|&id| is_copy(id)) else {
             return Err(OperatorError::LastCopy { topic, index });
-        }
+        };
         if !self.force {
             return Err(OperatorError::TooFewBrokers { topic, index });
         }
         partition.remove_replica(from);
-        Ok(partition)
+        if let Some(moving) = &mut partition.moving {
+            // Neither end of a move may be empty.
+            if moving.added.len() == partition.replicas.len() {
+                moving.added.retain(|&id| id != copy);
+            }
+            if moving.target.is_empty() {
+                moving.target.push(copy);
+            }
+        }
+        Ok(())
     }
+}
+
+/// Changes one member of the target. If none would be left, the move is called off.
+fn substitute(partition: &mut Partition, old: BrokerId, new: Option<BrokerId>) {
+    let swap = |id| if id == old { new } else { Some(id) };
+    let target = Vec::from_iter(partition.target().into_iter().filter_map(swap));
+    partition.aim(if target.is_empty() { partition.origin().collect() } else { target });
 }

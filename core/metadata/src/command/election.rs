@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use super::Draft;
 use crate::change::Fact;
-use crate::{BrokerId, Move, Partition, Topic};
+use crate::{BrokerId, Cluster, Partition, PartitionKey, Topic};
 
 impl Draft<'_> {
     /// Edits, in order of topic name, each partition that `wanted` picks.
@@ -30,6 +30,23 @@ impl Draft<'_> {
         }
     }
 
+    /// Tells whether the partition changed.
+    pub(super) fn revise_one(
+        &mut self,
+        key: PartitionKey,
+        edit: impl FnOnce(&Cluster, &Topic, &Partition) -> Option<Partition>,
+    ) -> bool {
+        // The topic is let go before recording, or it would be copied for each partition.
+        let settled = self.cluster.topic_by_id(key.topic).cloned().and_then(|topic| {
+            let old = topic.partition(key.index)?;
+            let new = edit(self.cluster, &topic, old)?;
+            self.settle(&topic, old, new)
+        });
+        let Some(partition) = settled else { return false };
+        self.record(Fact::Partitions { topic: key.topic, partitions: vec![partition] });
+        true
+    }
+
     pub(super) fn revise_replicas_on(
         &mut self,
         broker: BrokerId,
@@ -46,7 +63,6 @@ impl Draft<'_> {
         old: &Partition,
         mut new: Partition,
     ) -> Option<Partition> {
-        finish_moves(&mut new);
         if let Some(leader) = new.leader
             && !self.cluster.is_alive(leader)
             && new.isr.iter().any(|&member| self.cluster.is_alive(member))
@@ -56,6 +72,13 @@ impl Draft<'_> {
         let deposed = new.leader != old.leader;
         if new.leader.is_none() {
             self.elect(&mut new);
+        }
+        if new.is_moving() {
+            new.advance_move(self.heir(&new, new.target()));
+        }
+        if new.leader.is_some_and(|leader| new.unavailable.contains(&leader)) {
+            let heir = self.heir(&new, new.target().into_iter().chain(new.brokers()));
+            new.leader = heir.filter(|heir| !new.unavailable.contains(heir)).or(new.leader);
         }
         // From here the watermark can move, and leave the electable replicas behind. This also
         // covers a minimum that the edit has lowered.
@@ -70,6 +93,18 @@ impl Draft<'_> {
         }
         new.epoch.0 = new.epoch.0.max(old.epoch.0 + 1);
         Some(new)
+    }
+
+    /// The first of these that can take over from a living leader, unless a later one will last.
+    fn heir(
+        &self,
+        partition: &Partition,
+        among: impl IntoIterator<Item = BrokerId>,
+    ) -> Option<BrokerId> {
+        let brokers = among.into_iter().filter_map(|id| self.cluster.broker(id));
+        let able = brokers.filter(|each| each.is_alive() && partition.isr.contains(&each.id));
+        let best = able.min_by_key(|it| (partition.unavailable.contains(&it.id), it.is_leaving()));
+        best.map(|broker| broker.id)
     }
 
     fn elect(&mut self, partition: &mut Partition) {
@@ -89,7 +124,9 @@ impl Draft<'_> {
             // A cut may have been damage. But a replica that is back in the ISR has since copied
             // whatever it lost.
             let doubtful = out_of_sync && broker.was_cut;
-            (out_of_sync, doubtful, broker.is_leaving(), leaders.get(&broker.id).copied())
+            let is_marked = partition.unavailable.contains(&broker.id);
+            let is_going = broker.is_leaving() || partition.is_removing(broker.id);
+            (is_marked, out_of_sync, doubtful, is_going, leaders.get(&broker.id).copied())
         }) else {
             return;
         };
@@ -99,18 +136,5 @@ impl Draft<'_> {
             partition.electable.retain(|&other| other != best.id);
             partition.isr.push(best.id);
         }
-    }
-}
-
-/// A replacement that is in sync takes the old replica's place in the order of preference.
-fn finish_moves(partition: &mut Partition) {
-    while let Some(&Move { from, to }) =
-        partition.moves.iter().find(|each| partition.isr.contains(&each.to))
-    {
-        let position = |broker| partition.replicas.iter().position(|each| each.broker == broker);
-        if let (Some(from), Some(to)) = (position(from), position(to)) {
-            partition.replicas.swap(from, to);
-        }
-        partition.remove_replica(from);
     }
 }

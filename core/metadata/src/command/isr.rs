@@ -1,13 +1,12 @@
-//! A leader changes its ISR, or a broker reports damage.
+//! A leader changes its ISR.
 
 use std::collections::BTreeSet;
 
 use millrace_protocol::{LeaderEpoch, TopicId};
 use serde::{Deserialize, Serialize};
 
-use super::{Draft, Outcome};
-use crate::change::Fact;
-use crate::{BrokerEpoch, BrokerId, Cluster, Partition, PartitionEpoch, Replica, ReplicaId};
+use super::Draft;
+use crate::{BrokerEpoch, BrokerId, Cluster, Partition, PartitionEpoch, PartitionKey, ReplicaId};
 
 /// Accepted only if the leader and both epochs are the partition's present ones (KIP-903).
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,42 +23,16 @@ pub struct IsrChange {
 
 impl Draft<'_> {
     pub(super) fn change_isr(&mut self, change: &IsrChange) -> bool {
-        let Some(partition) = self.with_isr(change) else { return false };
-        self.record(Fact::Partitions { topic: change.topic, partitions: vec![partition] });
-        true
-    }
-
-    /// Apart from recording, so that the topic is not shared then, and copied for each change.
-    fn with_isr(&mut self, change: &IsrChange) -> Option<Partition> {
-        let topic = self.cluster.topic_by_id(change.topic)?.clone();
-        let old = topic.partition(change.index).filter(|old| accepts(self.cluster, old, change))?;
-        let mut new = old.clone();
-        new.isr = change.isr.iter().map(|&(broker, _)| broker).collect();
-        new.electable.extend(&old.isr);
-        new.electable.retain(|broker| !new.isr.contains(broker));
-        // Even with the same members: that is how a leader voids a proposal of unknown outcome.
-        new.epoch.0 += 1;
-        self.settle(&topic, old, new)
-    }
-
-    pub(super) fn lose_replicas(&mut self, replicas: &[ReplicaId]) -> Outcome {
-        let lost = BTreeSet::from_iter(replicas);
-        let is_lost = |replica: &Replica| lost.contains(&replica.id);
-        self.revise(
-            |partition| partition.replicas.iter().any(is_lost),
-            |_, partition| {
-                for replica in partition.replicas.clone().into_iter().filter(is_lost) {
-                    let only = partition.replication() == 1
-                        && partition.moves.iter().all(|each| each.to != replica.broker);
-                    if !only {
-                        partition.disqualify(replica.broker);
-                        // A proposal to bring it in may be on its way, made before the damage.
-                        partition.epoch.0 += 1;
-                    }
-                }
-            },
-        );
-        Outcome::Done
+        let key = PartitionKey { topic: change.topic, index: change.index };
+        self.revise_one(key, |cluster, _, old| {
+            let mut new = accepts(cluster, old, change).then(|| old.clone())?;
+            new.isr = change.isr.iter().map(|&(broker, _)| broker).collect();
+            new.electable.extend(&old.isr);
+            new.electable.retain(|broker| !new.isr.contains(broker));
+            // Even with the same members: that is how a leader voids a proposal of unknown outcome.
+            new.epoch.0 += 1;
+            Some(new)
+        })
     }
 }
 

@@ -9,8 +9,10 @@ mod election;
 mod isr;
 mod liveness;
 mod operator;
+mod rearrange;
 mod recover;
 mod register;
+mod unavailable;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -24,12 +26,17 @@ pub use delete_topics::{DeleteTopicError, DeletedTopic, TopicRef};
 pub use isr::IsrChange;
 use millrace_protocol::TopicId;
 pub use operator::OperatorError;
+pub use rearrange::{RearrangeError, Rearrangement, Step};
 pub use register::{RegisterError, Registered, Registration};
 use serde::{Deserialize, Serialize};
+pub use unavailable::Mark;
 
 use crate::change::{Counters, Fact};
 use crate::limits::PRODUCER_ID_BLOCK;
-use crate::{BrokerEpoch, BrokerId, Change, Cluster, ClusterId, Partition, ReplicaId, Version};
+use crate::{
+    Balancing, Broker, BrokerEpoch, BrokerId, Change, Cluster, ClusterId, Partition, ReplicaId,
+    Version,
+};
 
 /// Whatever must be random is chosen by the proposer, and arrives in the command.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -69,7 +76,7 @@ pub enum Command {
         broker: BrokerId,
         epoch: BrokerEpoch,
     },
-    /// These replicas are damaged.
+    /// These replicas are damaged, and so unavailable.
     LoseReplicas(Vec<ReplicaId>),
     /// The quorum was rebuilt from a survivor, which may have missed changes that brokers saw.
     Recover,
@@ -101,6 +108,11 @@ pub enum Command {
         index: i32,
         replica: ReplicaId,
     },
+    /// Each step succeeds or fails on its own, in order.
+    Rearrange(Vec<Rearrangement>),
+    MarkUnavailable(Vec<Mark>),
+    SetBalancing(Balancing),
+    SetNearlyFull(BrokerId, bool),
 }
 
 /// The answer to each kind of [`Command`]. Lists are in the order of the request. Append only.
@@ -121,6 +133,9 @@ pub enum Outcome {
     OffsetsTopicCreated(Result<(), CreateTopicError>),
     PartitionsCreated(Vec<Result<(), GrowError>>),
     SettingsAltered(Vec<Result<(), AlterError>>),
+    Rearranged(Vec<Result<(), RearrangeError>>),
+    /// Whether each was accepted.
+    Marked(Vec<bool>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -177,6 +192,10 @@ impl Cluster {
             Command::ForceElection { topic, index, replica } => {
                 Outcome::Operated(draft.force_election(topic, *index, *replica))
             }
+            Command::Rearrange(steps) => Outcome::Rearranged(draft.rearrange(steps)),
+            Command::MarkUnavailable(marks) => Outcome::Marked(draft.mark_unavailable(marks)),
+            Command::SetBalancing(balancing) => draft.set_balancing(balancing),
+            Command::SetNearlyFull(broker, is_so) => draft.set_nearly_full(*broker, *is_so),
         };
         Applied { outcome, change: draft.finish() }
     }
@@ -222,6 +241,20 @@ impl<'a> Draft<'a> {
             self.record(Fact::Founded(id));
             id
         })
+    }
+
+    fn set_balancing(&mut self, balancing: &Balancing) -> Outcome {
+        if self.cluster.balancing() != balancing {
+            self.record(Fact::Balancing(balancing.clone().into()));
+        }
+        Outcome::Done
+    }
+
+    fn set_nearly_full(&mut self, id: BrokerId, nearly_full: bool) -> Outcome {
+        if let Some(old) = self.cluster.broker(id).filter(|old| old.nearly_full != nearly_full) {
+            self.record(Fact::Broker(Broker { nearly_full, ..old.clone() }));
+        }
+        Outcome::Done
     }
 
     fn allocate_producer_ids(&mut self) -> Range<i64> {

@@ -109,6 +109,7 @@ impl Draft<'_> {
             fenced: false,
             handing_over: false,
             membership: old.as_ref().map_or(Membership::Member, |old| old.membership),
+            nearly_full: same_disk.is_some_and(Broker::is_nearly_full),
         }));
         if let Some(old) = &old {
             self.renew_replicas(old, new);
@@ -158,19 +159,15 @@ impl Draft<'_> {
             if current_topic.replace(topic.id) != Some(topic.id) {
                 spread.iter_mut().for_each(CoreLoads::begin_topic);
             }
-            let lost_disk = old.directory != new.directory;
-            if lost_disk {
-                partition.disqualify(old.id);
+            if old.directory != new.directory {
+                partition.renew(old.id, counters.next_replica_id);
+                counters.next_replica_id.0 += 1;
             } else {
                 partition.leave_isr(old.id);
             }
             for replica in partition.replicas.iter_mut().filter(|each| each.broker == old.id) {
                 if let Some(core) = spread.as_mut().and_then(|cores| cores.take(usize::MAX)) {
                     replica.core = core;
-                }
-                if lost_disk {
-                    replica.id = counters.next_replica_id;
-                    counters.next_replica_id.0 += 1;
                 }
             }
         });

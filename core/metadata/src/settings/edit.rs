@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::kind::items;
 use super::table::{self, Setting, Status};
-use super::{Overrides, SettingError, SettingType, group};
+use super::{Overrides, SettingError, SettingType, group, rates};
 use crate::limits::SETTING_LENGTH;
 
 /// Append only.
@@ -24,6 +24,7 @@ pub(crate) enum Scope<'a> {
     Topic { defaults: &'a Overrides },
     Cluster,
     Group,
+    Broker,
 }
 
 impl<'a> Scope<'a> {
@@ -58,11 +59,14 @@ impl<'a> Scope<'a> {
     }
 
     fn find(self, name: &str) -> Result<&'static Setting, SettingError> {
+        let rate = || rates::SETTINGS.iter().find(|each| each.name == name);
         match self {
+            Self::Broker => rate().ok_or_else(|| SettingError::UnknownForBroker(excerpt(name))),
             Self::Topic { .. } => {
                 table::find(name).ok_or_else(|| SettingError::Unknown(excerpt(name)))
             }
             Self::Cluster => (table::SETTINGS.iter().find(|each| each.broker_name == Some(name)))
+                .or_else(rate)
                 .ok_or_else(|| SettingError::UnknownDefault(excerpt(name))),
             Self::Group => (group::SETTINGS.iter().find(|each| each.name == name))
                 .ok_or_else(|| SettingError::UnknownForGroup(excerpt(name))),

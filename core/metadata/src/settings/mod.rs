@@ -4,6 +4,7 @@
 mod edit;
 mod group;
 mod kind;
+pub(crate) mod rates;
 mod table;
 mod topic;
 
@@ -44,6 +45,8 @@ pub struct SettingLayer {
 pub enum SettingSource {
     Topic,
     Group,
+    /// Given to one broker while it ran.
+    RunningBroker,
     Cluster,
     /// Fixed when the broker started.
     Broker,
@@ -73,7 +76,7 @@ pub enum SettingError {
     Unsupported { name: String, value: String, reason: String },
     #[error(
         "{0:?} cannot be set for the cluster: only the defaults of topic settings can, such as \
-         log.retention.ms"
+         log.retention.ms, and leader.replication.throttled.rate"
     )]
     UnknownDefault(String),
     #[error(
@@ -87,4 +90,10 @@ pub enum SettingError {
     TooLong(String),
     #[error("{0}")]
     Conflict(String),
+    #[error(
+        "{0} cannot be changed for one broker: set a default for topics on the whole cluster \
+         (--entity-default), and anything else but leader.replication.throttled.rate when the \
+         broker starts"
+    )]
+    UnknownForBroker(String),
 }

@@ -32,7 +32,7 @@ const WEEK: &str = "604800000";
 const CODECS: &[&str] = &["uncompressed", "zstd", "lz4", "snappy", "gzip", "producer"];
 
 const AS_SENT: &str = "batches keep their producer's codec";
-const NO_THROTTLE: &str = "replication is not throttled";
+const NO_THROTTLE: &str = "every replica that is being added is throttled, and no other";
 const NO_TIERS: &str = "there is no tiered storage";
 const ONE_FORMAT: &str = "only record format 2 is served";
 const OWN_FILES: &str = "storage lays out its own files";
@@ -56,7 +56,12 @@ pub(super) const TIMESTAMP_BEFORE: &str = "message.timestamp.before.max.ms";
 pub(super) const TIMESTAMP_DIFFERENCE: &str = "message.timestamp.difference.max.ms";
 pub(super) const TIMESTAMP_TYPE: &str = "message.timestamp.type";
 
-const fn row(name: &'static str, kind: Kind, default: &'static str, status: Status) -> Setting {
+pub(super) const fn row(
+    name: &'static str,
+    kind: Kind,
+    default: &'static str,
+    status: Status,
+) -> Setting {
     Setting { default: Some(default), ..unlisted(name, kind, status) }
 }
 

@@ -135,5 +135,6 @@ pub(super) async fn disconnect(
 
 fn can_move(cluster: &Cluster, partition: &Partition, from: BrokerId) -> bool {
     partition.leader.is_some()
-        && partition.moves.iter().any(|each| each.from == from && cluster.is_alive(each.to))
+        && partition.is_removing(from)
+        && partition.target().iter().all(|&to| !partition.is_adding(to) || cluster.is_alive(to))
 }

@@ -154,7 +154,7 @@ pub(super) fn partitions<'a>(
         let state = match partition.isr.len() {
             _ if partition.leader.is_none() => "offline",
             isr if isr < topic.min_isr(partition) => "below-min-isr",
-            _ if !partition.moves.is_empty() => "moving",
+            _ if partition.is_moving() => "moving",
             isr if isr < partition.replicas.len() => "under-replicated",
             _ => "healthy",
         };
@@ -183,12 +183,12 @@ fn replicas(answer: Answer, partition: &Partition) -> Answer {
             broker if partition.electable.contains(&broker) => "electable",
             _ => "out-of-sync",
         };
-        let replaces = partition.moves.iter().find(|each| each.to == replica.broker);
+        let replaces = partition.replacements().find(|&(_, to)| to == replica.broker);
         [
             Cell::Number(replica.broker.0.into()),
             core_id(replica.broker, replica.core),
             Cell::text(role),
-            replaces.map_or(Cell::Empty, |each| Cell::Number(each.from.0.into())),
+            replaces.map_or(Cell::Empty, |(from, _)| Cell::Number(from.0.into())),
         ]
     });
     answer.table("replicas", ["broker", "core", "role", "replaces"], rows)

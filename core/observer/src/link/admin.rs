@@ -6,7 +6,8 @@ use std::time::Duration;
 use millrace_metadata::message::{Message, Request, ToObserver};
 use millrace_metadata::{
     AlterError, Alteration, CreateTopicError, CreatedTopic, DeleteTopicError, DeletedTopic,
-    GrowError, Growth, IsrChange, NewTopic, Outcome, ReplicaId, TopicRef, Version,
+    GrowError, Growth, IsrChange, NewTopic, Outcome, RearrangeError, Rearrangement, ReplicaId,
+    TopicRef, Version,
 };
 use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot};
@@ -105,6 +106,10 @@ impl Admin {
     ) -> Results<(), AlterError> {
         let request = Request::AlterSettings { alterations, validate_only };
         outcome!(self.call(request), Outcome::SettingsAltered)
+    }
+
+    pub async fn rearrange(&self, steps: Vec<Rearrangement>) -> Results<(), RearrangeError> {
+        outcome!(self.call(Request::Rearrange(steps)), Outcome::Rearranged)
     }
 
     /// Ids that no other call has had or will have.

@@ -30,7 +30,10 @@ impl Rig {
             replicas: (0..3).map(place).collect(),
             isr: Vec::new(),
             electable: Vec::new(),
-            moves: Vec::new(),
+            moving: None,
+            is_pinned: false,
+            unavailable: Vec::new(),
+            chosen_size: None,
         };
         let (replica, end, now) = (Replica::default(), Offset(end), Instant::now());
         let mut rig = Self { replica, partition, end, now, is_welcome: true };

@@ -171,7 +171,7 @@ impl World {
             && topic.partitions().iter().all(|partition| {
                 let complete = partition.isr.len() + partition.electable.len();
                 let is_safe = topic.min_isr(partition) >= 2 && complete >= 2;
-                partition.replica_on(broker).is_none() || is_safe && partition.moves.is_empty()
+                partition.replica_on(broker).is_none() || is_safe && !partition.is_moving()
             })
     }
 }

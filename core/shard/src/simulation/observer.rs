@@ -103,7 +103,7 @@ impl World {
         self.reach("below-minimum spells", old.isr.len() >= minimum && new.isr.len() < minimum);
         if matches!(command, Command::ChangeIsr(_)) {
             self.reach("evictions", new.isr.len() < old.isr.len());
-            self.reach("moves", new.moves.len() < old.moves.len());
+            self.reach("moves", old.is_moving() && !new.is_moving());
         }
     }
 

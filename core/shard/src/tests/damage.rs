@@ -47,6 +47,6 @@ fn an_only_copy_is_not_reported_even_while_it_is_being_moved() {
     let mut rig = damaged(1);
     rig.cluster.apply(&Order::Disconnect { broker: BrokerId(1), force: false });
     rig.shard.reconcile(&rig.cluster, rig.now);
-    assert_eq!(rig.cluster.topic("t").unwrap().partitions()[0].moves.len(), 1);
+    assert!(rig.cluster.topic("t").unwrap().partitions()[0].is_moving());
     assert_eq!((reported(&mut rig), rig.shard.deadline()), (None, None));
 }

@@ -28,7 +28,7 @@ impl Refusal for AlterError {
         match self {
             Self::UnknownTopic => ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
             Self::InvalidSetting(_) | Self::Internal => ErrorCode::INVALID_CONFIG,
-            Self::InvalidGroupId => ErrorCode::INVALID_REQUEST,
+            Self::InvalidGroupId | Self::UnknownBroker(_) => ErrorCode::INVALID_REQUEST,
             Self::TooManyGroups => ErrorCode::POLICY_VIOLATION,
         }
     }
@@ -60,18 +60,7 @@ fn translate(
         Kind::Topic => Resource::Topic(resource_name),
         Kind::Cluster => Resource::Cluster,
         Kind::Group => Resource::Group { id: resource_name, broker: resources::group_times(core) },
-        // It has no values of its own, so deleting them succeeds and changes nothing.
-        Kind::ThisBroker => {
-            return match edits.iter().find(|(_, edit)| *edit != Edit::Delete) {
-                None => {
-                    Ok(Alteration { resource: Resource::Cluster, replaces: false, edits: vec![] })
-                }
-                Some((name, _)) => Err(invalid(format!(
-                    "{name:.100} cannot be changed for one broker: set a default for topics on the \
-                     whole cluster (--entity-default), and anything else when the broker starts"
-                ))),
-            };
-        }
+        Kind::ThisBroker => Resource::Broker(core.shared.broker),
     };
     Ok(Alteration { resource, replaces, edits })
 }

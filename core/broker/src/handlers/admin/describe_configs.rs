@@ -35,14 +35,15 @@ fn settings(
         }
         // Only what was set, so that tools can add to it and send it all back.
         Kind::Cluster => {
-            let mut given = cluster.default_settings();
+            let mut given = [cluster.default_settings(), cluster.rate_settings(None)].concat();
             given.retain(|setting| setting.source() == SettingSource::Cluster);
             given.iter_mut().for_each(|setting| setting.layers.truncate(1));
             given.into_iter().map(alterable).collect()
         }
         Kind::ThisBroker => {
             let fixed = broker_settings::fixed(&core.shared, cluster).map(|each| (each, true));
-            let defaults = cluster.default_settings().into_iter().map(alterable);
+            let rates = cluster.rate_settings(Some(core.shared.broker));
+            let defaults = cluster.default_settings().into_iter().chain(rates).map(alterable);
             let mut all: Vec<_> = fixed.chain(defaults).collect();
             all.sort_unstable_by_key(|(setting, _)| setting.name);
             all

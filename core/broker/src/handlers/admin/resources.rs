@@ -40,6 +40,7 @@ pub(super) fn classify(core: &Core, resource_type: i8, name: &str) -> Result<Kin
 pub(super) fn source_number(source: SettingSource) -> i8 {
     match source {
         SettingSource::Topic => 1,
+        SettingSource::RunningBroker => 2,
         SettingSource::Cluster => 3,
         SettingSource::Broker => 4,
         SettingSource::Default => 5,
