@@ -44,10 +44,16 @@ impl Leader {
         }
         // Proposals name the epoch that they build on, so none made so far can succeed any more.
         self.proposed_at = None;
-        self.followers.retain(|follower| assigned.replicas.contains(&follower.place));
+        self.followers
+            .retain(|follower| assigned.replicas.iter().any(|it| it.id == follower.place.id));
         for replica in assigned.replicas.iter().filter(|replica| replica.broker != self.broker) {
-            if !self.followers.iter().any(|follower| follower.place == *replica) {
-                self.followers.push(Progress::new(*replica, now));
+            match self.followers.iter_mut().find(|follower| follower.place.id == replica.id) {
+                None => self.followers.push(Progress::new(*replica, now)),
+                Some(follower) if follower.place != *replica => {
+                    follower.place = *replica;
+                    follower.relink(now);
+                }
+                Some(_) => {}
             }
         }
         for follower in &mut self.followers {

@@ -50,6 +50,8 @@ pub struct Progress {
     pub is_stranded: bool,
     /// It has durably deleted the records before this offset.
     pub start: Offset,
+    /// For one that is being added: where the log ended when this leader began to copy it.
+    pub backlog_end: Option<Offset>,
     pub(crate) in_isr: bool,
     /// It may be in the in-sync set without the leader knowing yet.
     pub(crate) is_proposed: bool,
@@ -72,6 +74,7 @@ impl Progress {
             is_reading: false,
             is_stranded: false,
             start: Offset(0),
+            backlog_end: None,
             in_isr: false,
             is_proposed: false,
             is_awaited: false,
@@ -98,6 +101,12 @@ impl Progress {
         (self.stage, self.is_reading) = (Stage::Unprobed { retry_at }, false);
         self.was_close = false;
         self.handle_append(Offset(0), now);
+    }
+
+    /// It, or its leader, is on another core now, and so has another link.
+    pub fn relink(&mut self, now: Instant) {
+        self.is_queued = false;
+        self.restart(now, now);
     }
 
     pub(crate) fn handle_append(&mut self, end: Offset, now: Instant) {

@@ -12,16 +12,21 @@ use crate::partition::{Partition, log_id};
 use crate::{Now, Shard};
 
 impl<D: Disk> Shard<D> {
-    /// Opens, updates and deletes partitions. Only the latest state matters, so versions may be skipped.
+    /// Opens, updates and deletes partitions. Only the latest state matters, so versions may be
+    /// skipped, as long as all the broker's cores skip the same ones.
     pub fn reconcile(&mut self, cluster: &Cluster, now: Now) {
+        assert!(!self.is_handing_over(), "one hand-over ends before the next begins");
         self.cluster = cluster.clone();
+        let cores = cluster.broker(self.broker).map_or(1, |broker| broker.cores.into());
+        self.throttle.set_rate(cluster.move_rate_of(self.broker) / cores);
         let deleted = self.topics.extract_if(|id, _| cluster.topic_by_id(*id).is_none());
         let mut outdated: Vec<_> = deleted.map(|(_, topic)| topic).collect();
         let mut kept = FxHashSet::default();
         for topic in cluster.topics_unsorted() {
             if !self.topics.get(&topic.id).is_some_and(|known| Arc::ptr_eq(known, topic)) {
-                outdated.extend(self.topics.insert(topic.id, topic.clone()));
-                self.take_on(topic, &mut kept, now.instant);
+                let old = self.topics.insert(topic.id, topic.clone());
+                self.take_on(topic, old.as_deref(), &mut kept, now.instant);
+                outdated.extend(old);
             }
         }
         for partition in outdated.iter().flat_map(|topic| topic.partitions()) {
@@ -48,14 +53,27 @@ impl<D: Disk> Shard<D> {
         }
     }
 
-    fn take_on(&mut self, topic: &Arc<Topic>, kept: &mut FxHashSet<ReplicaId>, now: Instant) {
+    fn take_on(
+        &mut self,
+        topic: &Arc<Topic>,
+        old: Option<&Topic>,
+        kept: &mut FxHashSet<ReplicaId>,
+        now: Instant,
+    ) {
         for assigned in topic.partitions() {
             let Some(replica) = assigned.replica_on(self.broker) else { continue };
             let id = replica.id;
-            // A replica changes core only between runs of its broker. It is never deleted for that.
             kept.insert(id);
-            if replica.core != self.core {
+            let before = old.and_then(|old| old.partition(assigned.index)?.replica_on(self.broker));
+            let holder = before.filter(|before| before.id == id).unwrap_or(replica).core;
+            if holder != self.core {
+                if replica.core == self.core {
+                    self.handovers.arriving.insert(id, Vec::new());
+                }
                 continue;
+            }
+            if replica.core != self.core {
+                self.handovers.leaving.insert(id, replica.core);
             }
             let partition = self.partitions.entry(id).or_insert_with(|| {
                 if self.stored.remove(&log_id(id)) {
@@ -79,6 +97,7 @@ impl<D: Disk> Shard<D> {
                 self.end_term(id);
             }
             self.advance(id, now);
+            self.announce_ready(id);
         }
     }
 
@@ -93,8 +112,8 @@ impl<D: Disk> Shard<D> {
     fn delete(&mut self, id: ReplicaId) {
         self.end_term(id);
         self.handle_loaded(id);
-        if let Some(partition) = self.partitions.remove(&id) {
-            self.rota.forget(&partition);
+        if let Some(mut partition) = self.partitions.remove(&id) {
+            self.rota.forget(&mut partition);
             self.opening.remove(&id);
             self.store.remove(log_id(id));
         }

@@ -50,8 +50,8 @@ impl Rota {
         }
     }
 
-    pub(crate) fn forget(&mut self, partition: &Partition) {
-        if let Some(due) = partition.chores.due {
+    pub(crate) fn forget(&mut self, partition: &mut Partition) {
+        if let Some(due) = partition.chores.due.take() {
             self.0.remove(&(due, partition.id));
         }
     }

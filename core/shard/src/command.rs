@@ -8,6 +8,7 @@ use millrace_protocol::{ErrorCode, LeaderEpoch, Offset};
 use millrace_replica::LastWrite;
 use millrace_storage::{Extent, Incoming, Slices};
 
+use crate::Handover;
 use crate::groups::GroupCommand;
 
 /// The time, by both clocks.
@@ -33,6 +34,7 @@ pub enum Command<F> {
     /// All the core's open logs.
     Survey(Sender<Vec<LogSummary>>),
     Group(GroupCommand),
+    Handover(Handover),
     /// A replica's last epoch and durable end, whatever its role, for a forced election.
     LogEnd(ReplicaId, Sender<Option<(LeaderEpoch, Offset)>>),
 }

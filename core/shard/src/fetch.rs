@@ -155,6 +155,11 @@ impl<D: Disk> Shard<D> {
         }
     }
 
+    pub(crate) fn watchers_of(&self, replica: ReplicaId) -> FxHashSet<WatcherId> {
+        let interested = self.watchers.iter().filter(|(_, it)| it.interests.contains_key(&replica));
+        interested.map(|(id, _)| *id).collect()
+    }
+
     /// Ends the wait for a partition's segment, which is open now or never will be.
     pub(crate) fn handle_loaded(&mut self, replica: ReplicaId) {
         for id in self.partitions.get(&replica).iter().flat_map(|partition| &partition.watchers) {
@@ -169,7 +174,10 @@ impl<D: Disk> Shard<D> {
     pub(crate) fn answer_fetch(&mut self, id: WatcherId) {
         let Some(watcher) = self.watchers.get_mut(&id) else { return };
         watcher.is_woken = false;
-        if watcher.loading.as_ref().is_some_and(|loading| !loading.is_empty()) {
+        let arriving = &self.handovers.arriving;
+        if watcher.loading.as_ref().is_some_and(|loading| !loading.is_empty())
+            || arriving.keys().any(|replica| watcher.interests.contains_key(replica))
+        {
             return;
         }
         let Some(fetch) = watcher.waiting.take().filter(|fetch| !fetch.reply.is_canceled()) else {

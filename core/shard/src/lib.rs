@@ -9,6 +9,7 @@ mod cleaning;
 mod command;
 mod fetch;
 pub mod groups;
+mod handover;
 mod offsets;
 mod partition;
 mod produce;
@@ -24,6 +25,7 @@ pub use command::{
     Acks, Append, Appended, Command, Data, Deletion, Edges, Fetch, Locate, Located, LogSummary,
     Now, Produce, Refusal, Search, Searched, Traffic, View, Views, Wanted, WatcherId,
 };
+pub use handover::Handover;
 pub use partition::State;
 pub use replication::{
     Answer, AnswerKind, CatchUp, LinkId, Peer, Probe, Proposals, Push, PushKind, Signal, Synced,

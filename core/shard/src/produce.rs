@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use futures_channel::oneshot::Sender;
-use millrace_metadata::{ReplicaId, TimestampType};
+use millrace_metadata::{CoreId, ReplicaId, TimestampType};
 use millrace_protocol::batch::{BatchHeader, Stamp};
 use millrace_protocol::{ErrorCode, Offset};
 use millrace_replica::Admission;
@@ -18,7 +18,7 @@ const UNKNOWN_OUTCOME: ErrorCode = ErrorCode::REQUEST_TIMED_OUT;
 
 /// A produce command whose appends have not all come to an end.
 #[derive(Debug)]
-pub(crate) struct PendingProduce {
+struct PendingProduce {
     acks: Acks,
     deadline: Instant,
     /// An append that still waits has an unknown outcome.
@@ -38,36 +38,81 @@ impl PendingProduce {
     }
 }
 
-/// The appends of a command that have not been tried.
+/// Appends of one command that have not been tried.
 #[derive(Debug)]
 pub(crate) struct Queued {
     produce: usize,
+    /// The place of the first one's result.
+    result: usize,
     appends: std::vec::IntoIter<Append>,
     is_replicated: bool,
+}
+
+impl Queued {
+    pub(crate) fn names(&self, replica: ReplicaId) -> bool {
+        self.appends.as_slice().iter().any(|append| append.replica == replica)
+    }
 }
 
 /// An append that waits for an offset to reach `end`.
 #[derive(Debug)]
 pub(crate) struct Waiter {
     end: Offset,
+    /// The core that has its command. The replica may have moved since.
+    home: CoreId,
     produce: usize,
     result: usize,
     appended: Appended,
 }
 
-impl Waiter {
-    fn finish(self, produces: &mut Slab<PendingProduce>, failure: Option<ErrorCode>) {
-        if let Some(result) = produces[self.produce].results.get_mut(self.result) {
-            *result = failure.map_or(Ok(self.appended), |code| Err(code.into()));
-        }
-        release(produces, self.produce);
-    }
+/// A wait that is over, with the reason if it failed.
+#[derive(Debug)]
+pub(crate) struct Settled(Waiter, Option<ErrorCode>);
+
+#[derive(Debug)]
+pub(crate) struct Produces {
+    core: CoreId,
+    pending: Slab<PendingProduce>,
+    foreign: Vec<Settled>,
 }
 
-fn release(produces: &mut Slab<PendingProduce>, key: usize) {
-    produces[key].holds -= 1;
-    if produces[key].holds == 0 {
-        produces.remove(key).answer();
+impl Produces {
+    pub(crate) fn new(core: CoreId) -> Self {
+        Self { core, pending: Slab::new(), foreign: Vec::new() }
+    }
+
+    #[cfg(test)]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.pending.is_empty()
+    }
+
+    pub(crate) fn settle(&mut self, settled: Settled) {
+        let Settled(Waiter { home, produce, result, appended, .. }, failure) = settled;
+        if home != self.core {
+            return self.foreign.push(settled);
+        }
+        self.record(produce, result, failure.map_or(Ok(appended), |code| Err(code.into())));
+        self.release(produce);
+    }
+
+    /// Those of one other core.
+    pub(crate) fn take_foreign(&mut self) -> Option<(CoreId, Vec<Settled>)> {
+        let home = self.foreign.first()?.0.home;
+        Some((home, self.foreign.extract_if(.., |settled| settled.0.home == home).collect()))
+    }
+
+    /// A command that has timed out has no results left.
+    fn record(&mut self, produce: usize, place: usize, result: Result<Appended, Refusal>) {
+        if let Some(slot) = self.pending[produce].results.get_mut(place) {
+            *slot = result;
+        }
+    }
+
+    fn release(&mut self, produce: usize) {
+        self.pending[produce].holds -= 1;
+        if self.pending[produce].holds == 0 {
+            self.pending.remove(produce).answer();
+        }
     }
 }
 
@@ -77,16 +122,17 @@ impl<D: Disk> Shard<D> {
         Produce { appends, acks, timeout, reply }: Produce,
         now: Now,
     ) {
-        let produce = self.produces.insert(PendingProduce {
+        let produce = self.produces.pending.insert(PendingProduce {
             acks,
             deadline: now.instant + timeout,
-            results: Vec::with_capacity(appends.len()),
+            results: vec![Err(UNKNOWN_OUTCOME.into()); appends.len()],
             holds: 1,
             may_expire: false,
             reply: Some(reply),
         });
         self.queued.push_back(Queued {
             produce,
+            result: 0,
             appends: appends.into_iter(),
             is_replicated: false,
         });
@@ -103,12 +149,18 @@ impl<D: Disk> Shard<D> {
                     return self.queued.push_front(queued);
                 }
                 let append = queued.appends.next().expect("it was just looked at");
-                let result = self.append(append, &mut queued, now);
-                self.produces[queued.produce].results.push(result);
+                if let Some(held) = self.handovers.arriving.get_mut(&append.replica) {
+                    self.produces.pending[queued.produce].holds += 1;
+                    held.push(Queued { appends: vec![append].into_iter(), ..queued });
+                } else {
+                    let result = self.append(append, &mut queued, now);
+                    self.produces.record(queued.produce, queued.result, result);
+                }
+                queued.result += 1;
             }
-            let pending = &mut self.produces[queued.produce];
-            pending.may_expire = queued.is_replicated && pending.acks == Acks::All;
-            release(&mut self.produces, queued.produce);
+            let pending = &mut self.produces.pending[queued.produce];
+            pending.may_expire |= queued.is_replicated && pending.acks == Acks::All;
+            self.produces.release(queued.produce);
         }
     }
 
@@ -119,7 +171,7 @@ impl<D: Disk> Shard<D> {
         now: Now,
     ) -> Result<Appended, Refusal> {
         let Append { replica: id, incoming, max_timestamp, follows_gap } = append;
-        let pending = &mut self.produces[queued.produce];
+        let pending = &mut self.produces.pending[queued.produce];
         let partition = self.partitions.get_mut(&id).ok_or(ErrorCode::NOT_LEADER_OR_FOLLOWER)?;
         let header = BatchHeader::view(&incoming.batch).ok_or(ErrorCode::CORRUPT_MESSAGE)?;
         let is_short = pending.acks == Acks::All
@@ -180,8 +232,9 @@ impl<D: Disk> Shard<D> {
         pending.holds += 1;
         waiters.push_back(Waiter {
             end,
+            home: self.core,
             produce: queued.produce,
-            result: pending.results.len(),
+            result: queued.result,
             appended,
         });
         if let Some(leader) =
@@ -204,12 +257,12 @@ impl<D: Disk> Shard<D> {
             [(&mut partition.until_durable, durable), (&mut partition.until_committed, committed)]
         {
             let ready = waiters.iter().take_while(|waiter| waiter.end <= reached).count();
-            waiters.drain(..ready).for_each(|waiter| waiter.finish(&mut self.produces, None));
+            waiters.drain(..ready).for_each(|waiter| self.produces.settle(Settled(waiter, None)));
         }
         if partition.replica.leader().is_some_and(|leader| !leader.has_enough_replicas()) {
             for waiter in partition.until_committed.drain(..) {
-                waiter
-                    .finish(&mut self.produces, Some(ErrorCode::NOT_ENOUGH_REPLICAS_AFTER_APPEND));
+                self.produces
+                    .settle(Settled(waiter, Some(ErrorCode::NOT_ENOUGH_REPLICAS_AFTER_APPEND)));
             }
         }
     }
@@ -218,12 +271,12 @@ impl<D: Disk> Shard<D> {
     pub(crate) fn abandon_waiters(&mut self, id: ReplicaId) {
         let Some(partition) = self.partitions.get_mut(&id) else { return };
         for waiter in partition.until_durable.drain(..).chain(partition.until_committed.drain(..)) {
-            waiter.finish(&mut self.produces, Some(UNKNOWN_OUTCOME));
+            self.produces.settle(Settled(waiter, Some(UNKNOWN_OUTCOME)));
         }
     }
 
     pub(crate) fn expire_produces(&mut self, now: Instant) {
-        let pending = self.produces.iter_mut().map(|(_, pending)| pending);
+        let pending = self.produces.pending.iter_mut().map(|(_, pending)| pending);
         pending
             .filter(|pending| pending.may_expire && pending.deadline <= now)
             .for_each(PendingProduce::answer);

@@ -9,15 +9,15 @@ use millrace_metadata::{BrokerEpoch, BrokerId, Cluster, CoreId, ReplicaId, Topic
 use millrace_protocol::{LeaderEpoch, TopicId};
 use millrace_storage::{Disk, Done, Event, Job, LogId, StorageError, Store};
 use rustc_hash::{FxHashMap, FxHashSet};
-use slab::Slab;
 
 use crate::cleaning::Rota;
 use crate::fetch::Watcher;
 use crate::groups::Groups;
+use crate::handover::Handovers;
 use crate::offsets::PendingSearch;
 use crate::partition::{Partition, log_id};
-use crate::produce::{PendingProduce, Queued};
-use crate::replication::{Inbound, Outbound, Supervision};
+use crate::produce::{Produces, Queued};
+use crate::replication::{Inbound, Outbound, Source, Supervision, Throttle};
 use crate::{CatchUp, Command, LinkId, Now, Peer, Signal, State, WatcherId};
 
 /// One core's partitions. Its queues are bounded by the memory that connections reserve for each
@@ -34,8 +34,9 @@ pub struct Shard<D: Disk> {
     pub(crate) topics: FxHashMap<TopicId, Arc<Topic>>,
     pub(crate) partitions: FxHashMap<ReplicaId, Partition>,
     pub(crate) opening: FxHashSet<ReplicaId>,
+    pub(crate) handovers: Handovers<D::File>,
 
-    pub(crate) produces: Slab<PendingProduce>,
+    pub(crate) produces: Produces,
     /// Produce commands that wait for room in the store.
     pub(crate) queued: VecDeque<Queued>,
     pub(crate) watchers: FxHashMap<WatcherId, Watcher<D::File>>,
@@ -47,7 +48,10 @@ pub struct Shard<D: Disk> {
 
     pub(crate) outbound: FxHashMap<Peer, Outbound>,
     pub(crate) inbound: BTreeMap<LinkId, Inbound>,
+    /// Leaders whose probe came before this core was ready for it.
+    pub(crate) early_probes: FxHashMap<ReplicaId, Source>,
     pub(crate) sessions: u64,
+    pub(crate) throttle: Throttle,
     pub(crate) catch_ups: VecDeque<CatchUp<D::File>>,
     pub(crate) supervision: Supervision,
     pub(crate) signals: VecDeque<Signal>,
@@ -76,7 +80,8 @@ impl<D: Disk> Shard<D> {
             topics: FxHashMap::default(),
             partitions: FxHashMap::default(),
             opening: FxHashSet::default(),
-            produces: Slab::new(),
+            handovers: Handovers::default(),
+            produces: Produces::new(core),
             queued: VecDeque::new(),
             watchers: FxHashMap::default(),
             woken: Vec::new(),
@@ -85,7 +90,9 @@ impl<D: Disk> Shard<D> {
             groups: Groups::new(groups),
             outbound: FxHashMap::default(),
             inbound: BTreeMap::new(),
+            early_probes: FxHashMap::default(),
             sessions: 0,
+            throttle: Throttle::default(),
             catch_ups: VecDeque::new(),
             supervision: Supervision::default(),
             signals: VecDeque::new(),
@@ -96,6 +103,8 @@ impl<D: Disk> Shard<D> {
 
     pub fn handle(&mut self, command: Command<D::File>, now: Now) {
         match command {
+            _ if self.handovers.must_hold(&command) => self.handovers.held.push(command),
+            Command::Handover(handover) => self.handle_handover(handover, now),
             Command::Produce(produce) => self.handle_produce(produce, now),
             Command::Fetch(fetch) => self.handle_fetch(fetch),
             Command::Unwatch(watcher) => self.handle_unwatch(watcher),
@@ -118,7 +127,10 @@ impl<D: Disk> Shard<D> {
         self.tick(now.instant);
         self.tend_due(now);
         self.drive_groups(now);
-        self.store.poll_job(now.instant)
+        self.begin_packing();
+        let job = self.store.poll_job(now.instant);
+        self.finish_packing();
+        job
     }
 
     pub fn poll_signal(&mut self) -> Option<Signal> {
@@ -182,6 +194,7 @@ impl<D: Disk> Shard<D> {
         }
         self.advance(id, now);
         self.notify_watchers(id);
+        self.announce_ready(id);
     }
 
     /// Draws the consequences of any change to a log, a role or a follower.

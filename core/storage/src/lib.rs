@@ -39,4 +39,4 @@ pub use layout::{Layout, LogId};
 pub use log::Log;
 pub use policy::{Bounds, Compaction, Policy};
 pub use recovery::{Replayed, Restart, replay};
-pub use store::{Done, Event, Job, Lookup, Read, ReadLimit, Store};
+pub use store::{Done, Event, Job, Lookup, Parcel, Read, ReadLimit, Store};

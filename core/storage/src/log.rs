@@ -41,6 +41,14 @@ pub(crate) enum Depth {
     Checkpoint,
 }
 
+/// A log with nothing on its way to disk.
+#[derive(Debug)]
+pub(crate) struct AtRest<S> {
+    contents: Contents,
+    state: S,
+    saved: Option<Saved>,
+}
+
 /// An open log. Positions count its bytes across segments.
 #[derive(Debug)]
 pub struct Log<S> {
@@ -68,15 +76,24 @@ pub struct Log<S> {
 
 impl<S: LogState> Log<S> {
     pub(crate) fn empty() -> Self {
-        Self::at_rest(Contents::empty(Offset(0)), S::default(), None)
+        Self::at_rest(AtRest {
+            contents: Contents::empty(Offset(0)),
+            state: S::default(),
+            saved: None,
+        })
     }
 
     pub(crate) fn recovered(Recovered { checkpoint, state, .. }: Recovered<S>) -> Self {
         let saved = Saved::from(&checkpoint);
-        Self::at_rest(checkpoint.contents, state, Some(saved))
+        Self::at_rest(AtRest { contents: checkpoint.contents, state, saved: Some(saved) })
     }
 
-    fn at_rest(contents: Contents, state: S, saved: Option<Saved>) -> Self {
+    pub(crate) fn into_rest(self) -> AtRest<S> {
+        assert!(self.bytes_past_checkpoint() == 0 && self.durable == self.end() && !self.must_save);
+        AtRest { contents: self.contents, state: self.state, saved: self.saved }
+    }
+
+    pub(crate) fn at_rest(AtRest { contents, state, saved }: AtRest<S>) -> Self {
         let (end, next) = (contents.active.end(), contents.active.next);
         Self {
             cold_until: contents.active.base,

@@ -168,8 +168,9 @@ async fn until_published(link: &Link, shared: &Shared) {
 async fn publish(mut changes: watch::Receiver<Arc<Cluster>>, shared: &Shared) -> Infallible {
     while changes.changed().await.is_ok() {
         let cluster = changes.borrow_and_update().clone();
-        shared.ask_every_core(|done| Message::Assign(cluster.clone(), done)).await;
-        shared.ask_every_core(|done| Message::Route(cluster.clone(), done)).await;
+        let moving = shared.ask_every_core(|done| Message::Assign(cluster.clone(), done)).await;
+        let route = if moving.contains(&true) { Message::Reroute } else { Message::Route };
+        shared.ask_every_core(|done| route(cluster.clone(), done)).await;
         shared.published.send_replace(cluster.version());
     }
     // The link's failure says why.

@@ -21,7 +21,10 @@ struct Driver {
     timer: Timer,
     /// A request to the observer is under way. The next takes all that has gathered meanwhile.
     is_proposing: Rc<Cell<bool>>,
+    /// How many cores have sent [`Message::Rerouted`].
+    rerouted_cores: usize,
     /// Each is used once its stage has been reached.
+    handed_over: Option<Sender<()>>,
     ready: Option<Sender<()>>,
     drained: Option<Sender<()>>,
     stopped: Option<Sender<()>>,
@@ -34,6 +37,8 @@ pub(super) async fn run(core: Rc<Core>, ready: Sender<()>) {
         core,
         timer,
         is_proposing: Rc::default(),
+        rerouted_cores: 0,
+        handed_over: None,
         ready: Some(ready),
         drained: None,
         stopped: None,
@@ -69,6 +74,10 @@ impl Driver {
             self.spawn(job);
         }
 
+        let next_handover = || core.shard().poll_handover();
+        while let Some((to, command)) = next_handover() {
+            core.send(to, command);
+        }
         let next_read = || core.shard().poll_read();
         while let Some(read) = next_read() {
             self.spawn_read(read);
@@ -91,7 +100,13 @@ impl Driver {
         {
             mailbox.wake();
         }
+        let is_handed_over =
+            self.rerouted_cores == core.shared.cores.len() && !shard.is_handing_over();
+        if is_handed_over {
+            self.rerouted_cores = 0;
+        }
         let reached = [
+            self.handed_over.take_if(|_| is_handed_over),
             self.ready.take_if(|_| !shard.is_opening()),
             self.drained.take_if(|_| core.connections.borrow().is_empty()),
         ];
@@ -111,11 +126,22 @@ impl Driver {
             Message::CutOff(replica, false) => drop(core.cut_off.borrow_mut().remove(&replica)),
             Message::Assign(cluster, done) => {
                 core.shard.borrow_mut().reconcile(&cluster, Core::now());
-                let _ = done.send(());
+                let _ = done.send(core.shard().is_handing_over());
             }
             Message::Route(cluster, done) => {
                 core.cluster.replace(cluster);
                 let _ = done.send(());
+            }
+            Message::Reroute(cluster, done) => {
+                core.cluster.replace(cluster);
+                core.tell_every_core(|| Message::Rerouted);
+                self.handed_over = Some(done);
+            }
+            Message::Rerouted => {
+                self.rerouted_cores += 1;
+                if self.rerouted_cores == core.shared.cores.len() {
+                    core.shard().release_leaving();
+                }
             }
             Message::Drain(done) => {
                 core.drain_deadline.set(Some(Instant::now() + DRAIN_TIMEOUT));

@@ -26,10 +26,14 @@ pub(crate) enum Message {
     Link(TcpStream),
     /// Whether to stop naming this broker as a replica's leader.
     CutOff(ReplicaId, bool),
-    /// Make the core's own partitions match.
-    Assign(Arc<Cluster>, Sender<()>),
+    /// Make the core's own partitions match, and tell whether any are to leave or arrive.
+    Assign(Arc<Cluster>, Sender<bool>),
     /// Answer and route requests by this.
     Route(Arc<Cluster>, Sender<()>),
+    /// The same, and then finish the hand-overs that it calls for.
+    Reroute(Arc<Cluster>, Sender<()>),
+    /// Follows the last command that its sender routed by the old metadata.
+    Rerouted,
     /// Answer what is in flight, and close the connections.
     Drain(Sender<()>),
     /// Checkpoint, and end the executor.

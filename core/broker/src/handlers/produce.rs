@@ -6,6 +6,7 @@ use std::hash::BuildHasher;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use millrace_metadata::{Cluster, Replica};
 use millrace_protocol::batch::{BatchHeader, Validated};
 use millrace_protocol::messages::produce::{PartitionProduceResponse, TopicProduceResponse};
 use millrace_protocol::messages::{ProduceRequest, ProduceResponse};
@@ -40,6 +41,24 @@ fn refusal_of_all(request: &ProduceRequest) -> Option<ErrorCode> {
     (!(-1..=1).contains(&request.acks)).then_some(ErrorCode::INVALID_REQUIRED_ACKS)
 }
 
+/// Each append with the place of its row in the response.
+type Work = ByCore<(Vec<Append>, Vec<(usize, usize)>)>;
+
+/// Validation may have waited, and replicas have changed core meanwhile.
+fn regroup(core: &Core, old: &Cluster, rows: &[TopicProduceResponse], work: Work) -> Work {
+    let mut regrouped = Work::default();
+    for (owner, (appends, places)) in work.0 {
+        for (append, place) in appends.into_iter().zip(places) {
+            let TopicProduceResponse { name, topic_id, partition_responses } = &rows[place.0];
+            let topic = old.topic(name).map_or(*topic_id, |topic| topic.id);
+            let found = Replica { id: append.replica, broker: core.shared.broker, core: owner };
+            let owner = route::core_now(core, topic, partition_responses[place.1].index, found);
+            regrouped.add(owner, append, place);
+        }
+    }
+    regrouped
+}
+
 fn redirect(call: &Call, response: &mut ProduceResponse) {
     let cluster = call.core().cluster();
     let mut hints = Hints::new(call.core(), &cluster);
@@ -65,7 +84,7 @@ impl Handler for ProduceRequest {
         let timeout = Duration::from_millis(self.timeout_ms.try_into().unwrap_or(0));
         let mut responses = Vec::with_capacity(self.topic_data.len());
         let mut refusals = Refusals::default();
-        let mut work = ByCore::<(Vec<Append>, Vec<(usize, usize)>)>::default();
+        let mut work = Work::default();
 
         for data in self.topic_data {
             let topic = match call.version {
@@ -120,6 +139,9 @@ impl Handler for ProduceRequest {
             responses.push(TopicProduceResponse { name, topic_id, partition_responses: rows });
         }
 
+        if core.cluster().version() != cluster.version() {
+            work = regroup(core, &cluster, &responses, work);
+        }
         let answers: Vec<_> = (work.0.into_iter())
             .map(|(to, (appends, places))| {
                 (

@@ -29,6 +29,13 @@ pub(super) fn replica(topic: &Topic, index: i32, broker: BrokerId) -> Result<Rep
     partition.replica_on(broker).copied().ok_or(ErrorCode::NOT_LEADER_OR_FOLLOWER)
 }
 
+/// The core that has a replica now, for a request that has waited since it found the replica.
+pub(super) fn core_now(core: &Core, topic: TopicId, index: i32, found: Replica) -> CoreId {
+    let cluster = core.cluster();
+    let now = by_id(&cluster, topic).and_then(|topic| replica(topic, index, found.broker));
+    now.unwrap_or(found).core
+}
+
 /// Work for each core that has any, in order of first mention.
 #[derive(Debug, Default)]
 pub(super) struct ByCore<T>(pub Vec<(CoreId, T)>);

@@ -25,9 +25,7 @@ impl<D: Disk> Shard<D> {
         if self.groups.hosted.get(&id).map(|hosted| hosted.term) == term {
             return;
         }
-        if let Some(at) = self.groups.hosted.remove(&id).and_then(|ended| ended.wake_at) {
-            self.groups.wakes.remove(&(at, id));
-        }
+        self.groups.take(id);
         self.groups.hosted.extend(term.map(|term| (id, Hosted::new(term))));
     }
 

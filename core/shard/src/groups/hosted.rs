@@ -51,10 +51,10 @@ struct Held {
 }
 
 #[derive(Debug)]
-pub(super) struct Hosted {
-    pub term: Term,
-    pub stage: Stage,
-    pub wake_at: Option<Instant>,
+pub(crate) struct Hosted {
+    pub(super) term: Term,
+    pub(super) stage: Stage,
+    pub(super) wake_at: Option<Instant>,
     held: VecDeque<Held>,
 }
 

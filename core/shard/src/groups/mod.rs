@@ -19,7 +19,8 @@ use millrace_metadata::{Cluster, OFFSETS_TOPIC, ReplicaId};
 use millrace_protocol::ErrorCode;
 use millrace_storage::Disk;
 
-use self::hosted::Hosted;
+pub(crate) use self::hosted::Hosted;
+use self::hosted::Stage;
 pub use self::load::GroupRead;
 use crate::partition::Partition;
 use crate::{Now, Shard};
@@ -86,6 +87,23 @@ impl<F> Groups<F> {
         if &*partition.topic.name == OFFSETS_TOPIC {
             self.due.insert(partition.id);
         }
+    }
+
+    /// Gives a partition's coordinator up, with its members and all who wait for it.
+    pub(crate) fn take(&mut self, id: ReplicaId) -> Option<Hosted> {
+        let mut hosted = self.hosted.remove(&id)?;
+        if let Some(at) = hosted.wake_at.take() {
+            self.wakes.remove(&(at, id));
+        }
+        // Its reads belong to this core.
+        if matches!(hosted.stage, Stage::Reading(_)) {
+            hosted.stage = Stage::Waiting(None);
+        }
+        Some(hosted)
+    }
+
+    pub(crate) fn put(&mut self, id: ReplicaId, hosted: Option<Hosted>) {
+        self.hosted.extend(hosted.filter(|_| !self.is_stopped).map(|hosted| (id, hosted)));
     }
 
     pub(crate) fn deadline(&self) -> Option<Instant> {

@@ -14,6 +14,9 @@ use super::{Answer, AnswerKind, LinkId, Probe, Push, PushKind, Signal, Synced};
 use crate::partition::log_id;
 use crate::{Now, Shard};
 
+/// Refused probes that are remembered. The leaders of any others try again by themselves.
+const EARLY_PROBES: usize = 10_000;
+
 #[derive(Debug, Default)]
 pub(crate) struct Inbound {
     /// What is left of the last message, waiting for room in the store.
@@ -111,6 +114,10 @@ impl<D: Disk> Shard<D> {
         let partition =
             partition.filter(|p| p.replica.epoch() == probe.epoch && p.replica.leader().is_none());
         let (Some(partition), Some(log)) = (partition, self.store.log(log_id(id))) else {
+            if self.early_probes.len() >= EARLY_PROBES {
+                self.early_probes.clear();
+            }
+            self.early_probes.insert(id, source);
             return Taken::Refused;
         };
         let common = probe.common_end(log);
@@ -245,6 +252,13 @@ impl<D: Disk> Shard<D> {
         };
         let source = *source;
         self.answer(source, kind);
+    }
+
+    /// Saves the leader of a refused probe the wait for its next try.
+    pub(crate) fn announce_ready(&mut self, id: ReplicaId) {
+        if let Some(source) = self.early_probes.remove(&id) {
+            self.answer(source, AnswerKind::Ready);
+        }
     }
 
     /// Ends a follower's session, because its term is over or its log is gone.

@@ -122,6 +122,18 @@ impl<D: Disk> Shard<D> {
         }
     }
 
+    /// Gives the followers that the throttle has held back their next turn.
+    pub(crate) fn resume_copies(&mut self, now: Instant) {
+        for (peer, id) in std::mem::take(&mut self.throttle.waiting) {
+            if let Some(follower) =
+                self.partitions.get_mut(&id).and_then(|it| follower_at(it, peer))
+            {
+                follower.is_queued = false;
+                self.queue_pushes(id, now, false);
+            }
+        }
+    }
+
     /// The link to `peer` has come up, or it has broken or could not be made.
     pub fn handle_link(&mut self, peer: Peer, is_up: bool, now: Now) {
         let link = self.outbound.entry(peer).or_default();
@@ -184,12 +196,19 @@ impl<D: Disk> Shard<D> {
         }
     }
 
-    fn next_push(&mut self, peer: Peer, id: ReplicaId, bytes: usize, now: Instant) -> Option<Push> {
+    fn next_push(
+        &mut self,
+        peer: Peer,
+        id: ReplicaId,
+        mut bytes: usize,
+        now: Instant,
+    ) -> Option<Push> {
         let partition = self.partitions.get_mut(&id)?;
         let log = self.store.log(log_id(id));
         let (epoch, marks) = (partition.replica.epoch(), log.map(|log| partition.marks(log)));
-        let is_electable = (partition.topic.partition(partition.index))
-            .is_some_and(|assigned| assigned.electable.contains(&peer.broker));
+        let assigned = partition.topic.partition(partition.index);
+        let is_electable = assigned.is_some_and(|it| it.electable.contains(&peer.broker));
+        let is_added = assigned.is_some_and(|it| it.is_adding(peer.broker));
         let follower = follower_at(partition, peer)?;
         follower.is_queued = false;
         let (log, marks) = log.zip(marks).filter(|_| !follower.is_reading)?;
@@ -221,11 +240,31 @@ impl<D: Disk> Shard<D> {
             }
         };
 
+        let is_paced = is_added && from < *follower.backlog_end.get_or_insert(end);
+        if is_paced {
+            let Some(allowance) = self.throttle.allowance(now) else {
+                follower.is_queued = true;
+                self.throttle.waiting.push((peer, id));
+                return None;
+            };
+            bytes = bytes.min(allowance);
+        }
+
         // The leader does not wait for its own sync. It leads after a restart only in a new epoch,
         // so records that it then lacks are cut from its followers.
         let limit = ReadLimit { until: end, bytes, at_least_one: true };
         let data = fetch::read(&mut self.store, partition, from, limit);
-        let (follower, link) = (follower_at(partition, peer)?, self.outbound.get_mut(&peer)?);
+        let link = self.outbound.get_mut(&peer)?;
+        if let Ok(Some(data)) = &data
+            && (matches!(data, Data::Cached(_)) || link.reads < CATCH_UP_READS)
+        {
+            // A copy is no part of the load that a balancer should go by.
+            match is_paced {
+                true => self.throttle.charge(data.bytes(), now),
+                false => partition.traffic.count_out(data.bytes()),
+            }
+        }
+        let follower = follower_at(partition, peer)?;
         match data {
             Ok(Some(Data::Cached(slices))) => {
                 return append(id, follower, slices.pieces, marks);
@@ -283,8 +322,8 @@ impl<D: Disk> Shard<D> {
         for Answer { leader: id, session, kind } in answers {
             let follower =
                 self.partitions.get_mut(&id).and_then(|partition| follower_at(partition, peer));
-            let Some(follower) = follower.filter(|follower| follower.session() == Some(session))
-            else {
+            let awaited = Some(session).filter(|_| !matches!(kind, AnswerKind::Ready));
+            let Some(follower) = follower.filter(|follower| follower.session() == awaited) else {
                 continue;
             };
             let Some(log) = self.store.log(log_id(id)) else { continue };
@@ -304,6 +343,7 @@ impl<D: Disk> Shard<D> {
                     follower.start = synced.start;
                     follower.handle_durable(synced.end, log.end(), at);
                 }
+                (AnswerKind::Ready, _) => follower.restart(at, at),
                 (AnswerKind::Stranded, _) => {
                     follower.is_stranded = true;
                     follower.restart(at, at);

@@ -8,6 +8,7 @@ mod follow;
 mod lead;
 mod probe;
 mod supervise;
+mod throttle;
 
 use bytes::Bytes;
 use millrace_metadata::{BrokerEpoch, BrokerId, CoreId, ReplicaId};
@@ -20,6 +21,7 @@ pub use self::lead::CatchUp;
 pub(crate) use self::lead::Outbound;
 pub use self::supervise::Proposals;
 pub(crate) use self::supervise::Supervision;
+pub(crate) use self::throttle::Throttle;
 
 /// The far end of a leader's link.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -98,6 +100,8 @@ pub enum AnswerKind {
     Stranded,
     /// The session is over. The leader may begin another.
     Refused,
+    /// What made it refuse the last probe may have passed.
+    Ready,
 }
 
 /// The edges of a follower's log that survive a power cut.

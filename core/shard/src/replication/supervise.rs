@@ -89,6 +89,7 @@ impl<D: Disk> Shard<D> {
         }
         self.supervision.next_tick = None;
         self.expire_produces(now);
+        self.resume_copies(now);
         for id in std::mem::take(&mut self.supervision.restless) {
             self.propose(id, now);
             // The watermark may have given up waiting for a follower that was about to join.

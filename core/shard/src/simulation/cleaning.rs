@@ -79,7 +79,7 @@ impl World {
         let Some(place) = self.place(leader.broker, leader.core) else { return };
         let before = Some(Offset(self.histories[index].end().0 - self.random.i64(0..20)));
         let before = before.filter(|_| self.random.u8(..4) > 0);
-        self.on(place, Duration::ZERO, move |world| {
+        self.at_replica(place, leader.id, Duration::ZERO, move |world, place| {
             let delete =
                 |reply| Command::Delete(vec![Deletion { replica: leader.id, before, reply }]);
             world.ask(place, delete, move |world, result| {

@@ -45,7 +45,7 @@ impl World {
         let wanted = Wanted { replica, offset: *offset, max_bytes, epoch };
         let Some(place) = self.place(leader.broker, leader.core) else { return };
 
-        self.on(place, Duration::ZERO, move |world| {
+        self.at_replica(place, replica, Duration::ZERO, move |world, place| {
             let partitions = vec![Located { replica, epoch: None, end_of: None }];
             let locate = |reply| Command::Locate(Locate { partitions, reply });
             world.ask(place, locate, move |world, mut edges| {
@@ -80,8 +80,9 @@ impl World {
         let (data, watermark) = match view {
             Ok(View { data, high_watermark, .. }) => (data, high_watermark),
             Err(ErrorCode::OFFSET_OUT_OF_RANGE) => {
-                let start = self.shard(place).store.log(log_id(replica)).map(|log| log.start());
-                let start = start.filter(|start| from < *start && self.cleaning.deletes);
+                let Some(log) = self.shard(place).store.log(log_id(replica)) else { return };
+                let start =
+                    Some(log.start()).filter(|start| from < *start && self.cleaning.deletes);
                 let lost = || panic!("{place:?} leads without committed offset {from}");
                 self.consumers[id].offset = start.unwrap_or_else(lost);
                 return self.reach("reads below the start", true);

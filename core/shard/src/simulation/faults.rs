@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use millrace_metadata::{BrokerId, Command, DirectoryId};
+use millrace_metadata::{
+    BrokerId, Command, CoreId, DirectoryId, PartitionKey, Rearrangement, Step,
+};
 use millrace_storage::simulation::SimulatedDisk;
 
 use super::node::broker_of;
@@ -30,9 +32,13 @@ enum Fault {
     Disconnect,
     /// Not a fault in itself, but a log has no sequence to hold a newcomer's first batches to.
     NewProducer,
+    /// These three are no faults either, but faults meet them at every step.
+    MoveCores,
+    MoveLeader,
+    MoveReplicas,
 }
 
-const FAULTS: [Fault; 17] = {
+const FAULTS: [Fault; 20] = {
     use Fault::*;
     [
         Kill,
@@ -52,6 +58,9 @@ const FAULTS: [Fault; 17] = {
         WrongFence,
         Disconnect,
         NewProducer,
+        MoveCores,
+        MoveLeader,
+        MoveReplicas,
     ]
 };
 
@@ -130,8 +139,40 @@ impl World {
                     self.add_producer(partition, true, Acks::All);
                 }
             }
+            Fault::MoveCores => (0..8).for_each(|_| {
+                // Spread out, so that the next fault may find one under way.
+                let delay = self.up_to(longest.min(2000));
+                self.after(delay, move |world| world.rearrange(fault));
+            }),
+            Fault::MoveLeader | Fault::MoveReplicas => self.rearrange(fault),
             Fault::EmptyDisk | Fault::HandOver | Fault::WrongFence | Fault::Disconnect => {}
         }
+    }
+
+    fn rearrange(&mut self, kind: Fault) {
+        if self.time < self.observer.down_until || self.has_unnoticed_empty_disk() {
+            return;
+        }
+        let (cluster, random) = (&self.observer.cluster, &mut self.random);
+        let assigned = random.choice(topic(cluster).partitions()).expect("there are partitions");
+        let broker = random.choice(&assigned.replicas).expect("and replicas").broker;
+        let step = match kind {
+            Fault::MoveCores => {
+                let cores = cluster.broker(broker).map_or(1, |broker| broker.cores);
+                Step::Core { broker, core: CoreId(random.u16(..cores)) }
+            }
+            Fault::MoveLeader => Step::Leader(broker),
+            _ if assigned.is_moving() && random.bool() => Step::Cancel,
+            _ => {
+                let mut target = Vec::from_iter(cluster.brokers().map(|broker| (broker.id, None)));
+                random.shuffle(&mut target);
+                target.truncate(random.usize(assigned.target().len()..=target.len()).min(3));
+                Step::Replicas(target)
+            }
+        };
+        let partition = PartitionKey { topic: topic(cluster).id, index: assigned.index };
+        let (epoch, is_manual) = (None, true);
+        self.commit(Command::Rearrange(vec![Rearrangement { partition, epoch, step, is_manual }]));
     }
 
     /// Its kernel closes its connections, so others notice at once.

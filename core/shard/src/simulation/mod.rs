@@ -10,6 +10,7 @@ mod network;
 mod node;
 mod observer;
 mod producer;
+mod publish;
 mod world;
 
 use std::collections::BTreeMap;
@@ -23,7 +24,7 @@ const STORM: Duration = Duration::from_secs(15);
 const SEEDS: Range<u64> = 0..200;
 
 /// What the default seeds must reach between them, or passing would prove little.
-const GOALS: [&str; 18] = [
+const GOALS: [&str; 21] = [
     "acknowledgements",
     "below-minimum spells",
     "catch-up reads",
@@ -36,10 +37,13 @@ const GOALS: [&str; 18] = [
     "evictions",
     "followers copied afresh",
     "full followers",
+    "hand-overs between cores",
+    "leaders handing over",
     "messages after a link's successor",
     "moves",
     "purged tombstones",
     "reads below the start",
+    "rearrangements",
     "stale proposals",
     "truncations",
 ];

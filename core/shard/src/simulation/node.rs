@@ -41,6 +41,9 @@ pub(super) struct Node {
     pub epoch: BrokerEpoch,
     /// Empty while it is down.
     pub cores: Vec<Core>,
+    /// The metadata by which requests reach its cores.
+    pub routes: Cluster,
+    pub is_publishing: bool,
     pub frozen_until: Duration,
     pub slow_disk_until: Duration,
     pub late_metadata_until: Duration,
@@ -83,6 +86,8 @@ impl Node {
             life: 0,
             epoch: BrokerEpoch::default(),
             cores: Vec::new(),
+            routes: Cluster::default(),
+            is_publishing: false,
             frozen_until: Duration::ZERO,
             slow_disk_until: Duration::ZERO,
             late_metadata_until: Duration::ZERO,
@@ -131,7 +136,7 @@ impl World {
 
     /// Starts a broker that is down, trying until the observer takes it.
     pub(super) fn start(&mut self, node: usize) {
-        let (cores, seed) = (self.random.usize(1..=2), self.random.u64(..));
+        let (cores, seed) = (self.random.usize(1..=3), self.random.u64(..));
         let recovered = self.reaches_observer(node).then(|| self.nodes[node].recover(cores, seed));
         let Some(Recovered { stores, logs, .. }) =
             recovered.filter(|recovered| self.register(node, cores, recovered.was_cut))
@@ -149,6 +154,7 @@ impl World {
             let (links, is_proposing, alarm, replies) = Default::default();
             self.nodes[node].cores.push(Core { shard, links, is_proposing, alarm, replies });
         }
+        self.nodes[node].routes = self.observer.cluster.clone();
         for place in self.places(node) {
             self.reconcile(place, &self.observer.cluster.clone());
             self.drive(place);
@@ -164,6 +170,7 @@ impl World {
         let node = &mut self.nodes[node];
         node.life += 1;
         node.frozen_until = Duration::ZERO;
+        node.is_publishing = false;
         node.cores.clear();
         node.postponed.clear();
     }
@@ -220,7 +227,7 @@ impl World {
         }));
     }
 
-    fn drive(&mut self, place: Place) {
+    pub(super) fn drive(&mut self, place: Place) {
         let now = self.now();
         while let Some(job) = self.shard(place).poll_job(now) {
             self.await_disk(place, Box::pin(job.run()), move |world, done| {
@@ -247,6 +254,7 @@ impl World {
                 }
             }
         }
+        self.send_handovers(place);
         self.send_proposals(place);
 
         let mut answered = Vec::new();

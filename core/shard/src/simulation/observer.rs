@@ -101,24 +101,27 @@ impl World {
         let is_outsider = elected.is_some_and(|leader| !old.isr.contains(&leader));
         self.reach("elections from outside the ISR", is_outsider);
         self.reach("below-minimum spells", old.isr.len() >= minimum && new.isr.len() < minimum);
+        if matches!(command, Command::Rearrange(_)) {
+            self.reach("rearrangements", true);
+            self.reach("leaders handing over", new.leader != old.leader);
+        }
         if matches!(command, Command::ChangeIsr(_)) {
             self.reach("evictions", new.isr.len() < old.isr.len());
             self.reach("moves", old.is_moving() && !new.is_moving());
         }
     }
 
-    /// Versions overtake each other, and a core takes only the newest, so some are skipped.
-    fn send_metadata(&mut self, node: usize) {
-        let is_late = self.time < self.nodes[node].late_metadata_until;
-        for place in self.places(node) {
-            let cluster = self.observer.cluster.clone();
-            if self.reaches_observer(node)
-                && self.shard(place).cluster.version() < cluster.version()
-            {
-                let delay = if is_late { Duration::from_secs(1) } else { Duration::ZERO };
-                let delay = delay + self.up_to(30);
-                self.on(place, delay, move |world| world.reconcile(place, &cluster));
-            }
+    /// Versions overtake each other, and a broker takes only the newest, so some are skipped.
+    pub(super) fn send_metadata(&mut self, node: usize) {
+        let cluster = self.observer.cluster.clone();
+        if let Some(first) = self.places(node).next()
+            && self.reaches_observer(node)
+            && self.nodes[node].routes.version() < cluster.version()
+        {
+            let is_late = self.time < self.nodes[node].late_metadata_until;
+            let delay = if is_late { Duration::from_secs(1) } else { Duration::ZERO };
+            let delay = delay + self.up_to(30);
+            self.on(first, delay, move |world| world.publish(first, cluster));
         }
     }
 

@@ -102,7 +102,14 @@ impl World {
             let arrival = connection.last_arrival.get().max(time + self.up_to(longest));
             connection.last_arrival.set(arrival);
             connection.sent.set(connection.sent.get() + 1);
-            self.on(connection.place, arrival - time, move |w| w.produce(id, connection, batch));
+            self.at_replica(
+                connection.place,
+                connection.replica,
+                arrival - time,
+                move |world, place| {
+                    world.produce(id, place, connection, batch);
+                },
+            );
         }
     }
 
@@ -144,12 +151,13 @@ impl World {
         Some(self.producers[id].connection.insert(Rc::new(connection)).clone())
     }
 
-    fn produce(&mut self, id: usize, connection: Rc<Connection>, batch: Bytes) {
-        let (place, replica, acks) =
-            (connection.place, connection.replica, self.producers[id].acks);
+    fn produce(&mut self, id: usize, place: Place, connection: Rc<Connection>, batch: Bytes) {
+        let (replica, acks) = (connection.replica, self.producers[id].acks);
         let shard = self.shard(place);
         let follows_gap = connection.has_gap.get() && header(&batch).producer_id() >= 0;
-        connection.has_gap.set(follows_gap || !shard.partitions.contains_key(&replica));
+        let is_known = shard.partitions.contains_key(&replica)
+            || shard.handovers.arriving.contains_key(&replica);
+        connection.has_gap.set(follows_gap || !is_known);
         let end = shard.store.log(log_id(replica)).map(|log| log.end());
         let incoming = Incoming { batch: batch.clone(), buffer_bytes: batch.len() };
         let max_timestamp = header(&batch).max_timestamp();

@@ -2,6 +2,7 @@
 
 mod cleaned;
 mod damage;
+mod handover;
 mod new_leader;
 mod pushes;
 mod trio;
@@ -38,6 +39,26 @@ pub(crate) struct Rig {
     pub now: Now,
 }
 
+fn cluster_of(brokers: u8, cores: u16) -> Cluster {
+    let mut cluster = Cluster::default();
+    cluster.apply(&Order::Found(ClusterId([1; 16])));
+    for broker in 0..brokers {
+        cluster.apply(&Order::Register(Registration {
+            cluster_id: None,
+            broker_id: None,
+            directory: DirectoryId([broker; 16]),
+            incarnation: Incarnation([3; 16]),
+            reconnecting: false,
+            client_address: Address::new("localhost", 1),
+            internal_address: Address::new("localhost", 2),
+            rack: None,
+            cores,
+            was_cut: false,
+        }));
+    }
+    cluster
+}
+
 impl Rig {
     fn new() -> Self {
         Self::leading(1, NewTopic::new("t", 2), 1 << 20)
@@ -45,22 +66,7 @@ impl Rig {
 
     /// The shard is the first broker's.
     pub(crate) fn leading(brokers: u8, topic: NewTopic, cache_bytes: usize) -> Self {
-        let mut cluster = Cluster::default();
-        cluster.apply(&Order::Found(ClusterId([1; 16])));
-        for broker in 0..brokers {
-            cluster.apply(&Order::Register(Registration {
-                cluster_id: None,
-                broker_id: None,
-                directory: DirectoryId([broker; 16]),
-                incarnation: Incarnation([3; 16]),
-                reconnecting: false,
-                client_address: Address::new("localhost", 1),
-                internal_address: Address::new("localhost", 2),
-                rack: None,
-                cores: 1,
-                was_cut: false,
-            }));
-        }
+        let mut cluster = cluster_of(brokers, 1);
         let topics = vec![(TopicId([4; 16]), topic)];
         cluster.apply(&Order::CreateTopics { topics, validate_only: false });
 
@@ -77,23 +83,29 @@ impl Rig {
         cluster: Cluster,
         cache_bytes: usize,
     ) -> Self {
+        let [rig] = Self::start_cores(broker, disk, cluster, cache_bytes);
+        rig
+    }
+
+    fn start_cores<const N: usize>(
+        broker: BrokerId,
+        disk: SimulatedDisk,
+        cluster: Cluster,
+        cache_bytes: usize,
+    ) -> [Self; N] {
         let (layout, config) = (Layout::new(Path::new("/")), Config::new(cache_bytes));
-        let replayed = disk.complete(replay::<_, State>(&disk, &layout, &config, 1, 1 << 20));
+        let replayed = disk.complete(replay::<_, State>(&disk, &layout, &config, N, 1 << 20));
         let mut replayed = replayed.unwrap().unwrap();
-        let plan = replayed.journals.remove(0);
-        let store =
-            disk.complete(Store::start(disk.clone(), layout, config, plan, 1)).unwrap().unwrap();
-        let mut shard = Shard::new(
-            broker,
-            Default::default(),
-            CoreId(0),
-            store,
-            &replayed.logs,
-            Default::default(),
-        );
         let now = Now { instant: Instant::now(), timestamp: 0 };
-        shard.reconcile(&cluster, now);
-        Self { disk, cluster, shard, now }
+        std::array::from_fn(|core| {
+            let plan = replayed.journals.remove(0);
+            let start = Store::start(disk.clone(), layout.clone(), config.clone(), plan, 1);
+            let (store, core) = (disk.complete(start).unwrap().unwrap(), CoreId(core as u16));
+            let (epoch, groups) = Default::default();
+            let mut shard = Shard::new(broker, epoch, core, store, &replayed.logs, groups);
+            shard.reconcile(&cluster, now);
+            Self { disk: disk.clone(), cluster: cluster.clone(), shard, now }
+        })
     }
 
     pub(crate) fn run_disk(&mut self) {

@@ -59,6 +59,13 @@ impl Cleaner {
         self.discards.extend(names.into_iter().map(|name| (id, name)));
     }
 
+    /// All that has yet to be removed for a log, what an unfinished compaction wrote included.
+    pub(super) fn take_discards(&mut self, id: LogId) -> Vec<Name> {
+        let begun = self.running.take_if(|running| running.id == id).map(|it| it.outputs);
+        let listed = self.discards.iter().filter(|(log, _)| *log == id).map(|(_, name)| *name);
+        listed.chain(begun.into_iter().flatten()).collect()
+    }
+
     /// What it leaves on disk goes with the log's directory, or when the log is next opened.
     pub(super) fn forget(&mut self, id: LogId) {
         self.running.take_if(|running| running.id == id);
@@ -141,15 +148,12 @@ impl<D: Disk, S: LogState> Store<D, S> {
         if self.running[Lane::Removal as usize] > 0 {
             return None;
         }
-        let (id, name) = loop {
-            // A file must not go while it is being opened.
-            let next = *self.cleaner.discards.front().filter(|key| !self.loading.contains(key))?;
-            self.cleaner.discards.pop_front();
-            if let Some(entry) = self.logs.get_mut(&next.0).filter(|it| it.phase == Phase::Ready) {
-                entry.loads += 1;
-                break next;
-            }
-        };
+        // A file must not go while it is being opened, and a log that is not ready takes its own along.
+        let is_free =
+            |key: &(LogId, Name)| self.log(key.0).is_some() && !self.loading.contains(key);
+        let at = self.cleaner.discards.iter().position(is_free)?;
+        let (id, name) = self.cleaner.discards.remove(at)?;
+        self.logs.get_mut(&id)?.loads += 1;
         let (disk, directory) = (self.disk.clone(), self.layout.log(id));
         Some(Job::new(Lane::Removal, async move {
             for kind in [PARTIAL, INDEX, SEGMENT] {

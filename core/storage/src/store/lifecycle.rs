@@ -21,10 +21,11 @@ enum Step {
     Checkpoint,
     Cut,
     Discard,
+    Pack,
 }
 
 impl<S: LogState> Entry<S> {
-    fn new(phase: Phase) -> Self {
+    pub(super) fn new(phase: Phase) -> Self {
         Self {
             log: Log::empty(),
             phase,
@@ -47,10 +48,14 @@ impl<S: LogState> Entry<S> {
             _ if self.busy => None,
             Phase::Opening => Some(Step::Recover),
             Phase::Removing => (self.loads == 0).then_some(Step::Discard),
-            Phase::Truncating if self.pin.is_some() || log.must_save() => Some(Step::Checkpoint),
+            Phase::Truncating | Phase::Leaving if self.pin.is_some() || log.must_save() => {
+                Some(Step::Checkpoint)
+            }
             _ if log.needs_sync() => Some(Step::Bypass),
-            Phase::Truncating if log.durable() == log.end() && self.loads == 0 => Some(Step::Cut),
-            Phase::Truncating | Phase::Ready => None,
+            _ if log.durable() < log.end() || self.loads > 0 => None,
+            Phase::Truncating => Some(Step::Cut),
+            Phase::Leaving => Some(Step::Pack),
+            Phase::Ready => None,
         }
     }
 }
@@ -128,6 +133,10 @@ impl<D: Disk, S: LogState> Store<D, S> {
                     self.doomed.push_back(id);
                     continue;
                 }
+                Some(Step::Pack) => {
+                    self.pack(id);
+                    continue;
+                }
                 Some(Step::Recover) => None,
                 Some(Step::Cut) => entry.cut.take().map(|cut| *cut),
             };
@@ -162,7 +171,7 @@ impl<D: Disk, S: LogState> Store<D, S> {
     }
 
     /// Drops all that the store holds for a log.
-    fn forget(&mut self, id: LogId) -> Option<Entry<S>> {
+    pub(super) fn forget(&mut self, id: LogId) -> Option<Entry<S>> {
         let entry = self.logs.remove(&id)?;
         if let Some(pin) = entry.pin {
             self.pins.remove(&pin);

@@ -4,6 +4,7 @@ mod cleaning;
 mod commit;
 mod job;
 mod lifecycle;
+mod parcel;
 mod read;
 mod upkeep;
 
@@ -20,6 +21,7 @@ use self::cleaning::Cleaner;
 pub use self::job::{Done, Job};
 use self::job::{Lane, Outcome};
 use self::lifecycle::Cut;
+pub use self::parcel::Parcel;
 use self::read::OpenSegment;
 pub use self::read::{Lookup, Read, ReadLimit};
 use self::upkeep::Pin;
@@ -49,6 +51,7 @@ enum Phase {
     Ready,
     Truncating,
     Removing,
+    Leaving,
 }
 
 /// A log with its place in the store's queues.
@@ -98,6 +101,7 @@ pub struct Store<D: Disk, S> {
     /// Logs that need a checkpoint because they were cleaned.
     unsaved: VecDeque<LogId>,
     doomed: VecDeque<LogId>,
+    parcels: VecDeque<(LogId, Parcel<S>)>,
     cleaner: Cleaner,
     /// Appends that no finished checkpoint covers, oldest first.
     pins: BTreeMap<u64, Pin>,
@@ -142,6 +146,7 @@ impl<D: Disk, S: LogState> Store<D, S> {
             behind: VecDeque::new(),
             unsaved: VecDeque::new(),
             doomed: VecDeque::new(),
+            parcels: VecDeque::new(),
             cleaner: Cleaner::new(seed),
             pins: BTreeMap::new(),
             next_pin: 0,

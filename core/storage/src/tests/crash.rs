@@ -101,6 +101,7 @@ fn act(rig: &mut Rig) {
             rig.truncate(id, offset);
         }
         95 if rig.random.u8(..4) == 0 => rig.remove(id),
+        97 => rig.store(id).release(id),
         96 if rig.random.u8(..4) == 0 => rig.check_rest(),
         _ => rig.now += Duration::from_secs(8),
     }

@@ -45,6 +45,8 @@ pub(super) struct Model {
     /// A reader was told to wait for [`Event::Loaded`].
     pub awaits_load: bool,
     pub loads: usize,
+    /// How often it has gone on to the next store.
+    pub moves: usize,
     pub policy: Option<Policy>,
     /// After a crash the start lies between the one that was durable and the one that was shown.
     pub saved_start: Offset,

@@ -69,7 +69,8 @@ impl Rig {
     }
 
     pub(super) fn store(&mut self, id: LogId) -> &mut TestStore {
-        let core = id.0 as usize % self.stores.len();
+        let moves = self.models.get(&id).map_or(0, |model| model.moves);
+        let core = (id.0 as usize + moves) % self.stores.len();
         &mut self.stores[core]
     }
 
@@ -222,6 +223,17 @@ impl Rig {
     }
 
     fn start_jobs(&mut self) {
+        self.poll_stores();
+        while let Some((id, parcel)) = self.stores.iter_mut().find_map(Store::poll_parcel) {
+            self.models.get_mut(&id).unwrap().moves += 1;
+            self.store(id).adopt(id, parcel);
+            self.handle(Event::Durable(id));
+            self.handle(Event::Cleaned(id));
+            self.poll_stores();
+        }
+    }
+
+    fn poll_stores(&mut self) {
         for (core, store) in self.stores.iter_mut().enumerate() {
             while let Some(job) = store.poll_job(self.now) {
                 self.jobs.push((core, job.run().boxed_local()));

@@ -60,7 +60,7 @@ pub(super) async fn gather(
         it.drop_data();
         let was_woken = it.wait().await;
         // The cores that did not answer may still hold part of a larger minimum.
-        if demand.min_bytes > 1 {
+        if it.follow_moves() || demand.min_bytes > 1 {
             it.look(it.memory_share()).await;
         }
         if !was_woken {
@@ -140,15 +140,30 @@ impl Gathering<'_> {
         asked.collect()
     }
 
+    /// A core that a replica has left says that it does not lead it, which the client must not hear.
+    /// Errors are found again by the next look.
+    fn follow_moves(&mut self) -> bool {
+        let has_moved = self.session.refresh();
+        if has_moved {
+            self.views.retain(|_, view| view.is_ok());
+        }
+        has_moved
+    }
+
     /// Takes what every core has now.
     async fn look(&mut self, memory_bytes: usize) {
-        self.drop_data();
-        self.bytes_by_core.clear();
-        for answer in self.ask(memory_bytes, |_| 0) {
-            let views = answer.await.unwrap_or_default();
-            self.bytes_by_core
-                .push(views.iter().filter_map(|(_, view)| data(view)).map(Data::bytes).sum());
-            self.views.extend(views);
+        loop {
+            self.drop_data();
+            self.bytes_by_core.clear();
+            for answer in self.ask(memory_bytes, |_| 0) {
+                let views = answer.await.unwrap_or_default();
+                let found = views.iter().filter_map(|(_, view)| data(view));
+                self.bytes_by_core.push(found.map(Data::bytes).sum());
+                self.views.extend(views);
+            }
+            if !self.follow_moves() {
+                return;
+            }
         }
     }
 

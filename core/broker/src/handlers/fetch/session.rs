@@ -117,19 +117,25 @@ impl Session {
         self.turns
     }
 
-    pub(super) fn update(&mut self, topics: Vec<FetchTopic>, forgotten: Vec<ForgottenTopic>) {
-        let cluster = self.core.cluster();
+    /// Takes in the latest metadata, and tells whether any partition is no longer where it was.
+    pub(super) fn refresh(&mut self) -> bool {
+        let (cluster, mut moved) = (self.core.cluster(), false);
         if cluster.version() != std::mem::replace(&mut self.cluster, cluster).version() {
             let keys: Vec<_> = self.slots.iter().map(|(key, _)| key).collect();
             for key in keys {
-                if self.find(&self.slots[key].topic, self.slots[key].index) != self.slots[key].place
-                {
+                let Slot { topic, index, place, .. } = &self.slots[key];
+                if self.find(topic, *index) != *place {
+                    moved = true;
                     self.detach(key);
                     self.attach(key);
                 }
             }
         }
+        moved
+    }
 
+    pub(super) fn update(&mut self, topics: Vec<FetchTopic>, forgotten: Vec<ForgottenTopic>) {
+        self.refresh();
         for FetchTopic { topic: name, topic_id: id, partitions } in topics {
             let topic = Rc::new(TopicKey { name, id });
             for asked in partitions {

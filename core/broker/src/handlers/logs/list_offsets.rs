@@ -10,7 +10,7 @@ use millrace_protocol::messages::list_offsets::{
     ListOffsetsPartition, ListOffsetsPartitionResponse, ListOffsetsTopicResponse,
 };
 use millrace_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
-use millrace_protocol::{ErrorCode, LeaderEpoch, Offset};
+use millrace_protocol::{ErrorCode, LeaderEpoch, Offset, TopicId};
 use millrace_shard::{Command, Locate, Located, Search, Searched};
 
 use crate::handlers::route::{self, ByCore};
@@ -47,7 +47,7 @@ fn query(timestamp: i64, version: i16) -> Result<Query, ErrorCode> {
 
 async fn search(
     call: &Call,
-    replica: Replica,
+    (topic, index, replica): (TopicId, i32, Replica),
     epoch: Option<LeaderEpoch>,
     mut timestamp: Option<i64>,
 ) -> Found {
@@ -58,8 +58,12 @@ async fn search(
             let replica = replica.id;
             Command::Search(Search { replica, epoch, timestamp, takes_deleted, resume, reply })
         };
-        let searched =
-            core.ask(replica.core, search).await.map_err(|_| ErrorCode::REQUEST_TIMED_OUT)?;
+        let owner = || route::core_now(core, topic, index, replica);
+        let asked = owner();
+        let searched = core.ask(asked, search).await.map_err(|_| ErrorCode::REQUEST_TIMED_OUT)?;
+        if searched.is_err() && owner() != asked {
+            continue;
+        }
         let Some(Searched { timestamp: wanted, from, data }) = searched? else { return Ok(None) };
         timestamp = Some(wanted);
         let _memory = core.responses.reserve(data.memory_bytes()).await;
@@ -120,15 +124,17 @@ async fn list(request: ListOffsetsRequest, call: &Call) -> Vec<ListOffsetsTopicR
                 .then_some(LeaderEpoch(asked.current_leader_epoch));
             let place = (topics.len(), rows.len());
             let target = route::by_name(&cluster, &topic.name)
-                .and_then(|topic| route::replica(topic, partition_index, core.shared.broker))
+                .and_then(|it| {
+                    Ok((it.id, route::replica(it, partition_index, core.shared.broker)?))
+                })
                 .and_then(|replica| Ok((replica, query(asked.timestamp, call.version)?)));
             match target {
                 _ if count > 1 => row.error_code = ErrorCode::INVALID_REQUEST,
                 Err(code) => row.error_code = code,
-                Ok((replica, Query::Time(timestamp))) => {
-                    searches.push((place, replica, epoch, timestamp))
+                Ok(((id, replica), Query::Time(timestamp))) => {
+                    searches.push((place, (id, partition_index, replica), epoch, timestamp))
                 }
-                Ok((replica, edge)) => {
+                Ok(((_, replica), edge)) => {
                     let located = Located { replica: replica.id, epoch, end_of: None };
                     edges.add(replica.core, located, (place, edge));
                 }

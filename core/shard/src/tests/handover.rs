@@ -1,0 +1,121 @@
+//! A replica changes core while clients use it.
+
+use millrace_coordinator::{Caller, Request};
+use millrace_metadata::{OFFSETS_TOPIC, PartitionKey, Rearrangement, Step};
+use millrace_protocol::messages::JoinGroupRequest;
+use millrace_protocol::messages::join_group::JoinGroupRequestProtocol;
+
+use super::*;
+use crate::groups::GroupCommand;
+
+/// The two cores of the first broker.
+struct Pair([Rig; 2]);
+
+impl Pair {
+    fn new(brokers: u8) -> Self {
+        let mut cluster = cluster_of(brokers, 2);
+        let topics = vec![(TopicId([4; 16]), NewTopic::new("t", 1))];
+        cluster.apply(&Order::CreateTopics { topics, validate_only: false });
+        cluster.apply(&Order::CreateOffsetsTopic(TopicId([5; 16])));
+        Self(Rig::start_cores(BrokerId(1), SimulatedDisk::new(1), cluster, 1 << 20))
+    }
+
+    fn order(&mut self, order: &Order) {
+        for rig in &mut self.0 {
+            rig.cluster.apply(order);
+            rig.shard.reconcile(&rig.cluster, rig.now);
+        }
+    }
+
+    /// Gives partition 0's replica, the core that has it, and the core that it is to go to.
+    fn place(&self, topic: &str) -> (ReplicaId, usize, usize) {
+        let replica = self.0[0].cluster.topic(topic).unwrap().partitions()[0].replicas[0];
+        (replica.id, replica.core.0.into(), 1 - usize::from(replica.core.0))
+    }
+
+    fn begin_move(&mut self, topic: &str) {
+        let partition =
+            PartitionKey { topic: self.0[0].cluster.topic(topic).unwrap().id, index: 0 };
+        let step = Step::Core { broker: BrokerId(1), core: CoreId(self.place(topic).2 as u16) };
+        let (epoch, is_manual) = (None, true);
+        self.order(&Order::Rearrange(vec![Rearrangement { partition, epoch, step, is_manual }]));
+    }
+
+    fn run(&mut self) {
+        for from in [0, 1].repeat(4) {
+            self.0[from].run_disk();
+            while let Some((to, command)) = self.0[from].shard.poll_handover() {
+                let rig = &mut self.0[usize::from(to.0)];
+                rig.shard.handle(command, rig.now);
+            }
+        }
+    }
+
+    fn release(&mut self) {
+        self.0.iter_mut().for_each(|rig| rig.shard.release_leaving());
+        self.run();
+        assert!(self.0.iter().all(|rig| !rig.shard.is_handing_over()));
+    }
+}
+
+#[test]
+fn appends_keep_their_order_and_readers_wait_for_the_new_core() {
+    let mut pair = Pair::new(1);
+    let (id, old, new) = pair.place("t");
+    pair.begin_move("t");
+    // One connection's core routes by the new metadata before another's does.
+    let mut early = pair.0[new].produce(id, 2, 10);
+    let mut reader = pair.0[new].fetch(&[(id, 2)], 0);
+    // The second has to wait for room.
+    let mut late = [0, 1].map(|sequence| pair.0[old].produce(id, sequence, 900_000));
+    assert_eq!((base(&mut early), news(&mut reader)), (None, None));
+
+    pair.release();
+    assert_eq!(late.each_mut().map(base), [Some(Ok(0)), Some(Ok(1))]);
+    assert_eq!(base(&mut early), Some(Ok(2)));
+    assert!(news(&mut reader).unwrap()[0].1.is_ok());
+    assert_eq!(base(&mut pair.0[new].produce(id, 1, 900_000)), Some(Ok(1)));
+    assert_eq!(pair.0[new].shard.partitions[&id].traffic.requests, 3);
+}
+
+#[test]
+fn an_append_that_waits_for_a_follower_is_answered_after_several_moves() {
+    let mut pair = Pair::new(2);
+    let (id, first, _) = pair.place("t");
+    let mut answer = pair.0[first].produce(id, 0, 10);
+    for _ in 0..3 {
+        pair.begin_move("t");
+        pair.release();
+    }
+    assert_eq!(base(&mut answer), None);
+
+    let epoch = pair.0[0].cluster.broker(BrokerId(2)).unwrap().epoch;
+    pair.order(&Order::Fence { broker: BrokerId(2), epoch });
+    pair.run();
+    assert_eq!(base(&mut answer), Some(Ok(0)));
+    assert!(pair.0.iter().all(|rig| rig.shard.produces.is_empty()));
+}
+
+#[test]
+fn a_coordinator_moves_with_the_members_that_wait_for_it() {
+    let mut pair = Pair::new(1);
+    let (replica, old, new) = pair.place(OFFSETS_TOPIC);
+    let join = JoinGroupRequest {
+        group_id: "g".into(),
+        session_timeout_ms: 60_000,
+        protocol_type: "any".into(),
+        protocols: vec![JoinGroupRequestProtocol { name: "p".into(), metadata: Bytes::new() }],
+        ..Default::default()
+    };
+    let (request, mut answer) = Request::new(join, Caller::default());
+    let rig = &mut pair.0[old];
+    rig.shard
+        .handle(Command::Group(GroupCommand::Request { replica, request, receipt: None }), rig.now);
+    pair.run();
+    pair.begin_move(OFFSETS_TOPIC);
+    pair.release();
+    assert!(answer.try_recv().unwrap().is_none());
+
+    pair.0[new].wait();
+    assert_eq!(answer.try_recv().unwrap().unwrap().unwrap().generation_id, 1);
+}
