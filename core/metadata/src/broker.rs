@@ -94,6 +94,11 @@ impl Broker {
     }
 
     pub fn takes_replicas(&self) -> bool {
-        self.is_alive() && !self.is_leaving() && !self.nearly_full
+        self.is_serving() && !self.nearly_full
+    }
+
+    /// It is alive, and here to stay.
+    pub(crate) fn is_serving(&self) -> bool {
+        self.is_alive() && !self.is_leaving()
     }
 }

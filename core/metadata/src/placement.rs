@@ -1,113 +1,131 @@
 //! Choosing brokers and cores for new replicas, by count.
+//!
+//! It is part of creating them, so that no partition is ever without a place. The balancer corrects
+//! it once their load is known.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use crate::limits::REPLICAS_PER_CORE;
-use crate::{BrokerId, Cluster, CoreId, Partition, Topic};
+use crate::{Broker, BrokerId, Cluster, CoreId, Partition, Topic};
 
-/// How many replicas each core of one broker holds.
-#[derive(Clone, Debug)]
-pub(crate) struct CoreLoads {
-    /// Ordered by replicas of the current topic, then by all replicas. Putting the topic first
-    /// spreads it even when one core is far emptier than the rest.
-    cores: BTreeSet<(usize, usize, CoreId)>,
+#[derive(Clone, Copy, Debug, Default)]
+struct Count {
+    replicas: usize,
+    leaders: usize,
 }
 
-impl CoreLoads {
-    pub(crate) fn new(counts: impl IntoIterator<Item = usize>) -> Self {
-        let cores = counts.into_iter().zip(0..=u16::MAX).map(|(all, core)| (0, all, CoreId(core)));
-        Self { cores: cores.collect() }
+impl Count {
+    fn add(&mut self, leads: bool) {
+        self.replicas += 1;
+        self.leaders += usize::from(leads);
+    }
+}
+
+/// What a broker or a core holds. The current topic is compared first, which spreads it even when
+/// one place is far emptier than the rest.
+#[derive(Clone, Copy, Debug, Default)]
+struct Held {
+    topic: Count,
+    all: Count,
+}
+
+/// What one broker holds, and each of its cores.
+#[derive(Clone, Debug)]
+pub(crate) struct BrokerLoad {
+    held: Held,
+    cores: Vec<Held>,
+    room: usize,
+}
+
+impl BrokerLoad {
+    pub(crate) fn new(cores: u16) -> Self {
+        let cores = vec![Held::default(); cores.into()];
+        Self { held: Held::default(), room: cores.len() * REPLICAS_PER_CORE, cores }
     }
 
     pub(crate) fn begin_topic(&mut self) {
-        self.cores = self.cores.iter().map(|&(_, all, core)| (0, all, core)).collect();
+        for held in self.cores.iter_mut().chain([&mut self.held]) {
+            held.topic = Count::default();
+        }
     }
 
-    /// Counts a replica on the best core that holds fewer than `limit`.
-    pub(crate) fn take(&mut self, limit: usize) -> Option<CoreId> {
-        let best @ (topic, all, core) = *self.cores.iter().find(|(_, all, _)| *all < limit)?;
-        self.cores.remove(&best);
-        self.cores.insert((topic + 1, all + 1, core));
+    /// Counts a replica on the best core that holds fewer than `limit`. Among equally full cores, a
+    /// follower takes the one with most leaders, and so leaves the others to the leaders.
+    pub(crate) fn take(&mut self, limit: usize, leads: bool) -> Option<CoreId> {
+        let open = self.cores.iter().zip(0..=u16::MAX).filter(|(it, _)| it.all.replicas < limit);
+        let rank = |count: Count| {
+            let leaders = if leads { Ok(count.leaders) } else { Err(Reverse(count.leaders)) };
+            (count.replicas, leaders)
+        };
+        let core = CoreId(open.min_by_key(|(it, _)| (rank(it.topic), rank(it.all)))?.1);
+        self.count_in_topic(core, leads);
+        self.count(core, leads);
         Some(core)
     }
-}
 
-#[derive(Clone, Debug)]
-struct BrokerLoad<'a> {
-    rack: Option<&'a str>,
-    cores: CoreLoads,
-    replicas: usize,
-    leaders: usize,
-    topic_replicas: usize,
-    topic_leaders: usize,
-    room: usize,
+    fn count(&mut self, core: CoreId, leads: bool) {
+        let core = &mut self.cores[usize::from(core.0)].all;
+        self.room -= usize::from(core.replicas < REPLICAS_PER_CORE);
+        core.add(leads);
+        self.held.all.add(leads);
+    }
+
+    fn count_in_topic(&mut self, core: CoreId, leads: bool) {
+        self.cores[usize::from(core.0)].topic.add(leads);
+        self.held.topic.add(leads);
+    }
+
+    /// The topic's and then all, for each core, in fixed point.
+    fn weigh(&self, what: impl Fn(Count) -> usize) -> [u64; 2] {
+        let Held { topic, all } = self.held;
+        [topic, all].map(|count| ((what(count) as u64) << 32) / self.cores.len() as u64)
+    }
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct Placement<'a> {
     cluster: &'a Cluster,
     /// Only those that take new replicas.
-    brokers: BTreeMap<BrokerId, BrokerLoad<'a>>,
+    brokers: BTreeMap<BrokerId, (&'a Broker, BrokerLoad)>,
 }
 
 impl<'a> Placement<'a> {
     pub(crate) fn of(cluster: &'a Cluster) -> Self {
-        let open = || cluster.brokers().filter(|broker| broker.takes_replicas());
-        let mut counts: BTreeMap<_, _> =
-            open().map(|each| (each.id, (0, vec![0; each.cores.into()]))).collect();
-        for partition in cluster.partitions() {
+        let open = cluster.brokers().filter(|broker| broker.takes_replicas());
+        let brokers = open.map(|it| (it.id, (it, BrokerLoad::new(it.cores)))).collect();
+        let mut placement = Self { cluster, brokers };
+        placement.survey(cluster.partitions(), BrokerLoad::count);
+        placement
+    }
+
+    fn survey<'p>(
+        &mut self,
+        partitions: impl IntoIterator<Item = &'p Partition>,
+        count: impl Fn(&mut BrokerLoad, CoreId, bool),
+    ) {
+        for partition in partitions {
             for replica in &partition.replicas {
-                if let Some((leaders, cores)) = counts.get_mut(&replica.broker) {
-                    *leaders += usize::from(partition.leader == Some(replica.broker));
-                    cores[usize::from(replica.core.0)] += 1;
+                if let Some((_, load)) = self.brokers.get_mut(&replica.broker) {
+                    count(load, replica.core, partition.leader == Some(replica.broker));
                 }
             }
         }
-        let loads = open().zip(counts.into_values()).map(|(broker, (leaders, cores))| {
-            let load = BrokerLoad {
-                rack: broker.rack.as_deref(),
-                replicas: cores.iter().sum(),
-                leaders,
-                topic_replicas: 0,
-                topic_leaders: 0,
-                room: cores.iter().map(|&held| REPLICAS_PER_CORE.saturating_sub(held)).sum(),
-                cores: CoreLoads::new(cores),
-            };
-            (broker.id, load)
-        });
-        Self { cluster, brokers: loads.collect() }
     }
 
     /// How many more replicas fit in the whole cluster.
     pub(crate) fn room(&self) -> usize {
-        self.brokers.values().map(|load| load.room).sum()
+        self.brokers.values().map(|(_, load)| load.room).sum()
     }
 
     pub(crate) fn begin_topic(&mut self) {
-        for load in self.brokers.values_mut() {
-            load.cores.begin_topic();
-            (load.topic_replicas, load.topic_leaders) = (0, 0);
-        }
+        self.brokers.values_mut().for_each(|(_, load)| load.begin_topic());
     }
 
     /// Like [`Placement::begin_topic`], for one that has replicas already.
     pub(crate) fn resume_topic(&mut self, topic: &Topic) {
         self.begin_topic();
-        let mut held = BTreeMap::<_, usize>::new();
-        for partition in topic.partitions() {
-            for replica in &partition.replicas {
-                if let Some(load) = self.brokers.get_mut(&replica.broker) {
-                    load.topic_replicas += 1;
-                    load.topic_leaders += usize::from(partition.leader == Some(replica.broker));
-                    *held.entry((replica.broker, replica.core)).or_default() += 1;
-                }
-            }
-        }
-        for (&broker, load) in &mut self.brokers {
-            let count = |core| held.get(&(broker, core)).copied().unwrap_or(0);
-            let cores = load.cores.cores.iter().map(|&(_, all, core)| (count(core), all, core));
-            load.cores.cores = cores.collect();
-        }
+        self.survey(topic.partitions(), BrokerLoad::count_in_topic);
     }
 
     /// The best broker with room that is not `taken`, away from the racks of `beside`.
@@ -117,12 +135,14 @@ impl<'a> Placement<'a> {
         beside: &[BrokerId],
     ) -> Option<BrokerId> {
         let rack = |id: &BrokerId| self.cluster.broker(*id)?.rack.as_deref();
-        let free = self.brokers.iter().filter(|(id, load)| load.room > 0 && !taken.contains(id));
-        let best = free.min_by_key(|(_, load)| {
-            let neighbours = beside.iter().filter(|id| rack(id) == load.rack);
-            (neighbours.count(), load.topic_replicas, load.replicas)
+        let racks = Vec::from_iter(beside.iter().map(rack));
+        let free =
+            self.brokers.values().filter(|(it, load)| load.room > 0 && !taken.contains(&it.id));
+        let best = free.min_by_key(|(broker, load)| {
+            let neighbours = racks.iter().filter(|&&rack| rack == broker.rack.as_deref());
+            (neighbours.count(), load.weigh(|count| count.replicas))
         });
-        best.map(|(&id, _)| id)
+        best.map(|(broker, _)| broker.id)
     }
 
     /// Distinct brokers with room for one partition, on distinct racks as far as possible, the
@@ -132,36 +152,12 @@ impl<'a> Placement<'a> {
         for _ in 0..count {
             chosen.push(self.choose_broker(&chosen, &chosen)?);
         }
-        chosen.sort_by_key(|id| (self.brokers[id].topic_leaders, self.brokers[id].leaders));
+        chosen.sort_by_key(|id| self.brokers[id].1.weigh(|count| count.leaders));
         Some(chosen)
     }
 
     /// Counts a replica on one of the broker's cores, unless all are full.
     pub(crate) fn take_core(&mut self, broker: BrokerId, leads: bool) -> Option<CoreId> {
-        let load = self.brokers.get_mut(&broker)?;
-        let core = load.cores.take(REPLICAS_PER_CORE)?;
-        load.room -= 1;
-        load.replicas += 1;
-        load.topic_replicas += 1;
-        load.leaders += usize::from(leads);
-        load.topic_leaders += usize::from(leads);
-        Some(core)
-    }
-}
-
-/// Cores are taken in turn and so is the lead, which can put all of a broker's leaders on a few of
-/// its cores. This gives the cores taken first to the leaders. No core's count changes.
-pub(crate) fn spread_leaders(partitions: &mut [Partition]) {
-    let mut held = BTreeMap::<_, Vec<_>>::new();
-    for partition in partitions {
-        for replica in &mut partition.replicas {
-            let follows = partition.leader != Some(replica.broker);
-            held.entry(replica.broker).or_default().push((follows, &mut replica.core));
-        }
-    }
-    for mut replicas in held.into_values() {
-        let cores = Vec::from_iter(replicas.iter().map(|(_, core)| **core));
-        replicas.sort_by_key(|(follows, _)| *follows);
-        replicas.into_iter().zip(cores).for_each(|((_, place), core)| *place = core);
+        self.brokers.get_mut(&broker)?.1.take(REPLICAS_PER_CORE, leads)
     }
 }

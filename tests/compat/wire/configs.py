@@ -13,6 +13,7 @@ SET, DELETE, APPEND, SUBTRACT = range(4)
 
 class Source(IntEnum):
     TOPIC = 1
+    DYNAMIC_BROKER = 2
     STATIC_BROKER = 4
     DEFAULT = 5
 

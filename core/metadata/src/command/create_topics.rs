@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::Draft;
 use crate::change::{Counters, Fact};
 use crate::limits::{PARTITIONS_PER_REQUEST, PARTITIONS_PER_TOPIC, REPLICAS_PER_CORE};
-use crate::placement::{Placement, spread_leaders};
+use crate::placement::Placement;
 use crate::settings::{CLEANUP_POLICY, Overrides, SEGMENT_BYTES};
 use crate::{
     BrokerId, Cluster, NameError, OFFSETS_TOPIC, Partition, PartitionEpoch, Replica, ReplicaId,
@@ -89,6 +89,8 @@ pub enum CreateTopicError {
     NoRoom,
     #[error("the id drawn for the topic is in use: try again")]
     IdInUse,
+    #[error("the disk of broker {0} is nearly full: free some space, or add a broker")]
+    NearlyFull(BrokerId),
 }
 
 /// A layout that has passed its checks.
@@ -160,11 +162,8 @@ impl Draft<'_> {
         let settings = TopicSettings::validate(&topic.settings, &self.cluster.defaults)?;
         let shape = check_layout(self.cluster, &topic.layout)?;
         placement.begin_topic();
-        let (mut partitions, counters) =
+        let (partitions, counters) =
             self.place(&shape, (0, LeaderEpoch(0)), placement, allowance)?;
-        if topic.name == OFFSETS_TOPIC {
-            spread_leaders(&mut partitions);
-        }
 
         let replication_factor = match topic.layout {
             Layout::Counts { replication_factor: None, .. } => None,
@@ -238,6 +237,11 @@ pub(super) fn check_replication(
 ) -> Result<usize, CreateTopicError> {
     let brokers = cluster.brokers().filter(|broker| broker.takes_replicas()).count();
     let asked = asked.unwrap_or(cluster.default_replication() as i16);
+    let full =
+        Vec::from_iter(cluster.brokers().filter(|it| it.is_serving() && it.is_nearly_full()));
+    if usize::try_from(asked).is_ok_and(|asked| asked > brokers && asked <= brokers + full.len()) {
+        return Err(CreateTopicError::NearlyFull(full[0].id));
+    }
     usize::try_from(asked)
         .ok()
         .filter(|replicas| (1..=brokers).contains(replicas))
@@ -294,7 +298,10 @@ pub(super) fn check_brokers(
     for &broker in brokers {
         match cluster.broker(broker) {
             None => return Err(format!("there is no broker {broker}")),
-            Some(known) if !known.takes_replicas() => {
+            Some(known) if known.is_nearly_full() => {
+                return Err(CreateTopicError::NearlyFull(broker).to_string());
+            }
+            Some(known) if !known.is_serving() => {
                 return Err(format!("broker {broker} is down or leaving"));
             }
             Some(_) => {}

@@ -202,7 +202,7 @@ fn respects_pin(cluster: &Cluster, topic: &Topic, partition: &Partition, step: &
     };
     let is_failing = |broker: BrokerId| {
         partition.unavailable.contains(&broker)
-            || cluster.broker(broker).is_none_or(|it| !it.is_alive() || it.is_leaving())
+            || cluster.broker(broker).is_none_or(|it| !it.is_serving())
     };
     let stays = |replica: &Replica| {
         let is_same_core = |core: Option<CoreId>| core.is_none_or(|core| core == replica.core);

@@ -6,7 +6,7 @@ use super::Draft;
 use crate::broker::Membership;
 use crate::change::{Counters, Fact};
 use crate::limits::LABEL_LENGTH;
-use crate::placement::CoreLoads;
+use crate::placement::BrokerLoad;
 use crate::{Address, Broker, BrokerEpoch, BrokerId, ClusterId, DirectoryId, Incarnation};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -151,13 +151,12 @@ impl Draft<'_> {
     /// A restarted broker leads only under a new epoch, because its followers may hold records
     /// that it never synced.
     fn renew_replicas(&mut self, old: &Broker, new: &Registration) {
-        let mut spread =
-            (old.cores != new.cores).then(|| CoreLoads::new(vec![0; new.cores.into()]));
+        let mut spread = (old.cores != new.cores).then(|| BrokerLoad::new(new.cores));
         let mut counters = self.cluster.counters;
         let mut current_topic = None;
         self.revise_replicas_on(old.id, |topic, partition| {
             if current_topic.replace(topic.id) != Some(topic.id) {
-                spread.iter_mut().for_each(CoreLoads::begin_topic);
+                spread.iter_mut().for_each(BrokerLoad::begin_topic);
             }
             if old.directory != new.directory {
                 partition.renew(old.id, counters.next_replica_id);
@@ -165,8 +164,11 @@ impl Draft<'_> {
             } else {
                 partition.leave_isr(old.id);
             }
+            let is_preferred = partition.brokers().next() == Some(old.id);
             for replica in partition.replicas.iter_mut().filter(|each| each.broker == old.id) {
-                if let Some(core) = spread.as_mut().and_then(|cores| cores.take(usize::MAX)) {
+                if let Some(core) =
+                    spread.as_mut().and_then(|cores| cores.take(usize::MAX, is_preferred))
+                {
                     replica.core = core;
                 }
             }

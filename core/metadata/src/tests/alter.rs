@@ -150,7 +150,9 @@ fn refusals_for_the_cluster_and_for_groups() {
     rig.alter(topic("b"), "max.compaction.lag.ms=10").unwrap();
     let cases = [
         (Resource::Cluster, "retention.ms=1"),
-        (Resource::Cluster, "leader.replication.throttled.rate=1"),
+        (Resource::Cluster, "leader.replication.throttled.rate=0"),
+        (Resource::Broker(BrokerId(1)), "log.retention.ms=1"),
+        (Resource::Broker(BrokerId(9)), "leader.replication.throttled.rate=1"),
         (Resource::Cluster, "message.max.bytes=-1"),
         (Resource::Cluster, "unclean.leader.election.enable=true"),
         (Resource::Cluster, "log.cleaner.min.compaction.lag.ms=11"),
@@ -162,8 +164,10 @@ fn refusals_for_the_cluster_and_for_groups() {
     ];
     let lines = cases.map(|(it, edits)| format!("{}\n", rig.alter(it, edits).unwrap_err()));
     expect![[r#"
-        "retention.ms" cannot be set for the cluster: only the defaults of topic settings can, such as log.retention.ms
-        "leader.replication.throttled.rate" cannot be set for the cluster: only the defaults of topic settings can, such as log.retention.ms
+        "retention.ms" cannot be set for the cluster: only the defaults of topic settings can, such as log.retention.ms, and leader.replication.throttled.rate
+        "0" is not a valid leader.replication.throttled.rate: expected an integer, at least 1
+        log.retention.ms cannot be changed for one broker: set a default for topics on the whole cluster (--entity-default), and anything else but leader.replication.throttled.rate when the broker starts
+        there is no broker 9
         "-1" is not a valid message.max.bytes: expected an integer from 0 to 2147483647
         unclean.leader.election.enable=true is not supported, because a replica that is out of sync is elected only by an operator: leave the setting out
         in the topic b, min.compaction.lag.ms (11) cannot exceed max.compaction.lag.ms (10)

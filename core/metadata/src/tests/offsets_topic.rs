@@ -23,7 +23,7 @@ fn it_is_created_once_and_led_from_every_core() {
         *led.entry(leader.broker).or_default().entry(leader.core).or_default() += 1;
     }
     let led = Vec::from_iter(led.values().map(|cores| Vec::from_iter(cores.values().copied())));
-    assert_eq!(led, [vec![9, 8], vec![3, 3, 3, 3, 3, 2], vec![6, 5, 5]]);
+    assert_eq!(led, [vec![5, 4], vec![5, 5, 4, 4, 4, 5], vec![5, 5, 4]]);
 }
 
 #[test]

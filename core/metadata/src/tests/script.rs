@@ -37,13 +37,21 @@ impl Rig {
         }
     }
 
-    /// Steps are a verb and one digit for each broker. Returns the first refusal.
+    pub(super) fn key(&self) -> PartitionKey {
+        PartitionKey { topic: self.cluster.topic("t").unwrap().id, index: 0 }
+    }
+
+    /// Steps are a verb and one digit for each broker. A rearrangement whose verb ends in `!` is
+    /// made by hand. Returns the first refusal.
     pub(super) fn run(&mut self, script: &str) -> Option<String> {
         script.split(", ").filter(|step| !step.is_empty()).find_map(|step| {
-            let (verb, digits) = step.split_once(' ').unwrap();
+            let (verb, digits) = step.split_once(' ').unwrap_or((step, "1"));
             let ids: Vec<_> = digits.bytes().map(|digit| i32::from(digit - b'0')).collect();
             match self.apply(self.command(verb, &ids)) {
                 Outcome::IsrChanged(accepted) if accepted != [true] => Some("refused".into()),
+                Outcome::Rearranged(results) => {
+                    results[0].as_ref().err().map(|it| format!("{it:?}"))
+                }
                 Outcome::Registered(Err(error)) => Some(format!("{error:?}")),
                 Outcome::Operated(Err(error)) => {
                     format!("{error:?}").split(' ').next().map(Into::into)
@@ -57,7 +65,24 @@ impl Rig {
         let (broker, epoch) = (BrokerId(ids[0]), self.epoch(ids[0]));
         let replica = || self.partition().replica_on(broker).unwrap().id;
         let restart = at_own_port(ids[0] as u8, self.cluster.version().0 as u8);
-        match verb {
+        let rearrange = |step| {
+            let (partition, is_manual) = (self.key(), verb.ends_with('!'));
+            Command::Rearrange(vec![Rearrangement { partition, epoch: None, step, is_manual }])
+        };
+        match verb.trim_end_matches('!') {
+            "move" => {
+                rearrange(Step::Replicas(ids.iter().map(|&id| (BrokerId(id), None)).collect()))
+            }
+            "core" => rearrange(Step::Core { broker, core: CoreId(1) }),
+            "lead" => rearrange(Step::Leader(broker)),
+            "renew" => rearrange(Step::Renew(broker)),
+            "cancel" => rearrange(Step::Cancel),
+            "unpin" => rearrange(Step::Unpin),
+            "mark" => {
+                let leader_epoch = self.partition().leader_epoch;
+                Command::MarkUnavailable(vec![Mark { partition: self.key(), broker, leader_epoch }])
+            }
+            "fill" => Command::SetNearlyFull(broker, true),
             "isr" => Command::ChangeIsr(vec![self.isr_change(ids)]),
             "fence" => Command::Fence { broker, epoch },
             "unfence" => Command::Unfence { broker, epoch },
@@ -65,9 +90,10 @@ impl Rig {
             "lose" => Command::LoseReplicas(vec![replica()]),
             "restart" => Command::Register(restart),
             "cut" => Command::Register(Registration { was_cut: true, ..restart }),
-            "wipe" => {
-                Command::Register(Registration { directory: DirectoryId([99; 16]), ..restart })
-            }
+            "wipe" => Command::Register(Registration {
+                directory: DirectoryId([99 + ids[0] as u8; 16]),
+                ..restart
+            }),
             "disconnect" => Command::Disconnect { broker, force: false },
             "force" => Command::Disconnect { broker, force: true },
             "readmit" => Command::Readmit(broker),

@@ -1,6 +1,7 @@
 //! Requests that describe or change the cluster's metadata. Any broker takes them.
 
 mod alter_configs;
+mod alter_partition_reassignments;
 mod broker_settings;
 mod create_partitions;
 mod create_topics;
@@ -9,13 +10,16 @@ mod delete_topics;
 mod describe_cluster;
 mod describe_configs;
 mod describe_topic_partitions;
+mod elect_leaders;
 mod list_config_resources;
+mod list_partition_reassignments;
 mod resources;
 
 use millrace_protocol::messages::{
-    AlterConfigsRequest, CreatePartitionsRequest, CreateTopicsRequest, DeleteTopicsRequest,
-    DescribeClusterRequest, DescribeConfigsRequest, DescribeTopicPartitionsRequest,
-    IncrementalAlterConfigsRequest, ListConfigResourcesRequest,
+    AlterConfigsRequest, AlterPartitionReassignmentsRequest, CreatePartitionsRequest,
+    CreateTopicsRequest, DeleteTopicsRequest, DescribeClusterRequest, DescribeConfigsRequest,
+    DescribeTopicPartitionsRequest, ElectLeadersRequest, IncrementalAlterConfigsRequest,
+    ListConfigResourcesRequest, ListPartitionReassignmentsRequest,
 };
 
 super::table::declare! {
@@ -28,4 +32,7 @@ super::table::declare! {
     AlterConfigsRequest,
     IncrementalAlterConfigsRequest,
     ListConfigResourcesRequest,
+    AlterPartitionReassignmentsRequest,
+    ListPartitionReassignmentsRequest,
+    ElectLeadersRequest,
 }
