@@ -1,0 +1,163 @@
+//! The steps from the current layout to the expected one.
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use millrace_metadata::{Broker, BrokerId, Partition, PartitionKey, Step};
+
+use crate::survey::Survey;
+use crate::{
+    Assignment, CurrentLayout, ExpectedLayout, PartitionLayout, Policy, PolicyError, Reason,
+    Rejection, ReplicaState,
+};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Plan {
+    /// By topic name and partition. One partition's are in the order that they are taken in.
+    pub moves: Vec<PlannedMove>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PlannedMove {
+    pub partition: PartitionKey,
+    pub topic: Arc<str>,
+    pub step: Step,
+    /// The step in words.
+    pub description: String,
+    pub reason: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum PlanError {
+    #[error("the policy {policy} failed: {error}")]
+    Failed { policy: String, error: PolicyError },
+    #[error("the layout from the policy {policy} was rejected: {rejection}")]
+    Rejected { policy: String, rejection: Rejection },
+}
+
+/// What is left to do for one partition.
+pub(crate) struct Route<'a> {
+    pub(crate) partition: &'a Partition,
+    pub(crate) layout: &'a PartitionLayout,
+    /// Never empty.
+    pub(crate) steps: Vec<(Step, Reason)>,
+}
+
+pub(crate) fn consult(
+    policy: &dyn Policy,
+    current: &CurrentLayout,
+) -> Result<ExpectedLayout, PlanError> {
+    let name = || policy.name().to_owned();
+    let expected =
+        policy.assign(current).map_err(|error| PlanError::Failed { policy: name(), error })?;
+    expected
+        .check(current)
+        .map_err(|rejection| PlanError::Rejected { policy: name(), rejection })?;
+    Ok(expected)
+}
+
+pub(crate) fn routes<'a>(
+    survey: &Survey<'a>,
+    current: &'a CurrentLayout,
+    expected: &ExpectedLayout,
+) -> Vec<Route<'a>> {
+    let pairs = current.partitions.iter().zip(&expected.assignments);
+    let routes = pairs.filter_map(|(layout, assignment)| {
+        let partition = survey.cluster.partition(layout.key)?;
+        let steps = match survey.hindrance(partition) {
+            Some((_, reason)) => vec![(Step::Cancel, reason)],
+            None => steps(survey, partition, layout, assignment),
+        };
+        (!steps.is_empty()).then_some(Route { partition, layout, steps })
+    });
+    routes.collect()
+}
+
+fn steps(
+    survey: &Survey<'_>,
+    partition: &Partition,
+    layout: &PartitionLayout,
+    Assignment { places, reasons }: &Assignment,
+) -> Vec<(Step, Reason)> {
+    let mut steps = Vec::new();
+    let stays = |broker: BrokerId| places.iter().any(|place| place.broker == broker);
+    if places.iter().any(|place| layout.replica_on(place.broker).is_none()) {
+        let mut replaced = layout.replicas.iter().filter(|replica| !stays(replica.place.broker));
+        let loss = replaced.find_map(|replica| match replica.state {
+            ReplicaState::Lost(reason) => Some(reason),
+            _ => None,
+        });
+        let growth = (places.len() > layout.replicas.len()).then_some(Reason::TooFewReplicas);
+        let target = places.iter().map(|place| {
+            (place.broker, partition.replica_on(place.broker).is_none().then_some(place.core))
+        });
+        let mut target: Vec<_> = target.collect();
+        if partition.is_pinned {
+            // The order of preference is part of what was placed by hand.
+            let order = partition.target();
+            target
+                .sort_by_key(|(id, _)| order.iter().position(|it| it == id).unwrap_or(usize::MAX));
+        }
+        steps.push((Step::Replicas(target), loss.or(growth).unwrap_or(reasons.brokers)));
+    }
+    for &broker in partition.unavailable.iter().filter(|&&broker| stays(broker)) {
+        let is_able = |broker: &Broker| broker.is_alive() && !broker.is_nearly_full();
+        let source = partition.leader.filter(|&id| id != broker && survey.cluster.is_alive(id));
+        if source.is_some() && survey.cluster.broker(broker).is_some_and(is_able) {
+            steps.push((Step::Renew(broker), Reason::Unavailable));
+        }
+    }
+    // A leader that goes hands over to the first of the new set by itself.
+    if let Some((old, new)) = layout.replicas.first().zip(places.first())
+        && old.place.broker != new.broker
+        && stays(old.place.broker)
+        && !layout.is_fixed
+    {
+        steps.push((Step::Leader(new.broker), reasons.leader));
+    }
+    for place in places.iter().filter(|_| !layout.is_fixed) {
+        if layout.replica_on(place.broker).is_some_and(|old| old.place != *place) {
+            steps.push((Step::Core { broker: place.broker, core: place.core }, reasons.cores));
+        }
+    }
+    steps
+}
+
+impl Route<'_> {
+    pub(crate) fn moves(&self) -> impl Iterator<Item = PlannedMove> {
+        self.steps.iter().map(|(step, reason)| PlannedMove {
+            partition: self.layout.key,
+            topic: self.layout.topic.clone(),
+            step: step.clone(),
+            description: self.describe(step),
+            reason: reason.to_string(),
+        })
+    }
+
+    fn describe(&self, step: &Step) -> String {
+        match *step {
+            Step::Replicas(ref target) => {
+                let old = self.layout.replicas.iter().map(|replica| replica.place.broker);
+                let mut leavers = old.filter(|id| target.iter().all(|(kept, _)| kept != id));
+                let mut text = String::new();
+                for (to, _) in target.iter().filter(|(id, _)| self.layout.replica_on(*id).is_none())
+                {
+                    text += if text.is_empty() { "" } else { ", " };
+                    _ = match leavers.next() {
+                        Some(from) => write!(text, "move from broker {from} to broker {to}"),
+                        None => write!(text, "add a replica on broker {to}"),
+                    };
+                }
+                text
+            }
+            Step::Core { broker, core } => {
+                let old = self.layout.replica_on(broker).map_or(core, |old| old.place.core);
+                format!("move from core {old} to core {core} on broker {broker}")
+            }
+            Step::Leader(broker) => format!("lead from broker {broker}"),
+            Step::Renew(broker) => format!("copy afresh on broker {broker}"),
+            Step::Cancel => "cancel the move".into(),
+            Step::Unpin => "unpin".into(),
+        }
+    }
+}
