@@ -96,6 +96,13 @@ impl Progress {
         self.in_isr || self.is_proposed
     }
 
+    /// Whether its next records wait for the throttle. The watermark must never wait for that.
+    pub fn is_paced(&self) -> bool {
+        let is_backlog =
+            matches!(self.stage, Stage::Streaming { next, .. } if Some(next) < self.backlog_end);
+        is_backlog && !self.counts()
+    }
+
     /// The session has broken down. What the follower has synced stays true.
     pub fn restart(&mut self, now: Instant, retry_at: Instant) {
         (self.stage, self.is_reading) = (Stage::Unprobed { retry_at }, false);

@@ -275,10 +275,16 @@ impl<D: Disk> Shard<D> {
         }
     }
 
-    pub(crate) fn expire_produces(&mut self, now: Instant) {
-        let pending = self.produces.pending.iter_mut().map(|(_, pending)| pending);
-        pending
-            .filter(|pending| pending.may_expire && pending.deadline <= now)
-            .for_each(PendingProduce::answer);
+    /// Tells whether any may yet expire.
+    pub(crate) fn expire_produces(&mut self, now: Instant) -> bool {
+        let mut any_left = false;
+        for (_, pending) in self.produces.pending.iter_mut().filter(|(_, it)| it.may_expire) {
+            if pending.deadline <= now {
+                pending.answer();
+            } else {
+                any_left = true;
+            }
+        }
+        any_left
     }
 }

@@ -122,12 +122,17 @@ impl<D: Disk> Shard<D> {
         }
     }
 
-    /// Gives the followers that the throttle has held back their next turn.
+    /// Gives the followers that the throttle has held back their next turn, one link at a time:
+    /// otherwise whichever link runs first would take every turn.
     pub(crate) fn resume_copies(&mut self, now: Instant) {
-        for (peer, id) in std::mem::take(&mut self.throttle.waiting) {
-            if let Some(follower) =
-                self.partitions.get_mut(&id).and_then(|it| follower_at(it, peer))
-            {
+        let waiting = std::mem::take(&mut self.throttle.waiting);
+        let turn = self.throttle.allowance(now).and(waiting.first()).map(|(peer, _)| *peer);
+        for (peer, id) in waiting {
+            let follower = self.partitions.get_mut(&id).and_then(|it| follower_at(it, peer));
+            let Some(follower) = follower else { continue };
+            if follower.is_paced() && turn != Some(peer) {
+                self.throttle.waiting.push((peer, id));
+            } else {
                 follower.is_queued = false;
                 self.queue_pushes(id, now, false);
             }
@@ -143,6 +148,7 @@ impl<D: Disk> Shard<D> {
         if !is_up && !was_up {
             return;
         }
+        self.throttle.waiting.retain(|(waiting, _)| *waiting != peer);
         let mut affected = Vec::new();
         for partition in self.partitions.values_mut() {
             if let Some(follower) = follower_at(partition, peer) {
@@ -206,9 +212,8 @@ impl<D: Disk> Shard<D> {
         let partition = self.partitions.get_mut(&id)?;
         let log = self.store.log(log_id(id));
         let (epoch, marks) = (partition.replica.epoch(), log.map(|log| partition.marks(log)));
-        let assigned = partition.topic.partition(partition.index);
-        let is_electable = assigned.is_some_and(|it| it.electable.contains(&peer.broker));
-        let is_added = assigned.is_some_and(|it| it.is_adding(peer.broker));
+        let is_electable = (partition.topic.partition(partition.index))
+            .is_some_and(|assigned| assigned.electable.contains(&peer.broker));
         let follower = follower_at(partition, peer)?;
         follower.is_queued = false;
         let (log, marks) = log.zip(marks).filter(|_| !follower.is_reading)?;
@@ -240,7 +245,7 @@ impl<D: Disk> Shard<D> {
             }
         };
 
-        let is_paced = is_added && from < *follower.backlog_end.get_or_insert(end);
+        let is_paced = follower.is_paced();
         if is_paced {
             let Some(allowance) = self.throttle.allowance(now) else {
                 follower.is_queued = true;
@@ -320,8 +325,11 @@ impl<D: Disk> Shard<D> {
 
     pub fn handle_answers(&mut self, peer: Peer, answers: Vec<Answer>, now: Now) {
         for Answer { leader: id, session, kind } in answers {
-            let follower =
-                self.partitions.get_mut(&id).and_then(|partition| follower_at(partition, peer));
+            let Some(partition) = self.partitions.get_mut(&id) else { continue };
+            let is_added = matches!(kind, AnswerKind::Matched { .. })
+                && (partition.topic.partition(partition.index))
+                    .is_some_and(|assigned| assigned.is_adding(peer.broker));
+            let follower = follower_at(partition, peer);
             let awaited = Some(session).filter(|_| !matches!(kind, AnswerKind::Ready));
             let Some(follower) = follower.filter(|follower| follower.session() == awaited) else {
                 continue;
@@ -334,6 +342,8 @@ impl<D: Disk> Shard<D> {
                 {
                     let told = Marks::default();
                     follower.stage = Stage::Streaming { session, broker_epoch, next: end, told };
+                    follower.backlog_end =
+                        is_added.then(|| follower.backlog_end.unwrap_or(log.end()));
                     follower.start = synced.start;
                     follower.handle_durable(synced.end, log.end(), at);
                 }

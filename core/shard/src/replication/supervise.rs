@@ -87,8 +87,8 @@ impl<D: Disk> Shard<D> {
         if now >= due + PAUSE {
             self.supervision.blameless_until = Some(now + PAUSE);
         }
-        self.supervision.next_tick = None;
-        self.expire_produces(now);
+        // The replica that an append waits for may have left this core, and taken its tick along.
+        self.supervision.next_tick = self.expire_produces(now).then_some(now + TICK);
         self.resume_copies(now);
         for id in std::mem::take(&mut self.supervision.restless) {
             self.propose(id, now);
@@ -109,13 +109,13 @@ impl<D: Disk> Shard<D> {
         let Some(partition) = self.partitions.get(&id) else { return false };
         if partition.offline {
             // The observer never gives up an only copy, even one that is being moved.
-            let is_trusted = partition.topic.partition(partition.index).is_some_and(|assigned| {
-                assigned.replication() > 1
-                    && (assigned.isr.contains(&self.broker)
-                        || assigned.electable.contains(&self.broker))
+            let is_news = partition.topic.partition(partition.index).is_some_and(|assigned| {
+                let is_marked = assigned.unavailable.contains(&self.broker);
+                !assigned.is_only_copy(self.broker)
+                    && (assigned.is_complete_on(self.broker) || !is_marked)
             });
-            self.supervision.lost.extend(is_trusted.then_some(id));
-            return is_trusted;
+            self.supervision.lost.extend(is_news.then_some(id));
+            return is_news;
         }
         let Some(leader) = partition.replica.leader() else { return false };
         let is_at_rest =

@@ -43,6 +43,22 @@ fn damage_is_reported_until_another_replica_leads() {
 }
 
 #[test]
+fn damage_is_reported_though_the_replica_is_out_of_sync() {
+    let mut rig = damaged(2);
+    let (broker, epoch) = (BrokerId(1), rig.cluster.broker(BrokerId(1)).unwrap().epoch);
+    rig.cluster.apply(&Order::Fence { broker, epoch });
+    rig.cluster.apply(&Order::Unfence { broker, epoch });
+    rig.shard.reconcile(&rig.cluster, rig.now);
+    assert!(!rig.cluster.topic("t").unwrap().partitions()[0].is_complete_on(broker));
+    assert_eq!(reported(&mut rig), Some(vec![FIRST]));
+
+    rig.cluster.apply(&Order::LoseReplicas(vec![FIRST]));
+    rig.shard.reconcile(&rig.cluster, rig.now);
+    assert_eq!(rig.cluster.topic("t").unwrap().partitions()[0].unavailable, [broker]);
+    assert_eq!((reported(&mut rig), rig.shard.deadline()), (None, None));
+}
+
+#[test]
 fn an_only_copy_is_not_reported_even_while_it_is_being_moved() {
     let mut rig = damaged(1);
     rig.cluster.apply(&Order::Disconnect { broker: BrokerId(1), force: false });

@@ -16,7 +16,6 @@ impl Pair {
         let mut cluster = cluster_of(brokers, 2);
         let topics = vec![(TopicId([4; 16]), NewTopic::new("t", 1))];
         cluster.apply(&Order::CreateTopics { topics, validate_only: false });
-        cluster.apply(&Order::CreateOffsetsTopic(TopicId([5; 16])));
         Self(Rig::start_cores(BrokerId(1), SimulatedDisk::new(1), cluster, 1 << 20))
     }
 
@@ -97,8 +96,27 @@ fn an_append_that_waits_for_a_follower_is_answered_after_several_moves() {
 }
 
 #[test]
+fn an_append_still_times_out_after_its_replica_has_left() {
+    let mut pair = Pair::new(2);
+    let (replica, old, _) = pair.place("t");
+    let mut builder = BatchBuilder::new();
+    builder.push(5, None, None, &[]);
+    let incoming = Incoming { batch: builder.finish(), buffer_bytes: 100 };
+    let appends = vec![Append { replica, incoming, max_timestamp: 5, follows_gap: false }];
+    let (acks, timeout) = (Acks::All, Duration::from_millis(500));
+    let mut answer =
+        pair.0[old].ask(|reply| Command::Produce(Produce { appends, acks, timeout, reply }));
+    pair.begin_move("t");
+    pair.release();
+    pair.0[old].wait();
+    assert_eq!(base(&mut answer), Some(Err(ErrorCode::REQUEST_TIMED_OUT)));
+    assert_eq!(pair.0[old].shard.deadline(), None);
+}
+
+#[test]
 fn a_coordinator_moves_with_the_members_that_wait_for_it() {
     let mut pair = Pair::new(1);
+    pair.order(&Order::CreateOffsetsTopic(TopicId([5; 16])));
     let (replica, old, new) = pair.place(OFFSETS_TOPIC);
     let join = JoinGroupRequest {
         group_id: "g".into(),

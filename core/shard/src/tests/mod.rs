@@ -5,6 +5,7 @@ mod damage;
 mod handover;
 mod new_leader;
 mod pushes;
+mod throttle;
 mod trio;
 
 use std::path::Path;
