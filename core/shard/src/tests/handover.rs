@@ -1,9 +1,14 @@
 //! A replica changes core while clients use it.
 
+use std::collections::VecDeque;
+
 use millrace_coordinator::{Caller, Request};
 use millrace_metadata::{OFFSETS_TOPIC, PartitionKey, Rearrangement, Step};
-use millrace_protocol::messages::JoinGroupRequest;
 use millrace_protocol::messages::join_group::JoinGroupRequestProtocol;
+use millrace_protocol::messages::offset_commit::{
+    OffsetCommitRequestPartition, OffsetCommitRequestTopic,
+};
+use millrace_protocol::messages::{JoinGroupRequest, OffsetCommitRequest};
 
 use super::*;
 use crate::groups::GroupCommand;
@@ -40,12 +45,15 @@ impl Pair {
         self.order(&Order::Rearrange(vec![Rearrangement { partition, epoch, step, is_manual }]));
     }
 
+    /// After its first turn a core runs only when it is sent something.
     fn run(&mut self) {
-        for from in [0, 1].repeat(4) {
+        let mut woken = VecDeque::from([0, 1]);
+        while let Some(from) = woken.pop_front() {
             self.0[from].run_disk();
             while let Some((to, command)) = self.0[from].shard.poll_handover() {
                 let rig = &mut self.0[usize::from(to.0)];
                 rig.shard.handle(command, rig.now);
+                woken.push_back(to.0.into());
             }
         }
     }
@@ -75,6 +83,22 @@ fn appends_keep_their_order_and_readers_wait_for_the_new_core() {
     assert!(news(&mut reader).unwrap()[0].1.is_ok());
     assert_eq!(base(&mut pair.0[new].produce(id, 1, 900_000)), Some(Ok(1)));
     assert_eq!(pair.0[new].shard.partitions[&id].traffic.requests, 3);
+}
+
+#[test]
+fn a_held_append_goes_before_a_later_one_that_waits_for_room() {
+    let mut pair = Pair::new(1);
+    let topics = vec![(TopicId([6; 16]), NewTopic::new("u", 1))];
+    pair.order(&Order::CreateTopics { topics, validate_only: false });
+    let ((id, old, new), (other, ..)) = (pair.place("t"), pair.place("u"));
+    // The replica arrives before the new core's disk has had a turn.
+    assert_eq!((old, pair.place("u").1), (0, new));
+    pair.begin_move("t");
+    drop(pair.0[new].produce(other, 0, 900_000));
+    let mut answers = [(0, 10), (1, 900_000)].map(|(at, bytes)| pair.0[new].produce(id, at, bytes));
+    assert!(!pair.0[new].shard.queued.is_empty());
+    pair.release();
+    assert_eq!(answers.each_mut().map(base), [Some(Ok(0)), Some(Ok(1))]);
 }
 
 #[test]
@@ -136,4 +160,25 @@ fn a_coordinator_moves_with_the_members_that_wait_for_it() {
 
     pair.0[new].wait();
     assert_eq!(answer.try_recv().unwrap().unwrap().unwrap().generation_id, 1);
+}
+
+#[test]
+fn a_commit_that_is_being_written_is_answered_by_the_new_core() {
+    let mut pair = Pair::new(1);
+    pair.order(&Order::CreateOffsetsTopic(TopicId([5; 16])));
+    pair.run();
+    let (replica, old, _) = pair.place(OFFSETS_TOPIC);
+    let partitions = vec![OffsetCommitRequestPartition::default()];
+    let topics = vec![OffsetCommitRequestTopic { name: "t".into(), partitions }];
+    let commit = OffsetCommitRequest { group_id: "g".into(), topics, ..Default::default() };
+    let (request, mut answer) = Request::new(commit, Caller::default());
+    let command = Command::Group(GroupCommand::Request { replica, request, receipt: None });
+    pair.0[old].shard.handle(command, pair.0[old].now);
+    pair.begin_move(OFFSETS_TOPIC);
+    pair.release();
+    let response = answer.try_recv().unwrap().unwrap().unwrap();
+    assert_eq!(response.topics[0].partitions[0].error_code, ErrorCode::NONE);
+    let shard = &pair.0[1 - old].shard;
+    let log = shard.store.log(log_id(replica)).unwrap();
+    assert_eq!((shard.partitions[&replica].traffic.requests, log.durable()), (1, log.end()));
 }
