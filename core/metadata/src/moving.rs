@@ -83,7 +83,7 @@ impl Partition {
     }
 
     /// Takes a move as far as the ISR allows. `heir` is the best live in-sync replica of the target.
-    pub(crate) fn advance_move(&mut self, heir: Option<BrokerId>) {
+    pub(crate) fn advance_move(&mut self, heir: Option<BrokerId>, min_isr: usize) {
         let Some(Move { target, added, chosen_size }) = self.moving.clone() else { return };
         for &broker in &added {
             // One that is no longer wanted, and has not caught up, holds nothing that counts.
@@ -95,7 +95,7 @@ impl Partition {
         let before = self.origin().filter(|broker| self.isr.contains(broker)).count();
         let after = target.iter().filter(|broker| self.isr.contains(broker)).count();
         if target.iter().any(|&broker| self.is_adding(broker))
-            || after < before.min(target.len())
+            || after < before.max(min_isr.min(self.isr.len())).min(target.len())
             || heir.is_none() && !unwanted.is_empty()
         {
             return;

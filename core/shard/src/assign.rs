@@ -17,8 +17,6 @@ impl<D: Disk> Shard<D> {
     pub fn reconcile(&mut self, cluster: &Cluster, now: Now) {
         assert!(!self.is_handing_over(), "one hand-over ends before the next begins");
         self.cluster = cluster.clone();
-        let cores = cluster.broker(self.broker).map_or(1, |broker| broker.cores.into());
-        self.throttle.set_rate(cluster.move_rate_of(self.broker) / cores);
         let deleted = self.topics.extract_if(|id, _| cluster.topic_by_id(*id).is_none());
         let mut outdated: Vec<_> = deleted.map(|(_, topic)| topic).collect();
         let mut kept = FxHashSet::default();
@@ -33,9 +31,11 @@ impl<D: Disk> Shard<D> {
             if let Some(replica) =
                 partition.replica_on(self.broker).filter(|r| !kept.contains(&r.id))
             {
+                self.throttle.senders.remove(&replica.id);
                 self.delete(replica.id);
             }
         }
+        self.throttle.share(cluster.move_rate_of(self.broker));
         self.reconcile_groups(now);
         self.answer_readers();
     }
@@ -64,6 +64,11 @@ impl<D: Disk> Shard<D> {
             let Some(replica) = assigned.replica_on(self.broker) else { continue };
             let id = replica.id;
             kept.insert(id);
+            let is_copied = assigned.replicas.iter().any(|it| assigned.is_adding(it.broker));
+            match is_copied && assigned.leader == Some(self.broker) {
+                true => self.throttle.senders.insert(id, replica.core),
+                false => self.throttle.senders.remove(&id),
+            };
             let before = old.and_then(|old| old.partition(assigned.index)?.replica_on(self.broker));
             let holder = before.filter(|before| before.id == id).unwrap_or(replica).core;
             if holder != self.core {

@@ -74,7 +74,7 @@ impl Draft<'_> {
             self.elect(&mut new);
         }
         if new.is_moving() {
-            new.advance_move(self.heir(&new, new.target()));
+            new.advance_move(self.heir(&new, new.target()), topic.min_isr(&new));
         }
         if new.leader.is_some_and(|leader| new.unavailable.contains(&leader)) {
             let heir = self.heir(&new, new.target().into_iter().chain(new.brokers()));

@@ -81,6 +81,8 @@ pub enum RearrangeError {
     NoSource,
     #[error("the partition is not being moved")]
     NotMoving,
+    #[error("too few other replicas are in sync to do without the one on broker {0}")]
+    Needed(BrokerId),
 }
 
 impl Draft<'_> {
@@ -141,7 +143,7 @@ impl Supply {
             }
             Step::Leader(broker) => lead(cluster, &mut new, broker)?,
             Step::Renew(broker) => {
-                check_renewal(cluster, old, broker)?;
+                check_renewal(cluster, topic, old, broker)?;
                 new.renew(broker, self.take_id());
             }
             Step::Cancel if !old.is_moving() => return Err(RearrangeError::NotMoving),
@@ -248,6 +250,7 @@ fn check_newcomer(broker: &Broker, is_manual: bool) -> Result<(), RearrangeError
 
 fn check_renewal(
     cluster: &Cluster,
+    topic: &Topic,
     partition: &Partition,
     broker: BrokerId,
 ) -> Result<(), RearrangeError> {
@@ -256,7 +259,10 @@ fn check_renewal(
         return Err(RearrangeError::Available(broker));
     }
     let source = partition.leader.filter(|&leader| leader != broker && cluster.is_alive(leader));
-    source.map(drop).ok_or(RearrangeError::NoSource)
+    source.ok_or(RearrangeError::NoSource)?;
+    let others = partition.isr.iter().filter(|&&member| member != broker).count();
+    let is_needed = partition.is_complete_on(broker) && others < topic.min_isr(partition);
+    if is_needed { Err(RearrangeError::Needed(broker)) } else { Ok(()) }
 }
 
 /// The old leader stays in sync: it can commit nothing more without the new one, which will no

@@ -31,6 +31,8 @@ fn a_move_can_be_cancelled_or_redirected() {
         &[
             ("cancel", "NotMoving: 1@0 on 123 isr 123"),
             ("move 453, isr 1234, cancel", "1@0 on 123 isr 123"),
+            ("move 453, isr 14, cancel", "1@0 on 1234 isr 14"),
+            ("move 453, isr 14, cancel, isr 124", "1@0 on 123 isr 12"),
             ("move 423, move 523", "1@0 on 1235 isr 123"),
             ("move 453, isr 1234, move 423", "4@1 on 423 isr 234"),
             ("move 423, disconnect 4", "1@0 on 1235 isr 123 released 4"),
@@ -64,6 +66,7 @@ fn refusals() {
         ("move 124, lead 3", "Removing(BrokerId(3))"),
         ("renew 2", "Available(BrokerId(2))"),
         ("isr 1, mark 1, renew 1", "NoSource"),
+        ("isr 12, mark 2, renew 2", "Needed(BrokerId(2))"),
     ] {
         assert_eq!(refusal(script).as_deref(), Some(expected), "after {script}");
     }
