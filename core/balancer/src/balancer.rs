@@ -10,11 +10,11 @@ use millrace_metadata::{BrokerId, Cluster, PartitionKey, Rearrangement, ReplicaI
 
 use crate::meters::Meters;
 use crate::plan::{self, Route};
-use crate::quota::Quota;
 use crate::restraint::Restraints;
+use crate::round::{Choice, Round};
 use crate::survey::Survey;
 use crate::watch::Watch;
-use crate::{Config, CurrentLayout, Load, PerStep, Plan, PlanError, Policy, Reason};
+use crate::{Config, Load, PerStep, Plan, PlanError, Policy, Reason};
 
 /// Disks fill without any change to the metadata, so even a quiet cluster is looked at.
 const QUIET_INTERVAL: Duration = Duration::from_secs(30);
@@ -137,11 +137,17 @@ impl Balancer {
         let has_load = self.meters.mark_busy(hold, now);
         self.has_moved_for_load &= has_load;
 
-        let is_paused = cluster.balancing().is_paused;
-        let current = self.survey(cluster, is_paused, now).layout(self.is_unfinished);
-        let steps = self.decide(cluster, policy, &current, is_triggered, now);
+        let uneven_for = now.saturating_duration_since(self.uneven_since.unwrap_or(now));
+        let may_follow_load = is_triggered
+            || self.is_unfinished != PerStep::default()
+            || uneven_for >= self.config.patience;
+        let survey = self.survey(cluster, cluster.balancing().is_paused, now);
+        let current = survey.layout(self.is_unfinished);
+        let partitions = current.total_partitions();
+        let steps = Round::pick(&survey, policy, current, may_follow_load)
+            .map(|round| self.begin(round, now));
         let is_quiet = steps.as_ref().is_ok_and(Vec::is_empty) && !has_load && !has_moves(cluster);
-        self.schedule(current.total_partitions(), is_quiet, now);
+        self.schedule(partitions, is_quiet, now);
         steps
     }
 
@@ -169,66 +175,19 @@ impl Balancer {
         Survey { cluster, config, meters, watch, restraints, is_paused, now }
     }
 
-    fn decide(
-        &mut self,
-        cluster: &Cluster,
-        policy: &dyn Policy,
-        current: &CurrentLayout,
-        is_triggered: bool,
-        now: Instant,
-    ) -> Result<Vec<(Rearrangement, String)>, PlanError> {
-        let expected = plan::consult(policy, current)?;
-        let survey = self.survey(cluster, cluster.balancing().is_paused, now);
-        let mut routes = plan::routes(&survey, current, &expected);
-        routes.iter_mut().for_each(drop_cooling_steps);
-
-        let reasons = || routes.iter().flat_map(|route| &route.steps).map(|&(_, reason)| reason);
-        let is_uneven = reasons().any(|reason| reason == Reason::Load);
-        let since = self.uneven_since.unwrap_or(now);
-        // The moves for counts that go with those for load must wait as well.
-        let is_waiting = is_uneven
-            && !is_triggered
-            && self.is_unfinished == PerStep::default()
-            && now.saturating_duration_since(since) < self.config.patience;
-
-        routes.sort_by_key(|route| !route.steps.iter().any(|(_, reason)| reason.is_repair()));
-        let mut quota = Quota::new(&self.config, cluster, current);
-        let mut is_unfinished = PerStep::default();
-        let mut chosen = Vec::new();
-        for route in &routes {
-            let is_free = !self.restraints.is_backing_off(route.layout.key, now) && is_free(route);
-            let mut steps = route.steps.iter().filter(|(_, why)| !is_waiting || why.is_repair());
-            let next = steps
-                .clone()
-                .find(|(step, _)| is_free && is_possible(route, step) && quota.admit(route, step));
-            for (step, _) in steps.by_ref().filter(|&it| it.1 == Reason::Load && Some(it) != next) {
-                *is_unfinished.of(step) = true;
-            }
-            if let Some((step, reason)) = next.cloned() {
-                let stalled =
-                    survey.hindrance(route.partition).filter(|it| it.1 == Reason::Stalled);
-                let (partition, epoch) = (route.layout.key, Some(route.partition.epoch));
-                let rearrangement = Rearrangement { partition, epoch, step, is_manual: false };
-                chosen.push((rearrangement, reason, stalled.map(|(broker, _)| broker)));
-            }
-        }
-
-        self.uneven_since = is_uneven.then_some(since);
-        self.is_unfinished = is_unfinished;
-        let steps = chosen.into_iter().map(|(rearrangement, reason, stalled)| {
-            self.remember(&rearrangement, reason, stalled, now);
-            (rearrangement, reason.to_string())
-        });
-        Ok(steps.collect())
+    fn begin(&mut self, round: Round, now: Instant) -> Vec<(Rearrangement, String)> {
+        self.uneven_since = round.is_uneven.then(|| self.uneven_since.unwrap_or(now));
+        self.is_unfinished = round.is_unfinished;
+        round.choices.iter().for_each(|choice| self.remember(choice, now));
+        round.choices.into_iter().map(|it| (it.rearrangement, it.reason.to_string())).collect()
     }
 
-    fn remember(
-        &mut self,
-        &Rearrangement { partition, epoch, ref step, .. }: &Rearrangement,
-        reason: Reason,
-        stalled: Option<BrokerId>,
-        now: Instant,
-    ) {
+    fn remember(&mut self, choice: &Choice, now: Instant) {
+        let Choice {
+            rearrangement: Rearrangement { partition, epoch, ref step, .. },
+            reason,
+            stalled,
+        } = *choice;
         self.restraints.propose(partition, epoch.unwrap_or_default(), now);
         if reason == Reason::Load {
             self.has_moved_for_load = true;
@@ -265,29 +224,4 @@ impl Balancer {
 
 fn has_moves(cluster: &Cluster) -> bool {
     cluster.topics_unsorted().flat_map(|topic| topic.partitions()).any(|it| it.is_moving())
-}
-
-/// For a policy that does not heed cool-downs itself.
-fn drop_cooling_steps(route: &mut Route<'_>) {
-    route.steps.retain(|(step, reason)| {
-        let replica = match *step {
-            Step::Core { broker, .. } => route.layout.replica_on(broker),
-            _ => route.layout.replicas.first(),
-        };
-        let mut is_cooling = replica.map(|replica| replica.is_cooling).unwrap_or_default();
-        *reason != Reason::Load || !*is_cooling.of(step)
-    });
-}
-
-/// Whether the partition has no copy under way that can still succeed.
-fn is_free(Route { partition, layout, steps }: &Route<'_>) -> bool {
-    let mut newcomers = layout.replicas.iter().filter(|it| partition.is_adding(it.place.broker));
-    matches!(steps.first(), Some((Step::Cancel, _)))
-        || newcomers.clone().next().is_none()
-        || newcomers.any(|replica| replica.state.is_lost())
-}
-
-/// A step can overtake a copy that has to wait, unless it needs the new replica.
-fn is_possible(route: &Route<'_>, step: &Step) -> bool {
-    !matches!(*step, Step::Leader(broker) if route.partition.replica_on(broker).is_none())
 }

@@ -96,6 +96,8 @@ pub struct Disk {
     /// Less what the copies under way have yet to write.
     pub free_bytes: u64,
     pub total_bytes: u64,
+    /// What is held by replicas that are moving away, or have just gone.
+    pub departing_bytes: u64,
 }
 
 impl Disk {

@@ -15,11 +15,17 @@ mod plan;
 mod policy;
 mod quota;
 mod restraint;
+mod round;
 mod search;
 mod survey;
 #[cfg(test)]
 mod tests;
 mod watch;
+
+/// Compiles and runs the manual's example.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/policies.md")]
+struct Manual;
 
 pub use balancer::Balancer;
 pub use check::{Fault, Rejection};

@@ -175,6 +175,13 @@ impl Meters {
         Load { disk_bytes, ..meter.load.unwrap_or_default() }
     }
 
+    /// The bytes in its broker's last report, and whether it was in sync then. A copy that has
+    /// ended since is not in that report's free space yet.
+    pub(crate) fn size(&self, replica: ReplicaId) -> (u64, bool) {
+        let reading = self.replicas.get(&replica).and_then(|meter| meter.reading);
+        reading.map_or((0, false), |(reading, _, role)| (reading.disk_bytes, role != Role::Behind))
+    }
+
     pub(crate) fn fed_at(&self, replica: ReplicaId) -> Option<Instant> {
         self.replicas.get(&replica).map(|meter| meter.fed_at)
     }

@@ -39,7 +39,6 @@ pub enum PlanError {
 pub(crate) struct Route<'a> {
     pub(crate) partition: &'a Partition,
     pub(crate) layout: &'a PartitionLayout,
-    /// Never empty.
     pub(crate) steps: Vec<(Step, Reason)>,
 }
 

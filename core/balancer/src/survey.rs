@@ -47,12 +47,13 @@ impl Survey<'_> {
             let broker = &mut current.brokers[at];
             broker.partitions.push(position);
             broker.load = broker.load + layout.load(rank == 0);
-            if partition.is_adding(broker.id)
-                && let Some((disk, new)) = broker.disk.as_mut().zip(partition.replica_on(broker.id))
+            if let Some((disk, replica)) = broker.disk.as_mut().zip(partition.replica_on(broker.id))
             {
-                let copied = self.meters.load_of(new.id).disk_bytes;
-                disk.free_bytes =
-                    disk.free_bytes.saturating_sub(layout.disk_bytes().saturating_sub(copied));
+                let (written, was_complete) = self.meters.size(replica.id);
+                let unwritten =
+                    if was_complete { 0 } else { layout.disk_bytes().saturating_sub(written) };
+                disk.free_bytes = disk.free_bytes.saturating_sub(unwritten);
+                disk.departing_bytes = disk.departing_bytes.saturating_sub(written);
             }
         }
         let has_lost = layout.replicas.iter().any(|replica| replica.state.is_lost());
@@ -113,7 +114,11 @@ impl Survey<'_> {
             topic: topic.name.clone(),
             wanted: wanted.max(replicas.len()),
             replicas,
-            is_fixed: self.is_paused || !has_source || partition.is_pinned || partition.is_moving(),
+            is_fixed: self.is_paused
+                || !has_source
+                || partition.is_pinned
+                || partition.is_moving()
+                || self.restraints.is_backing_off(key, self.now),
             is_busy: profile.is_some_and(|profile| profile.busy_at.is_some()),
             leader_load: profile.map(Profile::leader_load).unwrap_or_default(),
             follower_load: profile.map(Profile::follower_load).unwrap_or_default(),

@@ -13,6 +13,7 @@ const SETTLING: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug)]
 pub(crate) struct Watched {
+    /// As reported, with every replica counted as departing until it is found to stay.
     pub(crate) disk: Option<Disk>,
     pub(crate) down_since: Option<Instant>,
     /// It is given nothing until then, because a copy to it stalled.
@@ -72,7 +73,10 @@ impl Watch {
     pub(crate) fn record(&mut self, broker: BrokerId, report: &LoadReport) -> bool {
         let Some(watched) = self.0.get_mut(&broker) else { return false };
         let &LoadReport { free_bytes, total_bytes, .. } = report;
-        watched.disk = (total_bytes > 0).then_some(Disk { free_bytes, total_bytes });
+        let departing_bytes =
+            report.replicas.iter().fold(0, |sum, it| it.disk_bytes.saturating_add(sum));
+        watched.disk =
+            (total_bytes > 0).then_some(Disk { free_bytes, total_bytes, departing_bytes });
         let was_missing = watched.missing_reports > 0;
         watched.missing_reports -= u8::from(was_missing);
         was_missing

@@ -47,9 +47,12 @@ pub(super) fn separate_racks(board: &mut Board<'_>) {
 pub(super) fn relieve_disks(board: &mut Board<'_>) {
     let mut placer = Placer::new(board);
     for (from, broker) in board.current.brokers.iter().enumerate() {
-        let is_full = broker.room() == 0 && broker.state != BrokerState::Away;
-        let Some(disk) = broker.disk.filter(|_| is_full) else { continue };
-        let mut missing = (2 * disk.reserve()).saturating_sub(disk.free_bytes);
+        let Some(disk) = broker.disk else { continue };
+        let free_bytes = disk.free_bytes.saturating_add(disk.departing_bytes);
+        if free_bytes > disk.reserve() || broker.state == BrokerState::Away {
+            continue;
+        }
+        let mut missing = 2 * disk.reserve() - free_bytes;
         let mut partitions = broker.partitions.clone();
         partitions.sort_by_key(|&partition| Reverse(board.partition(partition).disk_bytes()));
         for partition in partitions {
