@@ -12,6 +12,7 @@ use millrace_broker::{DEFAULT_PORT, Settings};
 use millrace_coordinator::Config;
 use millrace_metadata::limits::PARTITIONS_PER_TOPIC;
 use millrace_metadata::{Address, BrokerId};
+use millrace_observer::console::known_policy;
 use tracing::level_filters::LevelFilter;
 
 #[global_allocator]
@@ -74,6 +75,10 @@ struct Flags {
     /// The embedded observer's port [default: a free one, which is remembered]
     #[arg(long, value_name = "PORT", value_parser = number::<u16>(0..=65535))]
     observer_port: Option<u16>,
+    /// Set the balancing policy at start, if the observer is embedded [default: the one that the
+    /// cluster has, at first load]
+    #[arg(long, value_name = "NAME", value_parser = known_policy)]
+    policy: Option<String>,
     /// Client connections beyond this many are closed at once
     #[arg(long, value_name = "COUNT", default_value = "10000")]
     #[arg(value_parser = number::<usize>(1..=10_000_000))]
@@ -158,6 +163,7 @@ fn run() -> Result<(), Box<dyn std::error::Error>> {
         advertise: flags.advertise,
         internal_port: flags.internal_port,
         observer_port: flags.observer_port,
+        policy: flags.policy,
         data_dir,
         partitions: flags.partitions,
         auto_create_topics: flags.auto_create_topics,

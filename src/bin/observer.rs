@@ -11,8 +11,10 @@ use clap::Parser;
 use millrace::slots::{self, Slot};
 use millrace::values::{self, OBSERVER_PORT, ObserverList};
 use millrace_metadata::Address;
-use millrace_observer::console::{self, Ended};
-use millrace_observer::{Observer, ObserverConfig, ObserverError, Start, send_line};
+use millrace_observer::console::{self, Ended, known_policy};
+use millrace_observer::{
+    BalancerConfig, Observer, ObserverConfig, ObserverError, Start, send_line,
+};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::level_filters::LevelFilter;
 
@@ -46,6 +48,13 @@ struct Flags {
     /// a majority is lost for good; leave it out of later starts
     #[arg(long, conflicts_with = "follow")]
     recover: bool,
+    /// Set the cluster's balancing policy at start, as BALANCE POLICY does [default: the one that it
+    /// has, at first load]
+    #[arg(long, value_name = "NAME", value_parser = known_policy)]
+    policy: Option<String>,
+    /// How long a broker may be down before its replicas are rebuilt elsewhere [default: 5m]
+    #[arg(long, value_name = "TIME", value_parser = values::duration)]
+    grace: Option<Duration>,
     /// Be only a console, for the observer at this address
     #[arg(long, value_name = "HOST:PORT", value_parser = values::observer)]
     #[arg(conflicts_with_all = ["follow", "recover"])]
@@ -115,7 +124,10 @@ async fn observe(flags: Flags) -> Result<(), Box<dyn Error>> {
         None if flags.recover => Start::Recover,
         None => Start::FoundUnlessCalled,
     };
-    let observer = Observer::start(ObserverConfig { data_dir, listener, advertise, start }).await?;
+    let grace = flags.grace.unwrap_or(BalancerConfig::default().grace);
+    let balancer = BalancerConfig { policy: flags.policy, grace };
+    let config = ObserverConfig { data_dir, listener, advertise, start, balancer };
+    let observer = Observer::start(config).await?;
     if flags.recover {
         say("Rebuilt the quorum with this observer as its only voter");
     }
@@ -128,15 +140,15 @@ async fn observe(flags: Flags) -> Result<(), Box<dyn Error>> {
         let _ = is_ready.set(());
         std::future::pending().await
     };
-    let send = async |line: String| {
+    let send = async |line: String, sink| {
         if line.split_whitespace().next().is_some_and(|word| word.eq_ignore_ascii_case("create")) {
             let _ = tokio::time::timeout(BROKER_PATIENCE, is_ready.wait()).await;
         }
-        observer.command(line).await
+        observer.command(line, sink).await
     };
     let talking = async {
-        if console::interact(send, flags.json).await == Ended::EndOfInput {
-            std::future::pending::<()>().await;
+        if console::interact(send, flags.json, &mut interrupt).await == Ended::EndOfInput {
+            interrupt.recv().await;
         }
     };
     let failing = async {
@@ -150,7 +162,6 @@ async fn observe(flags: Flags) -> Result<(), Box<dyn Error>> {
         () = greeting => {}
         () = talking => {}
         _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
         error = failing => match error {
             ObserverError::Removed => tracing::warn!(target: "millrace", "{error}"),
             error => return Err(error.into()),
@@ -162,15 +173,16 @@ async fn observe(flags: Flags) -> Result<(), Box<dyn Error>> {
 }
 
 /// Returns false if there is a `command`, and it failed.
-async fn converse(address: &Address, command: Option<&str>, json: bool) -> bool {
-    let send = async |line| send_line(address, line).await;
-    match command {
-        Some(line) => console::one(send, line, json).await,
+async fn converse(address: &Address, command: Option<&str>, json: bool) -> std::io::Result<bool> {
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let send = async |line, sink| send_line(address, line, sink).await;
+    Ok(match command {
+        Some(line) => console::one(send, line, json, &mut interrupt).await,
         None => {
-            console::interact(send, json).await;
+            console::interact(send, json, &mut interrupt).await;
             true
         }
-    }
+    })
 }
 
 fn run() -> Result<bool, Box<dyn Error>> {
@@ -179,7 +191,9 @@ fn run() -> Result<bool, Box<dyn Error>> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let result = if flags.connect.is_some() || flags.command.is_some() {
         let address = flags.connect.unwrap_or_else(|| Address::new("localhost", OBSERVER_PORT));
-        Ok(runtime.block_on(converse(&address, flags.command.as_deref(), flags.json)))
+        runtime
+            .block_on(converse(&address, flags.command.as_deref(), flags.json))
+            .map_err(Into::into)
     } else {
         runtime.block_on(observe(flags)).map(|()| true)
     };

@@ -23,6 +23,8 @@ pub struct Settings {
     pub advertise: Option<Address>,
     pub internal_port: Option<u16>,
     pub observer_port: Option<u16>,
+    /// For the embedded observer to set at start.
+    pub policy: Option<String>,
     pub data_dir: PathBuf,
     pub partitions: i32,
     pub auto_create_topics: bool,

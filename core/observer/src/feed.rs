@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use millrace_metadata::{Change, Cluster};
+use millrace_metadata::{Change, Cluster, Version};
 use tokio::sync::broadcast;
 
 /// A broker this many changes behind is disconnected, and gets a snapshot when it returns.
@@ -36,6 +36,14 @@ impl Feed {
     pub(crate) fn subscribe(&self) -> (Arc<Cluster>, broadcast::Receiver<Arc<Change>>) {
         let state = self.state();
         (state.cluster.clone(), state.changes.subscribe())
+    }
+
+    /// Resolves once the cluster is at another version.
+    pub(crate) async fn until_past(&self, version: Version) {
+        let (cluster, mut changes) = self.subscribe();
+        if cluster.version() == version {
+            let _ = changes.recv().await;
+        }
     }
 
     pub(crate) fn advance(&self, cluster: Cluster, changes: Vec<Arc<Change>>) {

@@ -4,16 +4,19 @@
 //! broker reaches them through a [`Link`], over TCP even when both are in one process. Everything here runs
 //! on the caller's tokio runtime, except an [`Admin`], which works on any executor.
 
+mod balancing;
 mod calls;
 pub mod console;
 mod error;
 mod feed;
+mod host;
 mod link;
 mod listener;
 mod liveness;
 mod node;
 mod observer;
 mod operator;
+mod position;
 mod proposer;
 mod quorum;
 mod raft;
@@ -22,12 +25,15 @@ mod session;
 mod store;
 #[cfg(test)]
 mod tests;
+mod watch;
 mod wire;
 
+pub use balancing::BalancerConfig;
 pub use calls::answer_observer;
 pub use error::ObserverError;
 pub use link::{Admin, AdminError, Link, LinkConfig, LinkError, Results, Versioned};
 pub use observer::{Observer, ObserverConfig, Start};
 pub use operator::send_line;
+pub use position::Position;
 pub use random::random_id;
 pub use wire::WireError;

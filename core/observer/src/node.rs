@@ -7,6 +7,7 @@ use millrace_metadata::{Address, ClusterId};
 use openraft::async_runtime::WatchReceiver;
 use openraft::{RaftMetrics, ServerState};
 
+use crate::balancing::Helm;
 use crate::feed::Feed;
 use crate::liveness::Liveness;
 use crate::proposer::Proposer;
@@ -20,6 +21,7 @@ pub(crate) struct Node {
     pub(crate) caller: Arc<Caller>,
     pub(crate) liveness: Liveness,
     pub(crate) leads: Leads,
+    pub(crate) helm: Helm,
     /// Held while the membership changes, since Raft takes one such change at a time.
     pub(crate) reshaping: tokio::sync::Mutex<()>,
 }
@@ -63,10 +65,25 @@ impl Node {
         led_term(&self.raft.metrics().borrow_watched())
     }
 
-    /// Waits until `wanted` holds for the term that this node leads. Never ends if Raft stops.
+    /// The current term, if it has a leader.
+    pub(crate) fn known_term(&self) -> Option<Term> {
+        let metrics = self.raft.metrics();
+        let metrics = metrics.borrow_watched();
+        metrics.current_leader.map(|_| term(&metrics))
+    }
+
+    /// Waits until `wanted` holds for the term that this node leads.
     pub(crate) async fn until_leading(&self, wanted: impl Fn(Option<Term>) -> bool) {
+        self.until(|node| wanted(node.led_term()).then_some(())).await;
+    }
+
+    /// Waits for something in Raft's state. Never ends if Raft stops.
+    pub(crate) async fn until<T>(&self, find: impl Fn(&Self) -> Option<T>) -> T {
         let mut metrics = self.raft.metrics();
-        while !wanted(self.led_term()) {
+        loop {
+            if let Some(found) = find(self) {
+                return found;
+            }
             if metrics.changed().await.is_err() {
                 std::future::pending::<()>().await;
             }

@@ -10,13 +10,13 @@ use openraft::async_runtime::WatchReceiver;
 use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 
-use crate::console::Answer;
+use crate::console::{Answer, Sink};
 use crate::node::Node;
 use crate::proposer::Proposer;
 use crate::quorum::{self, Caller, Network};
 use crate::raft::{self, Raft};
 use crate::store::{Released, Store, blocking};
-use crate::{ObserverError, listener, liveness, operator, session};
+use crate::{BalancerConfig, ObserverError, balancing, listener, liveness, operator, session};
 
 const ENTRIES_PER_SNAPSHOT: u64 = 1000;
 
@@ -31,6 +31,7 @@ pub struct ObserverConfig {
     /// Where others reach the listener, if not at the address that it is bound to.
     pub advertise: Option<Address>,
     pub start: Start,
+    pub balancer: BalancerConfig,
 }
 
 /// How an observer finds its quorum. But for `Recover`, one that has a quorum returns to it.
@@ -65,7 +66,7 @@ impl Observer {
     }
 
     pub(crate) async fn start_with(
-        ObserverConfig { data_dir, listener, advertise, start }: ObserverConfig,
+        ObserverConfig { data_dir, listener, advertise, start, balancer }: ObserverConfig,
         entries_per_snapshot: u64,
     ) -> Result<Self, ObserverError> {
         let bound = listener.local_addr().map_err(ObserverError::Listener)?;
@@ -86,8 +87,9 @@ impl Observer {
         let raft = Raft::new(node_id, config, network, log.clone(), machine).await;
         let raft = raft.map_err(ObserverError::raft)?;
         let (proposer, proposing) = Proposer::new(raft.clone(), feed.clone(), log);
-        let (liveness, leads, reshaping) = Default::default();
-        let node = Arc::new(Node { raft, feed, proposer, caller, liveness, leads, reshaping });
+        let (liveness, leads, helm, reshaping) = Default::default();
+        let node =
+            Arc::new(Node { raft, feed, proposer, caller, liveness, leads, helm, reshaping });
         if let Err(error) = lead_if_alone(&node, &start).await {
             let _ = node.raft.shutdown().await;
             return Err(error);
@@ -99,6 +101,8 @@ impl Observer {
         tasks.spawn(async move {
             tokio::join!(quorum::watch_membership(&this), liveness::watch_brokers(&this));
         });
+        let this = node.clone();
+        tasks.spawn(async move { balancing::run(&this, balancer).await });
         let this = node.clone();
         let converse = move |stream| session::converse(stream, this.clone());
         tasks.spawn(async move { match listener::serve(listener, converse).await {} });
@@ -136,9 +140,10 @@ impl Observer {
         }
     }
 
-    /// Runs a console's line, on the leader if that is another observer.
-    pub async fn command(&self, line: String) -> Answer {
-        operator::run(&self.node, line).await
+    /// Runs a console's line, on the leader if that is another observer. A WATCH runs until it is
+    /// dropped.
+    pub async fn command(&self, line: String, sink: Sink) -> Answer {
+        operator::run(&self.node, line, &sink).await
     }
 
     /// Resolves if the observer can commit nothing more, as after a write to a full disk, or has

@@ -1,31 +1,27 @@
-//! Getting a console's line to the leading observer, and what the console may do there.
+//! Getting a console's line to the leading observer, and what it says back to the console.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use millrace_metadata::message::{
-    FromBroker, Invitation, Message, Report, Service, ToBroker, ToObserver,
-};
-use millrace_metadata::{Address, BrokerId, Cluster, Command, Outcome, ReplicaId};
-use millrace_protocol::{LeaderEpoch, Offset};
+use millrace_metadata::Address;
+use millrace_metadata::message::{Message, Quorum, Service, ToObserver};
 use serde::{Deserialize, Serialize};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, MissedTickBehavior, interval, sleep, timeout};
 
-use crate::console::{self, Answer, Called, Host, ObserverRow, Role};
+use crate::console::{self, Answer, Interim, Sink};
 use crate::node::Node;
+use crate::watch::{self, Seen};
 use crate::wire::{self, GREETING_DEADLINE, Reader, WireError, Writer, within};
-use crate::{calls, quorum};
 
 /// How long a line waits for a leader. Several elections fit in it.
 const LEADER_DEADLINE: Duration = Duration::from_secs(8);
-const COMMIT_DEADLINE: Duration = Duration::from_secs(10);
 /// A frozen leader is given up after this, in favour of its successor.
 const DIAL_DEADLINE: Duration = Duration::from_secs(1);
 const RETRY: Duration = Duration::from_millis(50);
+const WATCH_RETRY: Duration = Duration::from_millis(250);
 /// A command may take as long as its data does to move, so whoever runs it shows that it is alive.
 const KEEPALIVE: Duration = Duration::from_secs(1);
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 struct Line {
     text: String,
     /// Set by a follower. A line is forwarded only once, so it cannot go round in a circle.
@@ -34,10 +30,12 @@ struct Line {
 
 #[derive(Debug, Serialize, Deserialize)]
 enum Progress {
-    Working,
+    /// Says where else a WATCH could go on.
+    Working(Quorum),
     /// Nothing was done.
     NotLeading,
     Answer(Answer),
+    Interim(Interim),
 }
 
 impl Message for Line {
@@ -48,29 +46,76 @@ impl Message for Progress {
     const LIMIT: usize = millrace_metadata::message::LARGE;
 }
 
-/// Runs a console's line through the observer at `address`, which need not be the leader.
-pub async fn send_line(address: &Address, text: String) -> Answer {
-    match send(address, Line { text, forwarded_for: None }, GREETING_DEADLINE).await {
+const NO_LEADER: &str = "no observer leads, so nothing was done: start a majority of the \
+                         observers, or rebuild the quorum with --recover";
+
+/// Runs a console's line through the observer at `address`, which need not be the leader. A WATCH
+/// runs until it is dropped, and turns to the other observers if that one is lost.
+pub async fn send_line(address: &Address, text: String, sink: Sink) -> Answer {
+    let is_watch = console::is_watch(&text);
+    let line = Line { text, forwarded_for: None };
+    let mut relay = Relay::to(&sink);
+    let answer = match relay.send(address, &line, GREETING_DEADLINE).await {
         Ok(answer) => answer,
         Err(cause) => Answer::error(format!("cannot reach the observer at {address}: {cause}")),
+    };
+    if !is_watch || relay.seen.is_empty() {
+        return answer;
     }
+    tracing::warn!("lost the observer at {address}; the watch goes on when any observer answers");
+    while !sink.is_closed() {
+        for member in relay.quorum.members.clone().iter().chain([address]) {
+            let _ = relay.send(member, &line, DIAL_DEADLINE).await;
+        }
+        sleep(WATCH_RETRY).await;
+    }
+    Answer::default()
 }
 
-/// An error means that nothing was done.
-async fn send(address: &Address, line: Line, patience: Duration) -> Result<Answer, WireError> {
-    let (mut reader, mut writer) = within(patience, wire::dial(address, Service::Observer)).await?;
-    writer.send(ToObserver::Console).await?;
-    writer.send(line).await?;
-    loop {
-        match within(GREETING_DEADLINE, reader.receive()).await {
-            Ok(Progress::Working) => {}
-            Ok(Progress::NotLeading) => return Err(WireError::Closed),
-            Ok(Progress::Answer(answer)) => return Ok(answer),
-            Err(cause) => {
-                return Ok(Answer::error(format!(
-                    "lost the observer at {address} ({cause}): the command may or may not have \
-                     been carried out"
-                )));
+/// Passes on what observers say about a line.
+struct Relay<'a> {
+    sink: &'a Sink,
+    seen: Seen,
+    quorum: Quorum,
+}
+
+impl<'a> Relay<'a> {
+    fn to(sink: &'a Sink) -> Self {
+        Self { sink, seen: Seen::default(), quorum: Quorum::default() }
+    }
+
+    /// An error means that nothing was done.
+    async fn send(
+        &mut self,
+        address: &Address,
+        line: &Line,
+        patience: Duration,
+    ) -> Result<Answer, WireError> {
+        let dialing = wire::dial(address, Service::Observer);
+        let (mut reader, mut writer) = within(patience, dialing).await?;
+        writer.send(ToObserver::Console).await?;
+        writer.send(line.clone()).await?;
+        loop {
+            match within(GREETING_DEADLINE, reader.receive()).await {
+                // Another cluster's observer has taken the address since the watch began.
+                Ok(Progress::Working(quorum))
+                    if self.quorum.cluster_id.is_some_and(|id| quorum.cluster_id != Some(id)) =>
+                {
+                    return Err(WireError::Closed);
+                }
+                Ok(Progress::Working(quorum)) => self.quorum = quorum,
+                Ok(Progress::NotLeading) => return Err(WireError::Closed),
+                Ok(Progress::Answer(answer)) => return Ok(answer),
+                Ok(Progress::Interim(Interim::Update(update))) => {
+                    self.seen.pass(update, self.sink).await.map_err(|_| WireError::Closed)?;
+                }
+                Ok(Progress::Interim(progress)) => drop(self.sink.try_send(progress)),
+                Err(cause) => {
+                    return Ok(Answer::error(format!(
+                        "lost the observer at {address} ({cause}): the command may or may not \
+                         have been carried out"
+                    )));
+                }
             }
         }
     }
@@ -86,118 +131,44 @@ pub(crate) async fn converse(
     {
         return writer.send(Progress::NotLeading).await;
     }
-    let mut running = std::pin::pin!(run(node, text));
+    let (sink, mut said) = console::channel();
+    let mut running = std::pin::pin!(run(node, text, &sink));
+    let mut keepalive = interval(KEEPALIVE);
+    keepalive.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    writer.send(Progress::Working(node.quorum())).await?;
+    keepalive.reset();
     loop {
-        match timeout(KEEPALIVE, &mut running).await {
-            Ok(answer) => return writer.send(Progress::Answer(answer)).await,
-            Err(_) => writer.send(Progress::Working).await?,
-        }
+        let progress = tokio::select! {
+            answer = &mut running => return writer.send(Progress::Answer(answer)).await,
+            Some(interim) = said.recv() => Progress::Interim(interim),
+            _ = keepalive.tick() => Progress::Working(node.quorum()),
+        };
+        writer.send(progress).await.map_err(WireError::quietly)?;
     }
 }
 
-pub(crate) async fn run(node: &Node, text: String) -> Answer {
+pub(crate) async fn run(node: &Node, text: String, sink: &Sink) -> Answer {
     node.leads.want_founding();
+    if console::is_watch(&text) {
+        if timeout(LEADER_DEADLINE, node.until(Node::known_term)).await.is_err() {
+            return Answer::error(NO_LEADER.into());
+        }
+        watch::stream(node, sink).await;
+        return Answer::default();
+    }
     let deadline = Instant::now() + LEADER_DEADLINE;
     while Instant::now() < deadline {
         if node.led_term().is_some() {
-            return console::execute(node, &text).await;
+            return console::execute(node, &text, sink).await;
         }
         let quorum = node.quorum();
         if let Some(leader) = quorum.leader.filter(|_| node.leader() != Some(node.id())) {
             let line = Line { text: text.clone(), forwarded_for: quorum.cluster_id };
-            if let Ok(answer) = send(&leader, line, DIAL_DEADLINE).await {
+            if let Ok(answer) = Relay::to(sink).send(&leader, &line, DIAL_DEADLINE).await {
                 return answer;
             }
         }
         sleep(RETRY).await;
     }
-    Answer::error(
-        "no observer leads, so nothing was done: start a majority of the observers, or rebuild \
-         the quorum with --recover"
-            .to_owned(),
-    )
-}
-
-async fn ask_broker(address: &Address, question: ToBroker) -> Result<FromBroker, String> {
-    let answer = calls::ask(address, question).await;
-    answer.map_err(|cause| format!("cannot reach a broker at {address}: {cause}"))
-}
-
-impl Host for Node {
-    fn cluster(&self) -> Arc<Cluster> {
-        self.feed.cluster()
-    }
-
-    async fn propose(&self, command: Command) -> Result<Outcome, String> {
-        let outcome = timeout(COMMIT_DEADLINE, self.proposer.decide(command)).await;
-        outcome.ok().flatten().ok_or_else(|| {
-            "a majority of the observers did not answer: the command may or may not take effect"
-                .into()
-        })
-    }
-
-    async fn observers(&self) -> Vec<ObserverRow> {
-        let stored = self.membership();
-        let row = |(id, address): (u64, Address)| {
-            let role = match stored.membership().voter_ids().any(|voter| voter == id) {
-                true if id == self.id() => Role::Leader,
-                true => Role::Follower,
-                false => Role::Learner,
-            };
-            ObserverRow { id, address: address.to_string(), role, reachable: self.hears(id) }
-        };
-        self.members().into_iter().map(row).collect()
-    }
-
-    async fn remove_observer(&self, id: u64) -> Result<(), String> {
-        quorum::remove(self, id).await
-    }
-
-    async fn call_broker(&self, client: &Address) -> Result<Called, String> {
-        match ask_broker(client, ToBroker::Identify).await? {
-            FromBroker::Identity(it) => Ok(Called {
-                client_address: it.client_address,
-                broker_id: it.broker_id,
-                cluster_id: it.cluster_id,
-                holds_data: it.holds_data,
-            }),
-            _ => Err(WireError::OutOfTurn.to_string()),
-        }
-    }
-
-    async fn invite_broker(&self, client: &Address) -> Result<(), String> {
-        let cluster_id = self.cluster_id().ok_or("this observer has no cluster")?;
-        let invitation = Invitation { cluster_id, observers: self.quorum().members };
-        match ask_broker(client, ToBroker::Invite(invitation)).await? {
-            FromBroker::Accepted => Ok(()),
-            FromBroker::Declined(reason) => Err(reason),
-            _ => Err(WireError::OutOfTurn.to_string()),
-        }
-    }
-
-    async fn log_end(
-        &self,
-        broker: BrokerId,
-        replica: ReplicaId,
-    ) -> Result<(LeaderEpoch, Offset), String> {
-        let missing = || format!("broker {broker} does not hold replica {replica}");
-        let cluster = self.feed.cluster();
-        let mut held = cluster.replicas_on(broker).map(|(_, _, each)| each);
-        let core = held.find(|each| each.id == replica).ok_or_else(missing)?.core;
-        let (cluster_id, holder) = cluster.id().zip(cluster.broker(broker)).ok_or_else(missing)?;
-        let question = ToBroker::LogEnd { cluster_id, core, replica };
-        match ask_broker(&holder.internal_address, question).await? {
-            FromBroker::LogEnd(Some((epoch, offset))) => Ok((LeaderEpoch(epoch), Offset(offset))),
-            _ => Err(missing()),
-        }
-    }
-
-    async fn report(&self, broker: BrokerId) -> Result<Report, String> {
-        let cluster = self.feed.cluster();
-        let (id, asked) = cluster.id().zip(cluster.broker(broker)).ok_or("it is not registered")?;
-        match ask_broker(&asked.internal_address, ToBroker::Report(id)).await? {
-            FromBroker::Report(report) => Ok(report),
-            _ => Err(WireError::OutOfTurn.to_string()),
-        }
-    }
+    Answer::error(NO_LEADER.into())
 }

@@ -25,6 +25,7 @@ const RIVAL_DEADLINE: Duration = Duration::from_secs(4);
 
 pub(crate) async fn converse(stream: TcpStream, node: Arc<Node>) -> Result<(), WireError> {
     let (mut reader, mut writer) = wire::answer(stream, Service::Observer).await?;
+    let mut told = None;
     loop {
         match within(GREETING_DEADLINE, reader.receive()).await.map_err(WireError::quietly)? {
             ToObserver::Locate { cluster_id, observers } => {
@@ -33,10 +34,14 @@ pub(crate) async fn converse(stream: TcpStream, node: Arc<Node>) -> Result<(), W
                 } else if node.cluster_id().is_none() {
                     node.leads.follow(observers);
                 }
-                writer.send(FromObserver::Quorum(node.quorum())).await?;
+                let quorum = node.quorum();
+                told = Some(quorum.term);
+                writer.send(FromObserver::Quorum(quorum)).await?;
             }
             ToObserver::Register(broker) => {
-                let term = node.led_term().ok_or(WireError::Closed)?;
+                // The broker takes all that follows to be of the term that it was told.
+                let term = node.led_term().filter(|term| told == Some(*term));
+                let term = term.ok_or(WireError::Closed)?;
                 return tokio::select! {
                     ended = serve_broker(&node, broker, reader, writer) => ended,
                     () = node.until_leading(|now| now != Some(term)) => Ok(()),

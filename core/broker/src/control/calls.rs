@@ -1,4 +1,4 @@
-//! Answering observers: who this broker is, CONNECT's invitation, a replica's log end, and groups.
+//! Answering observers: who this broker is, CONNECT's invitation, a replica's log end, groups and load.
 
 use std::convert::Infallible;
 
@@ -95,6 +95,9 @@ pub(super) async fn serve_internal(
         }
         (ToBroker::Report(cluster_id), Some(shared)) if cluster_id == shared.cluster_id => {
             Some(FromBroker::Report(report::gather(shared).await))
+        }
+        (ToBroker::Load(cluster_id), Some(shared)) if cluster_id == shared.cluster_id => {
+            Some(FromBroker::Load(report::load(shared).await))
         }
         _ => None,
     };

@@ -1,10 +1,10 @@
-//! What the console is told of this broker's groups, and of how far its logs can be read.
+//! What observers are told of this broker: its groups, how far its logs can be read, and its load.
 
 use millrace_coordinator::{GroupSummary, partition_of};
 use millrace_metadata::OFFSETS_PARTITIONS;
-use millrace_metadata::message::{GroupOffset, GroupReport, Report};
-use millrace_shard::Command;
+use millrace_metadata::message::{GroupOffset, GroupReport, LoadReport, ReplicaLoad, Report};
 use millrace_shard::groups::GroupCommand;
+use millrace_shard::{Command, LogSummary, Traffic};
 
 use crate::executor::{Message, Shared};
 
@@ -24,14 +24,34 @@ fn describe(group: GroupSummary) -> GroupReport {
     }
 }
 
+async fn survey(shared: &Shared) -> impl Iterator<Item = LogSummary> {
+    let logs = shared.ask_every_core(|reply| Message::Command(Command::Survey(reply))).await;
+    logs.into_iter().flatten()
+}
+
 pub(super) async fn gather(shared: &Shared) -> Report {
     let summaries = |reply| Message::Command(Command::Group(GroupCommand::Summaries(reply)));
     let groups = shared.ask_every_core(summaries).await;
     // Second, so that no offset is newer than the watermark that it is compared with.
-    let logs = shared.ask_every_core(|reply| Message::Command(Command::Survey(reply))).await;
-    let led = logs.into_iter().flatten().filter(|log| log.leads);
+    let led = survey(shared).await.filter(|log| log.leads);
     Report {
         groups: groups.into_iter().flatten().map(describe).collect(),
         watermarks: led.map(|log| (log.replica, log.high_watermark.0)).collect(),
     }
+}
+
+/// A disk that cannot be measured is reported with a size of 0.
+pub(super) async fn load(shared: &Shared) -> LoadReport {
+    let path = shared.settings.data_dir.clone();
+    // Heartbeats go out from this thread, and must not wait for a file system.
+    let room = tokio::task::spawn_blocking(move || rustix::fs::statvfs(path)).await;
+    let (free_bytes, total_bytes) = match room {
+        Ok(Ok(room)) => (room.f_bavail * room.f_frsize, room.f_blocks * room.f_frsize),
+        _ => (0, 0),
+    };
+    let replicas = survey(shared).await.map(|log| {
+        let Traffic { bytes_in, bytes_out, requests } = log.traffic;
+        ReplicaLoad { replica: log.replica, bytes_in, bytes_out, requests, disk_bytes: log.bytes }
+    });
+    LoadReport { free_bytes, total_bytes, replicas: replicas.collect() }
 }

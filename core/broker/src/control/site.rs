@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use millrace_metadata::Address;
 use millrace_metadata::message::Invitation;
-use millrace_observer::{LinkConfig, Observer, ObserverConfig, Start};
+use millrace_observer::{BalancerConfig, LinkConfig, Observer, ObserverConfig, Start};
 use tokio::net::TcpListener;
 
 use super::{Notice, Stop};
@@ -90,6 +90,11 @@ impl<'a> Site<'a> {
     pub(super) async fn start_observer(&mut self) -> Result<Option<Observer>, BrokerError> {
         let known = self.data_dir.identity();
         if known.has_joined || known.cluster_id.is_none() && !self.observers.is_empty() {
+            if self.settings.policy.is_some() {
+                tracing::warn!(
+                    "--policy has no effect without an embedded observer: give it to an observer"
+                );
+            }
             return Ok(None);
         }
         let (given, remembered) = (self.settings.observer_port, known.observer_port);
@@ -103,7 +108,10 @@ impl<'a> Site<'a> {
             _ => Start::Alone,
         };
         let advertise = Some(advertised.clone());
-        let observer = Observer::start(ObserverConfig { data_dir, listener, advertise, start });
+        let balancer =
+            BalancerConfig { policy: self.settings.policy.clone(), ..Default::default() };
+        let config = ObserverConfig { data_dir, listener, advertise, start, balancer };
+        let observer = Observer::start(config);
         let dialable = SocketAddr::new(dialable(self.bound.ip()), port).into();
         self.embedded = Some(Embedded { advertised, dialable });
         Ok(Some(observer.await?))

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::io::Write;
 
+use millrace_metadata::BrokerId;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
@@ -34,6 +35,8 @@ pub(super) enum Cell {
     /// A client's text, which may hold anything.
     Foreign(String),
     Unknown,
+    /// Rounded in a table, and exact in JSON.
+    Bytes(u64),
 }
 
 impl Answer {
@@ -63,12 +66,22 @@ impl Answer {
     }
 
     pub(super) fn table<const N: usize>(
-        mut self,
+        self,
         name: &str,
         columns: [&str; N],
         rows: impl IntoIterator<Item = [Cell; N]>,
     ) -> Self {
-        let (columns, rows) = (columns.map(String::from).into(), rows.into_iter().map(Vec::from));
+        self.wide_table(name, &columns, rows.into_iter().map(Vec::from))
+    }
+
+    /// For rows that are put together from parts.
+    pub(super) fn wide_table(
+        mut self,
+        name: &str,
+        columns: &[&str],
+        rows: impl Iterator<Item = Vec<Cell>>,
+    ) -> Self {
+        let columns = columns.iter().copied().map(String::from).collect();
         self.tables.push(Table { name: name.into(), columns, rows: rows.collect() });
         self
     }
@@ -76,7 +89,9 @@ impl Answer {
     /// The ids and names in its tables, which the next command is likely to use.
     pub(super) fn names(&self) -> Vec<String> {
         let mut names = Vec::new();
-        for table in self.tables.iter().filter(|table| table.name != "partitions") {
+        for table in
+            self.tables.iter().filter(|table| !["partitions", "moves"].contains(&&*table.name))
+        {
             for (at, column) in table.columns.iter().enumerate() {
                 if column == "id" || column == "name" {
                     names.extend(
@@ -89,28 +104,40 @@ impl Answer {
     }
 
     pub(super) fn to_json(&self) -> String {
-        let mut answer = json!({ "ok": self.is_ok(), "error": self.error, "notes": self.notes });
+        let ending = json!({ "ok": self.is_ok(), "error": self.error, "notes": self.notes });
+        json_line(&self.add_tables_to(ending))
+    }
+
+    pub(super) fn add_tables_to(&self, mut answer: Value) -> Value {
         for Table { name, columns, rows } in &self.tables {
             let object = |row: &Vec<Cell>| {
                 Map::from_iter(columns.iter().cloned().zip(row.iter().map(Cell::to_json)))
             };
             answer[name] = rows.iter().map(object).collect();
         }
-        // JSON allows some control characters as they are, and terminals obey them.
-        let mut line = String::new();
-        for letter in answer.to_string().chars() {
-            match letter.is_control() {
-                true => line += &format!("\\u{:04x}", u32::from(letter)),
-                false => line.push(letter),
-            }
-        }
-        line
+        answer
     }
+
+    pub(super) fn write_tables(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.tables.iter().try_for_each(|table| writeln!(f, "{table}"))
+    }
+}
+
+/// JSON allows some control characters as they are, and terminals obey them.
+pub(super) fn json_line(value: &Value) -> String {
+    let mut line = String::new();
+    for letter in value.to_string().chars() {
+        match letter.is_control() {
+            true => line += &format!("\\u{:04x}", u32::from(letter)),
+            false => line.push(letter),
+        }
+    }
+    line
 }
 
 impl fmt::Display for Answer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.tables.iter().try_for_each(|table| writeln!(f, "{table}"))?;
+        self.write_tables(f)?;
         self.notes.iter().try_for_each(|note| writeln!(f, "{note}"))?;
         match &self.error {
             None => write!(f, "OK"),
@@ -151,6 +178,10 @@ impl Cell {
         Self::Number(count as i64)
     }
 
+    pub(super) fn brokers(brokers: impl IntoIterator<Item = BrokerId>) -> Self {
+        Self::Numbers(brokers.into_iter().map(|id| id.0.into()).collect())
+    }
+
     pub(super) fn measured(number: Option<i64>) -> Self {
         number.map_or(Self::Unknown, Self::Number)
     }
@@ -160,6 +191,7 @@ impl Cell {
             Self::Empty | Self::Unknown => Value::Null,
             Self::Flag(flag) => json!(flag),
             Self::Number(number) => json!(number),
+            Self::Bytes(bytes) => json!(bytes),
             Self::Numbers(numbers) => json!(numbers),
             Self::Text(text) | Self::Foreign(text) => json!(text),
         }
@@ -178,6 +210,12 @@ impl fmt::Display for Cell {
             Self::Text(text) => f.write_str(text),
             Self::Foreign(text) => f.write_str(&escape(text)),
             Self::Unknown => f.write_str("unknown"),
+            Self::Bytes(bytes @ ..1024) => write!(f, "{bytes}B"),
+            Self::Bytes(bytes) => {
+                let power = bytes.ilog(1024).min(4);
+                let unit = ["KiB", "MiB", "GiB", "TiB"][power as usize - 1];
+                write!(f, "{:.1}{unit}", *bytes as f64 / 1024_u64.pow(power) as f64)
+            }
         }
     }
 }

@@ -5,8 +5,9 @@ use std::time::Duration;
 use millrace_metadata::{Address, Broker, BrokerId, Cluster, Command, Partition};
 use tokio::time::{Instant, sleep};
 
+use super::answer::Cell;
 use super::execute::{counted, operate};
-use super::{Answer, Host, list};
+use super::{Answer, Host, Interim, Sink, Usage, partitions};
 
 /// How long DISCONNECT waits for its moves, which go on regardless. Whoever forwards a command
 /// must wait longer than this for its answer.
@@ -16,6 +17,8 @@ pub const LONGEST_WAIT: Duration = Duration::from_secs(30);
 const REGISTRATION_WAIT: Duration = Duration::from_secs(10);
 
 const POLL: Duration = Duration::from_millis(50);
+/// Between lines of progress.
+const PROGRESS: Duration = Duration::from_secs(1);
 
 async fn wait_for<T>(
     host: &impl Host,
@@ -86,6 +89,7 @@ pub(super) async fn disconnect(
     host: &impl Host,
     id: BrokerId,
     force: bool,
+    sink: &Sink,
 ) -> Result<Answer, String> {
     let before = host.cluster();
     operate(host, Command::Disconnect { broker: id, force }).await?;
@@ -104,7 +108,15 @@ pub(super) async fn disconnect(
         let mut held = cluster.topics_unsorted().flat_map(|topic| topic.partitions());
         held.any(|partition| partition.replica_on(id).is_some() && can_move(cluster, partition, id))
     };
-    wait_for(host, LONGEST_WAIT, |cluster| (!moving(cluster)).then_some(())).await;
+    let (deadline, mut said) = (Instant::now() + LONGEST_WAIT, String::new());
+    while Instant::now() < deadline && moving(&host.cluster()) {
+        let usage = host.usage().await;
+        let news = progress(&host.cluster(), &usage, id);
+        if news != said && sink.try_send(Interim::Progress(news.clone())).is_ok() {
+            said = news;
+        }
+        wait_for(host, PROGRESS, |cluster| (!moving(cluster)).then_some(())).await;
+    }
 
     let cluster = host.cluster();
     let broker = cluster.broker(id);
@@ -129,8 +141,19 @@ pub(super) async fn disconnect(
         ),
     };
     let held = counted(left.len(), "replica");
-    Ok(list::partitions(answer, left)
+    Ok(partitions::with_moves(answer, left, &host.usage().await)
         .failing(format!("broker {id} is not released yet, and still holds {held}. {advice}")))
+}
+
+fn progress(cluster: &Cluster, usage: &Usage, id: BrokerId) -> String {
+    let left = Vec::from_iter(cluster.replicas_on(id).map(|(_, partition, _)| partition));
+    let known = left.iter().filter_map(|partition| usage.copied(partition));
+    let bytes = known.reduce(|sum, each| [sum[0] + each[0], sum[1] + each[1]]);
+    let copied = match bytes.map(|bytes| bytes.map(Cell::Bytes)) {
+        Some([copied, total]) => format!(", with {copied} of {total} copied"),
+        None => String::new(),
+    };
+    format!("Broker {id} has {} left to move{copied}.", counted(left.len(), "replica"))
 }
 
 fn can_move(cluster: &Cluster, partition: &Partition, from: BrokerId) -> bool {

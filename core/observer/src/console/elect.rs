@@ -4,7 +4,7 @@ use futures_util::future::join_all;
 use millrace_metadata::{Command, OperatorError, Partition};
 
 use super::answer::Cell;
-use super::execute::{explain, operate};
+use super::execute::{explain, find_partition, operate};
 use super::{Answer, Host};
 
 /// Without `force` it only says what it would do.
@@ -15,14 +15,9 @@ pub(super) async fn elect(
     force: bool,
 ) -> Result<Answer, String> {
     let cluster = host.cluster();
-    let refuse = |error| explain(&cluster, &error);
-    let topic =
-        cluster.topic(name).ok_or_else(|| refuse(OperatorError::UnknownTopic(name.into())))?;
-    let partition = topic
-        .partition(index)
-        .ok_or_else(|| refuse(OperatorError::UnknownPartition { topic: name.into(), index }))?;
+    let (topic, partition) = find_partition(&cluster, name, index)?;
     if let Some(leader) = partition.leader {
-        return Err(refuse(OperatorError::HasLeader(leader)));
+        return Err(explain(&cluster, &OperatorError::HasLeader(leader)));
     }
 
     let mut calls = Vec::new();

@@ -1,20 +1,22 @@
 //! Running a statement, and the statements about topics and observers.
 
-use millrace_metadata::{Cluster, Command, Layout, NewTopic, OperatorError, Outcome, Topic};
+use millrace_metadata::{
+    Cluster, Command, Layout, NewTopic, OperatorError, Outcome, Partition, Topic,
+};
 use millrace_protocol::TopicId;
 
 use super::grammar::{help, suggestion};
 use super::parse::{Statement, parse};
-use super::{Answer, Host, Role, brokers, elect, list};
+use super::{Answer, Host, Role, Sink, balance, brokers, elect, list, moves, partitions};
 use crate::random_id;
 
 /// Runs one line, on the leading observer. None waits for brokers for more
 /// than [`LONGEST_WAIT`](super::LONGEST_WAIT).
-pub async fn execute(host: &impl Host, line: &str) -> Answer {
-    run(host, line).await.unwrap_or_else(Answer::error)
+pub async fn execute(host: &impl Host, line: &str, sink: &Sink) -> Answer {
+    run(host, line, sink).await.unwrap_or_else(Answer::error)
 }
 
-async fn run(host: &impl Host, line: &str) -> Result<Answer, String> {
+async fn run(host: &impl Host, line: &str, sink: &Sink) -> Result<Answer, String> {
     match parse(line)? {
         None | Some(Statement::Exit) => Ok(Answer::default()),
         Some(Statement::Help) => Ok(help()),
@@ -31,12 +33,20 @@ async fn run(host: &impl Host, line: &str) -> Result<Answer, String> {
         }
         Some(Statement::Connect(address)) => brokers::connect(host, &address).await,
         Some(Statement::Disconnect { broker, force }) => {
-            brokers::disconnect(host, broker, force).await
+            brokers::disconnect(host, broker, force, sink).await
         }
         Some(Statement::RemoveObserver(id)) => remove_observer(host, id).await,
         Some(Statement::Elect { topic, index, force }) => {
             elect::elect(host, topic, index, force).await
         }
+        Some(Statement::Balance(order)) => balance::balance(host, order).await,
+        Some(Statement::Move { topic, index, order }) => {
+            moves::rearrange(host, topic, index, order).await
+        }
+        Some(Statement::Mark { topic, index, broker, epoch }) => {
+            moves::mark(host, topic, index, broker, epoch).await
+        }
+        Some(Statement::Watch(_)) => Err("WATCH is served by the observer that is asked".into()),
         Some(Statement::ListAll) => Ok(list::all(host).await),
         Some(Statement::List(id)) => Ok(list::one(host, id).await),
         Some(Statement::ListGroup(name)) => Ok(list::group(host, name).await),
@@ -60,7 +70,21 @@ pub(super) fn explain(cluster: &Cluster, error: &OperatorError) -> String {
     format!("{error}{}", advice.unwrap_or_default())
 }
 
-fn unexpected(outcome: &Outcome) -> String {
+pub(super) fn find_partition<'a>(
+    cluster: &'a Cluster,
+    name: &str,
+    index: i32,
+) -> Result<(&'a Topic, &'a Partition), String> {
+    let refuse = |error| explain(cluster, &error);
+    let topic =
+        cluster.topic(name).ok_or_else(|| refuse(OperatorError::UnknownTopic(name.into())))?;
+    let partition = topic
+        .partition(index)
+        .ok_or_else(|| refuse(OperatorError::UnknownPartition { topic: name.into(), index }))?;
+    Ok((topic, partition))
+}
+
+pub(super) fn unexpected(outcome: &Outcome) -> String {
     format!("the observer gave the outcome of another command: {outcome:?}")
 }
 
@@ -102,7 +126,7 @@ async fn create_partition(host: &impl Host, name: &str) -> Result<Answer, String
     };
     let answer =
         Answer::default().note(format!("Created partition {} of {name}.", partition.index));
-    Ok(list::partitions(answer, cluster.topic(name).map(|topic| (&**topic, &partition))))
+    Ok(partitions::table(answer, cluster.topic(name).map(|topic| (&**topic, &partition))))
 }
 
 async fn delete_partition(host: &impl Host, name: &str, index: i32) -> Result<Answer, String> {

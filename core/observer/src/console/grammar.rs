@@ -1,10 +1,12 @@
 //! The forms of the commands: one table gives the help, usage messages and completion.
 
+use millrace_balancer::Registry;
+
 use super::Answer;
 use super::answer::Cell;
 
 /// Keywords are in capitals, and optional parts in brackets.
-const FORMS: [(&str, &str); 13] = [
+const FORMS: [(&str, &str); 27] = [
     (
         "CREATE TOPIC name [PARTITIONS n] [REPLICAS r]",
         "Creates a topic, by default with no partitions",
@@ -16,6 +18,23 @@ const FORMS: [(&str, &str); 13] = [
     ("DISCONNECT broker-id [FORCE]", "Moves its partitions away; FORCE may lower replication"),
     ("REMOVE OBSERVER id", "Takes an observer out of the quorum"),
     ("ELECT topic n [FORCE]", "Shows, or with FORCE holds, an election that may lose records"),
+    ("BALANCE", "Runs the balancer now"),
+    ("BALANCE PLAN", "Shows what it would move and why, without acting"),
+    ("BALANCE HISTORY", "Shows its latest moves and their reasons"),
+    ("BALANCE PAUSE", "Stops it from beginning moves"),
+    ("BALANCE RESUME", "Lets it go on; RESUME alone does too"),
+    ("BALANCE POLICY policy", "Chooses how it balances; BALANCE may be left out"),
+    ("MOVE topic n TO b1,b2,b3", "Puts a partition on these brokers, and pins it"),
+    ("MOVE topic n FROM b TO b", "Replaces one replica, and pins the partition"),
+    ("MOVE topic n LEADER b", "Makes an in-sync replica the leader, and pins the partition"),
+    ("MOVE topic n BROKER b CORE c", "Hands a replica to another core, and pins the partition"),
+    ("MOVE topic n CANCEL", "Gives up a move between brokers"),
+    ("MOVE topic n AUTO", "Unpins a partition, so that the balancer may move it"),
+    (
+        "MARK UNAVAILABLE topic n [BROKER b] [EPOCH e]",
+        "Has a replica replaced, by default the leader",
+    ),
+    ("WATCH [FOR seconds]", "Prints the assignments, then their changes, until Enter"),
     ("LIST ALL", "Shows observers, brokers, cores, topics, partitions and groups"),
     ("LIST id", "Shows one of them, by id or name"),
     ("LIST GROUP name", "Shows a group's lag; the name is the rest of the line"),
@@ -56,7 +75,8 @@ pub(super) fn complete<'a>(
     let start = line.trim_end_matches(|letter: char| !letter.is_whitespace()).len();
     let (before, partial) = (Vec::from_iter(line[..start].split_whitespace()), &line[start..]);
     let is_keyword = |part: &str| part.bytes().all(|letter| letter.is_ascii_uppercase());
-    let mut found = Vec::new();
+    let registry = Registry::default();
+    let (mut found, policies) = (Vec::new(), registry.names());
     for (form, _) in FORMS {
         let parts = Vec::from_iter(form.split(' ').map(|part| part.trim_matches(['[', ']'])));
         let required = form.split(' ').take_while(|part| !part.starts_with('[')).count();
@@ -75,7 +95,10 @@ pub(super) fn complete<'a>(
                     !before.iter().skip(required).any(|word| word.eq_ignore_ascii_case(part));
                 found.extend((unused && part.starts_with(&partial.to_uppercase())).then_some(part));
             } else if ["name", "topic", "id"].contains(&part) {
-                found.extend(names.clone().filter(|name| name.starts_with(partial)));
+                let matching = names.clone().filter(|name| name.starts_with(partial));
+                found.extend(matching.map(|name| -> &str { name }));
+            } else if part == "policy" {
+                found.extend(policies.iter().copied().filter(|name| name.starts_with(partial)));
             }
         }
     }

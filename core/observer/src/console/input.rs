@@ -7,7 +7,10 @@ use std::collections::BTreeSet;
 use std::io::{self, BufRead, IsTerminal, Read};
 use std::time::Duration;
 
-use rustix::termios::{OptionalActions, Termios, tcgetattr, tcgetpgrp, tcsetattr};
+use rustix::io::ioctl_fionread;
+use rustix::termios::{
+    OptionalActions, QueueSelector, Termios, tcflush, tcgetattr, tcgetpgrp, tcsetattr,
+};
 use rustyline::completion::Completer;
 use rustyline::error::ReadlineError;
 use rustyline::history::DefaultHistory;
@@ -18,6 +21,7 @@ use super::grammar::complete;
 use super::parse::LINE_LENGTH;
 
 const FOREGROUND_POLL: Duration = Duration::from_millis(250);
+const ENTER_POLL: Duration = Duration::from_millis(50);
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Line {
@@ -31,6 +35,9 @@ pub(super) struct Input {
     requests: mpsc::Sender<(Vec<String>, oneshot::Sender<Line>)>,
     /// The terminal's modes before the read in progress made it raw.
     modes: Option<Termios>,
+    /// A read that a WATCH began, and then the line that it brought.
+    pending: Option<oneshot::Receiver<Line>>,
+    ahead: Option<Line>,
 }
 
 impl Input {
@@ -48,21 +55,48 @@ impl Input {
                 });
             }
         });
-        Self { requests, modes: None }
+        Self { requests, modes: None, pending: None, ahead: None }
     }
 
     /// `names` are offered for completion from now on.
     pub(super) async fn read(&mut self, names: Vec<String>) -> Line {
+        if let Some(line) = self.ahead.take() {
+            return line;
+        }
         // The kernel would stop an observer started with `&` for touching the terminal.
         while in_background() {
             tokio::time::sleep(FOREGROUND_POLL).await;
         }
         self.modes = tcgetattr(io::stdin()).ok();
-        let (reply, line) = oneshot::channel();
-        let _ = self.requests.send((names, reply)).await;
-        let line = line.await.unwrap_or(Line::End);
-        self.modes = None;
+        let pending = self.pending.get_or_insert_with(|| {
+            let (reply, line) = oneshot::channel();
+            // There is room, since one read is asked for at a time.
+            let _ = self.requests.try_send((names, reply));
+            line
+        });
+        let line = pending.await.unwrap_or(Line::End);
+        (self.modes, self.pending) = (None, None);
         line
+    }
+
+    /// Resolves at an empty line, and at a script's next command if that `counts`. The command is
+    /// kept for the next read. The end of the input is no Enter.
+    pub(super) async fn until_enter(&mut self, counts: bool) {
+        if io::stdin().is_terminal() {
+            // Polled, because a read cannot be taken back, and would keep the next line from the
+            // editor.
+            while in_background() || !ioctl_fionread(io::stdin()).is_ok_and(|bytes| bytes > 0) {
+                tokio::time::sleep(ENTER_POLL).await;
+            }
+            let _ = tcflush(io::stdin(), QueueSelector::IFlush);
+            return;
+        }
+        let line = self.read(Vec::new()).await;
+        let is_enter = matches!(&line, Line::Text(text) if counts || text.trim().is_empty());
+        self.ahead = Some(line);
+        if !is_enter {
+            std::future::pending::<()>().await;
+        }
     }
 }
 

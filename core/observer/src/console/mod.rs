@@ -4,28 +4,39 @@
 //! the operator is, and know only how to send a line and print its answer.
 
 mod answer;
+mod balance;
 mod brokers;
 mod elect;
 mod execute;
 mod grammar;
 mod groups;
 mod input;
+mod interim;
 mod list;
+mod moves;
 mod parse;
+mod partitions;
 mod prompt;
 #[cfg(test)]
 mod tests;
+mod usage;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use answer::Answer;
+pub use balance::{Decision, known_policy};
 pub use brokers::LONGEST_WAIT;
 pub use execute::execute;
+pub(crate) use interim::channel;
+pub use interim::{Interim, Sink, Update};
 use millrace_metadata::message::Report;
 use millrace_metadata::{Address, BrokerId, Cluster, ClusterId, Command, Outcome, ReplicaId};
 use millrace_protocol::{LeaderEpoch, Offset};
+pub(crate) use parse::is_watch;
 pub use prompt::{Ended, interact, one};
 use serde::{Deserialize, Serialize};
+pub use usage::Usage;
 
 /// What the leading observer can do. An error is a description for the operator.
 pub trait Host: Sync {
@@ -52,6 +63,18 @@ pub trait Host: Sync {
     ) -> impl Future<Output = Result<(LeaderEpoch, Offset), String>> + Send;
 
     fn report(&self, broker: BrokerId) -> impl Future<Output = Result<Report, String>> + Send;
+
+    /// What the brokers last reported to the balancer.
+    fn usage(&self) -> impl Future<Output = Usage> + Send;
+
+    /// What the policy would move, without moving it.
+    fn plan(&self) -> impl Future<Output = Result<Vec<Decision>, String>> + Send;
+
+    /// Runs the balancer now, and returns the moves that it began.
+    fn balance(&self) -> impl Future<Output = Result<Vec<Decision>, String>> + Send;
+
+    /// The balancer's latest moves, oldest first, each with its age.
+    fn history(&self) -> Vec<(Duration, Decision)>;
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,10 +1,13 @@
 //! From a line to a statement, or to an error that says what was expected.
 
 use std::str::{FromStr, SplitWhitespace};
+use std::time::Duration;
 
-use millrace_metadata::{Address, BrokerId};
+use millrace_metadata::{Address, BrokerId, CoreId};
+use millrace_protocol::LeaderEpoch;
 
 use super::grammar::{suggestion, usage};
+use super::{balance, moves};
 
 /// In bytes. The longest topic name fits many times over.
 pub(super) const LINE_LENGTH: usize = 4096;
@@ -19,6 +22,10 @@ pub(super) enum Statement<'a> {
     Disconnect { broker: BrokerId, force: bool },
     RemoveObserver(u64),
     Elect { topic: &'a str, index: i32, force: bool },
+    Balance(balance::Order<'a>),
+    Move { topic: &'a str, index: i32, order: moves::Order },
+    Mark { topic: &'a str, index: i32, broker: Option<BrokerId>, epoch: Option<LeaderEpoch> },
+    Watch(Option<Duration>),
     ListAll,
     List(&'a str),
     ListGroup(&'a str),
@@ -26,8 +33,27 @@ pub(super) enum Statement<'a> {
     Exit,
 }
 
-const VERBS: [&str; 9] =
-    ["CREATE", "DELETE", "CONNECT", "DISCONNECT", "REMOVE", "ELECT", "LIST", "HELP", "EXIT"];
+const VERBS: [&str; 15] = [
+    "CREATE",
+    "DELETE",
+    "CONNECT",
+    "DISCONNECT",
+    "REMOVE",
+    "ELECT",
+    "BALANCE",
+    "RESUME",
+    "POLICY",
+    "MOVE",
+    "MARK",
+    "WATCH",
+    "LIST",
+    "HELP",
+    "EXIT",
+];
+
+pub(crate) fn is_watch(line: &str) -> bool {
+    matches!(parse(line), Ok(Some(Statement::Watch(_))))
+}
 
 /// `None` for a blank line.
 pub(super) fn parse(line: &str) -> Result<Option<Statement<'_>>, String> {
@@ -46,6 +72,11 @@ pub(super) fn parse(line: &str) -> Result<Option<Statement<'_>>, String> {
             "SHOW" | "LS" | "DESCRIBE" => "LIST",
             "DROP" => "DELETE",
             "ADD" => "CREATE",
+            "REBALANCE" => "BALANCE",
+            "REASSIGN" => "MOVE",
+            word @ ("PAUSE" | "PLAN") => {
+                return Err(format!("unknown command {first:?}: did you mean BALANCE {word}?"));
+            }
             _ => first,
         };
         let advice = suggestion(meant, VERBS).unwrap_or(": HELP lists the commands".into());
@@ -83,7 +114,7 @@ impl<'a> Words<'a> {
             },
             "CONNECT" => Statement::Connect(self.value("an address", address)?),
             "DISCONNECT" => Statement::Disconnect {
-                broker: BrokerId(self.value("a broker id", natural)?),
+                broker: self.broker()?,
                 force: self.keyword(&["FORCE"])?.is_some(),
             },
             "REMOVE" => {
@@ -96,6 +127,22 @@ impl<'a> Words<'a> {
                 index: self.index()?,
                 force: self.keyword(&["FORCE"])?.is_some(),
             },
+            "BALANCE" => {
+                let word = self.keyword(&["PLAN", "HISTORY", "PAUSE", "RESUME", "POLICY"])?;
+                self.balance(word)?
+            }
+            "RESUME" | "POLICY" => {
+                self.form = "BALANCE".into();
+                self.balance(Some(verb))?
+            }
+            "MOVE" => {
+                Statement::Move { topic: self.topic()?, index: self.index()?, order: self.order()? }
+            }
+            "MARK" => self.mark()?,
+            "WATCH" => Statement::Watch(match self.keyword(&["FOR"])? {
+                Some(_) => Some(self.value("a number of seconds", seconds)?),
+                None => None,
+            }),
             "LIST" => match self.rest.next() {
                 // Alone, the word is a name.
                 Some(word)
@@ -132,10 +179,78 @@ impl<'a> Words<'a> {
         Ok(Statement::CreateTopic { name, partitions: partitions.unwrap_or(0), replicas })
     }
 
+    fn balance(&mut self, word: Option<&str>) -> Result<Statement<'a>, String> {
+        self.form.extend(word.map(|word| format!(" {word}")));
+        Ok(Statement::Balance(match word {
+            None => balance::Order::Trigger,
+            Some("PLAN") => balance::Order::Plan,
+            Some("HISTORY") => balance::Order::History,
+            Some("PAUSE") => balance::Order::Pause,
+            Some("RESUME") => balance::Order::Resume,
+            Some(_) => balance::Order::Policy(self.value("a policy's name", Some)?),
+        }))
+    }
+
+    fn order(&mut self) -> Result<moves::Order, String> {
+        let word = self.expect(&["TO", "FROM", "LEADER", "BROKER", "CANCEL", "AUTO"])?;
+        self.form = format!("MOVE topic n {word}");
+        Ok(match word {
+            "TO" => moves::Order::To(self.brokers()?),
+            "FROM" => {
+                let from = self.broker()?;
+                self.expect(&["TO"])?;
+                moves::Order::Replace { from, to: self.broker()? }
+            }
+            "LEADER" => moves::Order::Leader(self.broker()?),
+            "BROKER" => {
+                let broker = self.broker()?;
+                self.expect(&["CORE"])?;
+                moves::Order::Core(broker, CoreId(self.value("a core's number", natural)?))
+            }
+            "CANCEL" => moves::Order::Cancel,
+            _ => moves::Order::Auto,
+        })
+    }
+
+    fn mark(&mut self) -> Result<Statement<'a>, String> {
+        self.noun(&["UNAVAILABLE"])?;
+        let (topic, index) = (self.topic()?, self.index()?);
+        let (mut broker, mut epoch) = (None, None);
+        while let Some(option) = self.keyword(&["BROKER", "EPOCH"])? {
+            let repeated = match option {
+                "BROKER" => broker.replace(self.broker()?).is_some(),
+                _ => epoch.replace(LeaderEpoch(self.value("a leader epoch", natural)?)).is_some(),
+            };
+            if repeated {
+                return Err(self.wrong(format!("{option} is given twice")));
+            }
+        }
+        Ok(Statement::Mark { topic, index, broker, epoch })
+    }
+
+    fn broker(&mut self) -> Result<BrokerId, String> {
+        self.value("a broker id", natural).map(BrokerId)
+    }
+
+    /// The rest of the line, which may have spaces around its commas.
+    fn brokers(&mut self) -> Result<Vec<BrokerId>, String> {
+        let list = Vec::from_iter(self.rest.by_ref()).join(" ");
+        let ids = list.split(',').map(|id| natural(id.trim()).map(BrokerId));
+        ids.collect::<Option<_>>().ok_or_else(|| {
+            self.wrong(match list.is_empty() {
+                true => "expected a list of broker ids".into(),
+                false => format!("{list:?} is not a list of broker ids"),
+            })
+        })
+    }
+
+    fn expect(&mut self, keywords: &[&'static str]) -> Result<&'static str, String> {
+        self.keyword(keywords)?
+            .ok_or_else(|| self.wrong(format!("expected {}", keywords.join(" or "))))
+    }
+
     fn noun(&mut self, nouns: &[&'static str]) -> Result<&'static str, String> {
-        let noun = self
-            .keyword(nouns)?
-            .ok_or_else(|| self.wrong(format!("expected {}", nouns.join(" or "))))?;
+        let noun = self.expect(nouns)?;
         self.form = format!("{} {noun}", self.form);
         Ok(noun)
     }
@@ -179,6 +294,10 @@ fn after_word(text: &str) -> &str {
 
 fn natural<T: FromStr>(word: &str) -> Option<T> {
     word.parse().ok().filter(|_| !word.starts_with('-'))
+}
+
+fn seconds(word: &str) -> Option<Duration> {
+    Duration::try_from_secs_f64(natural(word.strip_suffix('s').unwrap_or(word))?).ok()
 }
 
 fn address(word: &str) -> Option<Address> {

@@ -16,7 +16,8 @@ const IN_FLIGHT: usize = 64;
 
 pub(super) struct Connection {
     pub(super) address: Address,
-    /// The term in which that observer leads.
+    /// The term in which that observer leads. It ends the session with the term, so this and a
+    /// change's version are that change's position.
     pub(super) term: Term,
     reader: Reader,
     writer: Writer,

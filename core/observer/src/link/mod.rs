@@ -13,7 +13,7 @@ pub use admin::{Admin, AdminError, Results, Versioned};
 use millrace_metadata::message::Heartbeat;
 use millrace_metadata::{
     Address, BrokerEpoch, BrokerId, Cluster, ClusterId, DirectoryId, Incarnation, RegisterError,
-    Registered, Registration, Version,
+    Registered, Registration,
 };
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
@@ -22,7 +22,7 @@ use self::admin::Call;
 use self::connection::Connection;
 use self::heartbeats::{Gate, Heart};
 use self::search::{Search, View};
-use crate::{WireError, random_id};
+use crate::{Position, WireError, random_id};
 
 /// Requests waiting to be sent. When it is full, callers wait.
 const QUEUE: usize = 64;
@@ -60,10 +60,10 @@ pub enum LinkError {
     #[error("cannot use {address} as the observer: {cause}; check the address")]
     NotAnObserver { address: Address, cause: String },
     #[error(
-        "the observer is back at metadata version {observer}, after this broker saw {broker}: \
+        "the observer is back at term and version {observer}, after this broker saw {broker}: \
          give the observer its latest directory"
     )]
-    WentBack { observer: Version, broker: Version },
+    WentBack { observer: Position, broker: Position },
 }
 
 /// One incarnation of a broker. It follows the leading observer by itself until it is dropped.
@@ -98,7 +98,8 @@ impl Link {
             cores: config.cores,
             was_cut: config.was_cut,
         };
-        let (connection, registered, first) = search.join(&registration, Version(0)).await?;
+        let (connection, registered, first) =
+            search.join(&registration, Position::default()).await?;
         let Registered { cluster_id, broker_id, .. } = registered;
         registration.cluster_id = Some(cluster_id);
         registration.broker_id = Some(broker_id);
@@ -216,7 +217,7 @@ async fn maintain(
             }
             std::future::pending::<Infallible>().await
         };
-        let seen = publish.borrow().version();
+        let seen = Position::new(term, publish.borrow().version());
         let joined = tokio::select! {
             joined = search.join(registration, seen) => joined?,
             never = refuse_calls => match never {},

@@ -5,12 +5,13 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use millrace_metadata::message::{FromObserver, Quorum, Service, Term, ToObserver};
-use millrace_metadata::{Address, Cluster, RegisterError, Registered, Registration, Version};
+use millrace_metadata::{Address, Cluster, RegisterError, Registered, Registration};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::LinkError;
 use super::connection::Connection;
+use crate::Position;
 use crate::wire::{self, GREETING_DEADLINE, Reader, WireError, Writer, within};
 
 const FIRST_RETRY: Duration = Duration::from_millis(10);
@@ -92,11 +93,11 @@ impl Candidate {
 
 impl Search {
     /// Asks every known observer at once, since any may be frozen. The cluster that it returns is
-    /// at version `seen` or later.
+    /// at `seen` or later.
     pub(super) async fn join(
         &self,
         registration: &Registration,
-        seen: Version,
+        seen: Position,
     ) -> Result<(Connection, Registered, Cluster), LinkError> {
         let members = self.view.borrow().members.clone();
         // With other members to turn to, one that lost its data is no reason to give up.
@@ -166,7 +167,7 @@ impl Search {
         address: &Address,
         quorum: &Quorum,
         registration: &Registration,
-        seen: Version,
+        seen: Position,
     ) -> Result<Option<(Connection, Registered, Cluster)>, LinkError> {
         let mut view = self.view.subscribe();
         let term = quorum.term.max(view.borrow().term);
@@ -177,8 +178,9 @@ impl Search {
         };
         let Ok(answer) = opened else { return Ok(None) };
         let joined = answer?;
-        if joined.2.version() < seen {
-            return Err(LinkError::WentBack { observer: joined.2.version(), broker: seen });
+        let position = Position::new(quorum.term, joined.2.version());
+        if position.is_behind(seen) {
+            return Err(LinkError::WentBack { observer: position, broker: seen });
         }
         self.view.send_replace(View {
             term: quorum.term,

@@ -1,6 +1,8 @@
 //! Observers and links together, over loopback.
 
+mod balancing;
 mod quorum;
+mod watching;
 
 use std::net::TcpListener;
 use std::path::Path;
@@ -39,7 +41,13 @@ impl Site {
 
     fn config(&self, data_dir: &Path) -> ObserverConfig {
         let listener = self.listener.try_clone().unwrap();
-        ObserverConfig { data_dir: data_dir.into(), listener, advertise: None, start: Start::Alone }
+        ObserverConfig {
+            data_dir: data_dir.into(),
+            listener,
+            advertise: None,
+            start: Start::Alone,
+            balancer: BalancerConfig::default(),
+        }
     }
 
     async fn start(&self) -> Observer {

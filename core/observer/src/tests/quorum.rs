@@ -31,14 +31,14 @@ async fn settled(observers: &[Observer]) {
     leader(observers).await;
 }
 
-async fn leader(observers: &[Observer]) -> usize {
+pub(super) async fn leader(observers: &[Observer]) -> usize {
     let find = || observers.iter().position(|observer| observer.node().led_term().is_some());
     eventually(|| find().is_some()).await;
     find().unwrap()
 }
 
 /// The followers start first, as they may.
-async fn three() -> (Vec<Site>, Vec<Observer>) {
+pub(super) async fn three() -> (Vec<Site>, Vec<Observer>) {
     let sites = vec![Site::new(), Site::new(), Site::new()];
     let followers = [sites[1].follow(&sites[0]).await, sites[2].follow(&sites[0]).await];
     let mut observers = vec![sites[0].start_as(Start::FoundUnlessCalled).await];
@@ -48,7 +48,7 @@ async fn three() -> (Vec<Site>, Vec<Observer>) {
 }
 
 /// Tries again while the quorum is between leaders.
-async fn insist(link: &Link, topic: &str) {
+pub(super) async fn insist(link: &Link, topic: &str) {
     let request = || vec![NewTopic::new(topic, 1)];
     while link.admin().create_topics(request(), false).await.is_err() {}
     assert!(link.cluster().borrow().topic(topic).is_some());

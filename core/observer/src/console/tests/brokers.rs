@@ -61,8 +61,12 @@ async fn disconnecting() {
         ERR: there is no broker 9
         > DISCONNECT 1
         partitions:
-          ID   LEADER  EPOCH  REPLICAS  ISR    ELECTABLE  STATE
-          t/0  1       0      1,2,3,4   1,2,3  -          moving
+          ID   LEADER  EPOCH  REPLICAS  CORES    ISR    ELECTABLE  UNAVAILABLE  PINNED  STATE
+          t/0  1       0      1,2,3,4   0,0,0,0  1,2,3  -          -            no      moving
+
+        moves:
+          ID   FROM   TO     COPIED_BYTES  TOTAL_BYTES
+          t/0  1,2,3  4,2,3  unknown       unknown
 
         ERR: broker 1 is not released yet, and still holds 1 replica. The moves go on: watch with LIST 1, or repeat DISCONNECT 1 to wait
     "#]]).await;
@@ -110,8 +114,12 @@ async fn a_dead_broker_with_the_only_copy_is_not_released() {
     check(&host, &["DISCONNECT 1"], expect![[r#"
         > DISCONNECT 1
         partitions:
-          ID   LEADER  EPOCH  REPLICAS  ISR  ELECTABLE  STATE
-          t/0  -       1      1,2       -    1          offline
+          ID   LEADER  EPOCH  REPLICAS  CORES  ISR  ELECTABLE  UNAVAILABLE  PINNED  STATE
+          t/0  -       1      1,2       0,0    -    1          -            no      offline
+
+        moves:
+          ID   FROM  TO  COPIED_BYTES  TOTAL_BYTES
+          t/0  1     2   unknown       unknown
 
         ERR: broker 1 is not released yet, and still holds 1 replica. t/0 has no leader to copy from: start a broker that holds it, or see ELECT t 0
     "#]]).await;

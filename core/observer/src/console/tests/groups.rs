@@ -5,7 +5,7 @@ use millrace_protocol::TopicId;
 use serde_json::{Value, json};
 
 use super::host::Memory;
-use super::{check, execute, prepare};
+use super::{ask, check, prepare};
 
 /// Broker 1 leads `orders/0` and the first partition of the offsets, and so on for 2 and 3. Every
 /// log ends at 100.
@@ -32,7 +32,7 @@ fn add(host: &Memory, coordinator: i32, id: &str, offsets: &[i64]) {
 }
 
 async fn json(host: &Memory, line: &str) -> Value {
-    serde_json::from_str(&execute(host, line).await.to_json()).unwrap()
+    serde_json::from_str(&ask(host, line).await.to_json()).unwrap()
 }
 
 #[tokio::test]
@@ -142,7 +142,7 @@ async fn any_id_is_harmless_to_show_and_can_be_typed_as_shown() {
     ];
     cases.iter().for_each(|(id, _)| add(&host, 3, id, &[]));
     for (id, shown) in cases {
-        let answer = execute(&host, &format!("LIST GROUP {shown}")).await;
+        let answer = ask(&host, &format!("LIST GROUP {shown}")).await;
         assert!(answer.to_string().contains(&format!("\n  {shown}  ")), "{answer}");
         assert!(!answer.to_json().contains(char::is_control));
         assert_eq!(
@@ -151,6 +151,6 @@ async fn any_id_is_harmless_to_show_and_can_be_typed_as_shown() {
         );
     }
     add(&host, 3, &"\0".repeat(40_000), &[]);
-    let all = execute(&host, "LIST ALL").await.to_string();
+    let all = ask(&host, "LIST ALL").await.to_string();
     assert!(all.len() < 100_000 && !all.replace('\n', "").contains(char::is_control));
 }

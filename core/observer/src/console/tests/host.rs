@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
 
 use millrace_metadata::message::{GroupReport, Report};
 use millrace_metadata::*;
 use millrace_protocol::{LeaderEpoch, Offset, TopicId};
 
-use crate::console::{Called, Host, ObserverRow, Role};
+use crate::console::{Called, Decision, Host, ObserverRow, Role, Usage};
 
 pub(super) const CLUSTER: ClusterId = ClusterId([7; 16]);
 
@@ -23,6 +24,9 @@ pub(super) struct State {
     /// Each with the broker that reports it.
     pub(super) groups: Vec<(BrokerId, GroupReport)>,
     pub(super) frozen: Vec<BrokerId>,
+    pub(super) usage: Usage,
+    pub(super) planned: Vec<Decision>,
+    begun: Vec<Decision>,
 }
 
 impl Memory {
@@ -158,6 +162,25 @@ impl Host for Memory {
         _: ReplicaId,
     ) -> Result<(LeaderEpoch, Offset), String> {
         self.state().logs.get(&broker).copied().ok_or("no answer".into())
+    }
+
+    async fn usage(&self) -> Usage {
+        self.state().usage.clone()
+    }
+
+    async fn plan(&self) -> Result<Vec<Decision>, String> {
+        Ok(self.state().planned.clone())
+    }
+
+    async fn balance(&self) -> Result<Vec<Decision>, String> {
+        let mut state = self.state();
+        let planned = std::mem::take(&mut state.planned);
+        state.begun.extend(planned.clone());
+        Ok(planned)
+    }
+
+    fn history(&self) -> Vec<(Duration, Decision)> {
+        self.state().begun.iter().map(|begun| (Duration::from_secs(7), begun.clone())).collect()
     }
 
     async fn report(&self, broker: BrokerId) -> Result<Report, String> {

@@ -100,6 +100,12 @@ fn completion() {
         ("delete partition o", "orders"),
         ("disconnect 1 f", "FORCE"),
         ("list ", "ALL GROUP logs orders"),
+        ("balance p", "PAUSE PLAN POLICY"),
+        ("balance policy ", "count load"),
+        ("move orders 0 ", "AUTO BROKER CANCEL FROM LEADER TO"),
+        ("move orders 0 broker 1 ", "CORE"),
+        ("mark unavailable orders 0 epoch 1 ", "BROKER"),
+        ("watch ", "FOR"),
         ("exit é", ""),
     ] {
         assert_eq!(

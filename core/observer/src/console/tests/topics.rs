@@ -31,15 +31,15 @@ async fn a_topic_from_creation_to_deletion() {
         ERR: there is no topic ordres: did you mean orders?
         > CREATE PARTITION orders
         partitions:
-          ID        LEADER  EPOCH  REPLICAS  ISR    ELECTABLE  STATE
-          orders/0  1       0      1,2,3     1,2,3  -          healthy
+          ID        LEADER  EPOCH  REPLICAS  CORES  ISR    ELECTABLE  UNAVAILABLE  PINNED  STATE
+          orders/0  1       0      1,2,3     0,0,0  1,2,3  -          -            no      healthy
 
         Created partition 0 of orders.
         OK
         > CREATE PARTITION orders
         partitions:
-          ID        LEADER  EPOCH  REPLICAS  ISR    ELECTABLE  STATE
-          orders/1  2       0      2,3,1     2,3,1  -          healthy
+          ID        LEADER  EPOCH  REPLICAS  CORES  ISR    ELECTABLE  UNAVAILABLE  PINNED  STATE
+          orders/1  2       0      2,3,1     1,1,1  2,3,1  -          -            no      healthy
 
         Created partition 1 of orders.
         OK
@@ -55,8 +55,8 @@ async fn a_topic_from_creation_to_deletion() {
           BAQEBAQEBAQEBAQEBAQEBA  orders  1           3
 
         partitions:
-          ID        LEADER  EPOCH  REPLICAS  ISR    ELECTABLE  STATE
-          orders/1  2       0      2,3,1     2,3,1  -          healthy
+          ID        LEADER  EPOCH  REPLICAS  CORES  ISR    ELECTABLE  UNAVAILABLE  PINNED  STATE
+          orders/1  2       0      2,3,1     1,1,1  2,3,1  -          -            no      healthy
 
         Warning: Kafka clients see no leader for orders/0. Keys hashed there cannot be written until CREATE PARTITION orders fills the gap.
         OK
@@ -91,20 +91,24 @@ async fn listing() {
               o2  localhost:5556  follower  yes
               o3  localhost:5557  follower  no
 
+            balancer:
+              POLICY  PAUSED  MOVING  PINNED  PROBLEM
+              load    no      0       0       -
+
             brokers:
-              ID  ADDRESS         RACK  STATE  CORES  REPLICAS  LEADERS
-              1   localhost:9091  -     alive  2      2         1
-              2   localhost:9092  -     alive  2      2         1
-              3   localhost:9093  -     down   2      2         0
+              ID  ADDRESS         RACK  STATE  CORES  REPLICAS  LEADERS  BYTES_IN  BYTES_OUT  REQUESTS  DISK_BYTES  FREE_BYTES  NEARLY_FULL
+              1   localhost:9091  -     alive  2      2         1        unknown   unknown    unknown   unknown     unknown     no
+              2   localhost:9092  -     alive  2      2         1        unknown   unknown    unknown   unknown     unknown     no
+              3   localhost:9093  -     down   2      2         0        unknown   unknown    unknown   unknown     unknown     no
 
             cores:
-              ID   REPLICAS  LEADERS
-              1:0  1         1
-              1:1  1         0
-              2:0  1         0
-              2:1  1         1
-              3:0  1         0
-              3:1  1         0
+              ID   REPLICAS  LEADERS  BYTES_IN  BYTES_OUT  REQUESTS  DISK_BYTES
+              1:0  1         1        unknown   unknown    unknown   unknown
+              1:1  1         0        unknown   unknown    unknown   unknown
+              2:0  1         0        unknown   unknown    unknown   unknown
+              2:1  1         1        unknown   unknown    unknown   unknown
+              3:0  1         0        unknown   unknown    unknown   unknown
+              3:1  1         0        unknown   unknown    unknown   unknown
 
             topics:
               ID                      NAME    PARTITIONS  REPLICAS
@@ -112,9 +116,9 @@ async fn listing() {
               BAQEBAQEBAQEBAQEBAQEBA  orders  2           3
 
             partitions:
-              ID        LEADER  EPOCH  REPLICAS  ISR  ELECTABLE  STATE
-              orders/0  1       0      1,2,3     1,2  -          under-replicated
-              orders/1  2       0      2,3,1     2,1  -          under-replicated
+              ID        LEADER  EPOCH  REPLICAS  CORES  ISR  ELECTABLE  UNAVAILABLE  PINNED  STATE
+              orders/0  1       0      1,2,3     0,0,0  1,2  -          -            no      under-replicated
+              orders/1  2       0      2,3,1     1,1,1  2,1  -          -            no      under-replicated
 
             groups: none
 
@@ -122,29 +126,29 @@ async fn listing() {
             OK
             > LIST 3
             brokers:
-              ID  ADDRESS         RACK  STATE  CORES  REPLICAS  LEADERS
-              3   localhost:9093  -     down   2      2         0
+              ID  ADDRESS         RACK  STATE  CORES  REPLICAS  LEADERS  BYTES_IN  BYTES_OUT  REQUESTS  DISK_BYTES  FREE_BYTES  NEARLY_FULL
+              3   localhost:9093  -     down   2      2         0        unknown   unknown    unknown   unknown     unknown     no
 
             cores:
-              ID   REPLICAS  LEADERS
-              3:0  1         0
-              3:1  1         0
+              ID   REPLICAS  LEADERS  BYTES_IN  BYTES_OUT  REQUESTS  DISK_BYTES
+              3:0  1         0        unknown   unknown    unknown   unknown
+              3:1  1         0        unknown   unknown    unknown   unknown
 
             partitions:
-              ID        LEADER  EPOCH  REPLICAS  ISR  ELECTABLE  STATE
-              orders/0  1       0      1,2,3     1,2  -          under-replicated
-              orders/1  2       0      2,3,1     2,1  -          under-replicated
+              ID        LEADER  EPOCH  REPLICAS  CORES  ISR  ELECTABLE  UNAVAILABLE  PINNED  STATE
+              orders/0  1       0      1,2,3     0,0,0  1,2  -          -            no      under-replicated
+              orders/1  2       0      2,3,1     1,1,1  2,1  -          -            no      under-replicated
 
             For the topic named 3: LIST BQUFBQUFBQUFBQUFBQUFBQ
             OK
             > LIST 1:0
             cores:
-              ID   REPLICAS  LEADERS
-              1:0  1         1
+              ID   REPLICAS  LEADERS  BYTES_IN  BYTES_OUT  REQUESTS  DISK_BYTES
+              1:0  1         1        unknown   unknown    unknown   unknown
 
             partitions:
-              ID        LEADER  EPOCH  REPLICAS  ISR  ELECTABLE  STATE
-              orders/0  1       0      1,2,3     1,2  -          under-replicated
+              ID        LEADER  EPOCH  REPLICAS  CORES  ISR  ELECTABLE  UNAVAILABLE  PINNED  STATE
+              orders/0  1       0      1,2,3     0,0,0  1,2  -          -            no      under-replicated
 
             OK
             > LIST o2
@@ -155,14 +159,14 @@ async fn listing() {
             OK
             > LIST orders/1
             partitions:
-              ID        LEADER  EPOCH  REPLICAS  ISR  ELECTABLE  STATE
-              orders/1  2       0      2,3,1     2,1  -          under-replicated
+              ID        LEADER  EPOCH  REPLICAS  CORES  ISR  ELECTABLE  UNAVAILABLE  PINNED  STATE
+              orders/1  2       0      2,3,1     1,1,1  2,1  -          -            no      under-replicated
 
             replicas:
-              BROKER  CORE  ROLE         REPLACES
-              2       2:1   leader       -
-              3       3:1   out-of-sync  -
-              1       1:1   in-sync      -
+              BROKER  CORE  ROLE         REPLACES  BYTES_IN  BYTES_OUT  REQUESTS  DISK_BYTES
+              2       2:1   leader       -         unknown   unknown    unknown   unknown
+              3       3:1   out-of-sync  -         unknown   unknown    unknown   unknown
+              1       1:1   in-sync      -         unknown   unknown    unknown   unknown
 
             OK
             > LIST 1:2
@@ -179,7 +183,7 @@ async fn every_id_that_is_listed_finds_its_own_row() {
         prepare(&host, &format!("CREATE TOPIC {name} PARTITIONS 2")).await;
     }
     let json = async |line: &str| {
-        serde_json::from_str::<serde_json::Value>(&execute(&host, line).await.to_json()).unwrap()
+        serde_json::from_str::<serde_json::Value>(&ask(&host, line).await.to_json()).unwrap()
     };
     let all = json("LIST ALL").await;
     for kind in ["observers", "brokers", "cores", "topics", "partitions"] {
@@ -194,7 +198,7 @@ async fn every_id_that_is_listed_finds_its_own_row() {
 async fn json() {
     let host = Memory::with_brokers(2);
     prepare(&host, "CREATE TOPIC t").await;
-    expect![[r#"{"error":null,"notes":["Created partition 0 of t."],"ok":true,"partitions":[{"electable":[],"epoch":0,"id":"t/0","isr":[1,2],"leader":1,"replicas":[1,2],"state":"healthy"}]}"#]].assert_eq(&execute(&host, "CREATE PARTITION t").await.to_json());
+    expect![[r#"{"error":null,"notes":["Created partition 0 of t."],"ok":true,"partitions":[{"cores":[0,0],"electable":[],"epoch":0,"id":"t/0","isr":[1,2],"leader":1,"pinned":false,"replicas":[1,2],"state":"healthy","unavailable":[]}]}"#]].assert_eq(&ask(&host, "CREATE PARTITION t").await.to_json());
     expect![[r#"{"error":"topic t has no partition 4","notes":[],"ok":false}"#]]
-        .assert_eq(&execute(&host, "DELETE PARTITION t 4").await.to_json());
+        .assert_eq(&ask(&host, "DELETE PARTITION t 4").await.to_json());
 }
