@@ -57,6 +57,11 @@ impl CurrentLayout {
 
     /// The broker's position in `brokers`.
     pub fn position(&self, id: BrokerId) -> Option<usize> {
+        // Ids are nearly always consecutive.
+        let guess = usize::try_from(id.0.checked_sub(self.brokers.first()?.id.0)?).ok()?;
+        if self.brokers.get(guess).is_some_and(|broker| broker.id == id) {
+            return Some(guess);
+        }
         self.brokers.binary_search_by_key(&id, |broker| broker.id).ok()
     }
 }

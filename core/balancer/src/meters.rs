@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use millrace_metadata::message::ReplicaLoad;
-use millrace_metadata::{BrokerId, Cluster, Partition, PartitionKey, ReplicaId};
+use millrace_metadata::{BrokerId, Cluster, Partition, PartitionKey, Replica, ReplicaId, Version};
 use rustc_hash::FxHashMap;
 
 use crate::Load;
@@ -41,6 +41,9 @@ struct Meter {
     partition: PartitionKey,
     broker: BrokerId,
     role: Role,
+    stays: bool,
+    /// The last version of the cluster that had it.
+    seen: Version,
     /// The last reading, with the role that the replica had then.
     reading: Option<(ReplicaLoad, Instant, Role)>,
     load: Option<Load>,
@@ -53,6 +56,7 @@ struct Meter {
 pub(crate) struct Profile {
     leader: Option<Load>,
     follower: Option<Load>,
+    seen: Version,
     followers: u32,
     disk_bytes: u64,
     /// The leader's share of a core, by the lower of the last sample and the smoothed load. It
@@ -101,37 +105,38 @@ pub(crate) struct Meters {
 
 impl Meters {
     pub(crate) fn observe(&mut self, cluster: &Cluster, now: Instant) {
-        let mut old = std::mem::take(self);
-        self.replicas.reserve(old.replicas.len());
-        self.profiles.reserve(old.profiles.len());
+        let seen = cluster.version();
         for topic in cluster.topics_unsorted() {
             for partition in topic.partitions() {
                 let key = PartitionKey { topic: topic.id, index: partition.index };
-                let mut profile = old.profiles.remove(&key).unwrap_or_default();
+                let profile = self.profiles.entry(key).or_default();
+                profile.seen = seen;
                 profile.followers = partition.isr.len().saturating_sub(1) as u32;
                 if partition.leader.is_none() {
                     profile.activity = 0.0;
                 }
-                self.profiles.insert(key, profile);
-                for replica in &partition.replicas {
-                    let (broker, role) = (replica.broker, Role::of(partition, replica.broker));
-                    let new = Meter {
+                for &Replica { id, broker, .. } in &partition.replicas {
+                    let (role, stays) =
+                        (Role::of(partition, broker), !partition.is_removing(broker));
+                    let meter = self.replicas.entry(id).or_insert(Meter {
                         partition: key,
                         broker,
                         role,
+                        stays,
+                        seen,
                         reading: None,
                         load: None,
                         fed_at: now,
-                    };
-                    let mut meter =
-                        Meter { role, ..old.replicas.remove(&replica.id).unwrap_or(new) };
+                    });
+                    (meter.role, meter.stays, meter.seen) = (role, stays, seen);
                     if role == Role::Behind && !cluster.is_alive(broker) {
                         meter.load = None;
                     }
-                    self.replicas.insert(replica.id, meter);
                 }
             }
         }
+        self.replicas.retain(|_, meter| meter.seen == seen);
+        self.profiles.retain(|_, profile| profile.seen == seen);
     }
 
     /// Says whether any of these replicas leads a busy partition.
@@ -175,11 +180,16 @@ impl Meters {
         Load { disk_bytes, ..meter.load.unwrap_or_default() }
     }
 
-    /// The bytes in its broker's last report, and whether it was in sync then. A copy that has
-    /// ended since is not in that report's free space yet.
-    pub(crate) fn size(&self, replica: ReplicaId) -> (u64, bool) {
-        let reading = self.replicas.get(&replica).and_then(|meter| meter.reading);
-        reading.map_or((0, false), |(reading, _, role)| (reading.disk_bytes, role != Role::Behind))
+    /// For each replica that is not moving away: its broker, its bytes in that broker's last
+    /// report, and how many it then had yet to copy.
+    pub(crate) fn sizes(&self) -> impl Iterator<Item = (BrokerId, u64, u64)> {
+        self.replicas.values().filter(|meter| meter.stays).map(|meter| {
+            let (written, role) = meter
+                .reading
+                .map_or((0, Role::Behind), |(reading, _, role)| (reading.disk_bytes, role));
+            let profile = (role == Role::Behind).then(|| self.profile(meter.partition)).flatten();
+            (meter.broker, written, profile.map_or(0, |it| it.disk_bytes.saturating_sub(written)))
+        })
     }
 
     pub(crate) fn fed_at(&self, replica: ReplicaId) -> Option<Instant> {

@@ -34,33 +34,18 @@ impl Survey<'_> {
         };
         for topic in self.cluster.topics() {
             for partition in topic.partitions() {
-                self.enter(&mut current, partition, self.partition(topic, partition));
+                enter(&mut current, self.partition(topic, partition));
             }
         }
-        current
-    }
-
-    fn enter(&self, current: &mut CurrentLayout, partition: &Partition, layout: PartitionLayout) {
-        let position = current.partitions.len();
-        for (rank, replica) in layout.replicas.iter().enumerate() {
-            let Some(at) = current.position(replica.place.broker) else { continue };
-            let broker = &mut current.brokers[at];
-            broker.partitions.push(position);
-            broker.load = broker.load + layout.load(rank == 0);
-            if let Some((disk, replica)) = broker.disk.as_mut().zip(partition.replica_on(broker.id))
+        for (broker, written, unwritten) in self.meters.sizes() {
+            if let Some(disk) =
+                current.position(broker).and_then(|at| current.brokers[at].disk.as_mut())
             {
-                let (written, was_complete) = self.meters.size(replica.id);
-                let unwritten =
-                    if was_complete { 0 } else { layout.disk_bytes().saturating_sub(written) };
                 disk.free_bytes = disk.free_bytes.saturating_sub(unwritten);
                 disk.departing_bytes = disk.departing_bytes.saturating_sub(written);
             }
         }
-        let has_lost = layout.replicas.iter().any(|replica| replica.state.is_lost());
-        if has_lost || layout.replicas.len() < layout.wanted {
-            current.awaiting.push(position);
-        }
-        current.partitions.push(layout);
+        current
     }
 
     fn broker(&self, broker: &Broker) -> BrokerLayout {
@@ -165,4 +150,19 @@ impl Survey<'_> {
             Some((broker, reason?))
         })
     }
+}
+
+fn enter(current: &mut CurrentLayout, layout: PartitionLayout) {
+    let position = current.partitions.len();
+    for (rank, replica) in layout.replicas.iter().enumerate() {
+        let Some(at) = current.position(replica.place.broker) else { continue };
+        let broker = &mut current.brokers[at];
+        broker.partitions.push(position);
+        broker.load = broker.load + layout.load(rank == 0);
+    }
+    let has_lost = layout.replicas.iter().any(|replica| replica.state.is_lost());
+    if has_lost || layout.replicas.len() < layout.wanted {
+        current.awaiting.push(position);
+    }
+    current.partitions.push(layout);
 }

@@ -8,11 +8,11 @@ use super::scale::{Axis, Entry, Scale};
 use crate::Reason;
 
 /// How many candidates a move is chosen from, before and after much work has been done.
-const WIDE_CHOICE: usize = 512;
+const WIDE_CHOICE: usize = 128;
 const NARROW_CHOICE: usize = 8;
-const MUCH_WORK: usize = 2_000_000;
+const MUCH_WORK: usize = 500_000;
 /// Spreading topics stops here. The next plan goes on from the layout that this one reaches.
-const MOST_WORK: usize = 4_000_000;
+const MOST_WORK: usize = 2_000_000;
 
 pub(super) fn even<A: Axis>(scale: &mut Scale, axis: &mut A) {
     let bins = scale.used();
@@ -145,11 +145,11 @@ impl<A: Axis> Search<'_, A> {
                 }
                 let scale = &*self.scale;
                 let strain = |bin, more| scale.strain(bin, scale.topic_count(topic, bin) + more);
+                let slack = A::TOPIC_SLACK + scale.topic_count(topic, from) / 8;
                 if takers.is_empty() {
                     takers.clone_from(&self.bins);
                     takers.sort_by(|&a, &b| strain(a, 1).total_cmp(&strain(b, 1)));
                 }
-                let slack = A::TOPIC_SLACK + scale.topic_count(topic, from) / 8;
                 let gainful =
                     takers.iter().take_while(|&&to| strain(to, 1 + slack) < strain(from, 0));
                 let gainful: Vec<_> = gainful.copied().collect();

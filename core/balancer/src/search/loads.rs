@@ -5,7 +5,7 @@
 
 use rustc_hash::FxHashSet;
 
-use super::scale::{Axis, Entry, Item, Scale};
+use super::scale::{Axis, Bin, Entry, Item, Scale};
 use crate::Reason;
 
 /// A bin this near to the mean is even enough.
@@ -33,9 +33,7 @@ impl Gain {
 
 pub(super) fn even(scale: &mut Scale, axis: &mut impl Axis, gain: Gain) {
     let mut bins = scale.used();
-    let total = |of: fn(&super::scale::Bin) -> f64| -> f64 {
-        bins.iter().map(|&bin| of(&scale.bins[bin])).sum()
-    };
+    let total = |of: fn(&Bin) -> f64| -> f64 { bins.iter().map(|&bin| of(&scale.bins[bin])).sum() };
     let mean = total(|bin| bin.load) / total(|bin| bin.weight);
     let budget = BASE_WORK + WORK_PER_ITEM * total(|bin| bin.items.len() as f64) as usize;
     sort(scale, &mut bins);
