@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::sync::Arc;
 
-use millrace_metadata::{Broker, BrokerId, Partition, PartitionKey, Step};
+use millrace_metadata::{BrokerId, Cluster, Partition, PartitionKey, Step};
 
 use crate::survey::Survey;
 use crate::{
@@ -99,10 +99,8 @@ fn steps(
         }
         steps.push((Step::Replicas(target), loss.or(growth).unwrap_or(reasons.brokers)));
     }
-    for &broker in partition.unavailable.iter().filter(|&&broker| stays(broker)) {
-        let is_able = |broker: &Broker| broker.is_alive() && !broker.is_nearly_full();
-        let source = partition.leader.filter(|&id| id != broker && survey.cluster.is_alive(id));
-        if source.is_some() && survey.cluster.broker(broker).is_some_and(is_able) {
+    for &broker in &partition.unavailable {
+        if stays(broker) && is_renewable(survey.cluster, layout.key, broker) {
             steps.push((Step::Renew(broker), Reason::Unavailable));
         }
     }
@@ -120,6 +118,18 @@ fn steps(
         }
     }
     steps
+}
+
+/// Whether the broker can take a new copy, and the partition can do without the old one meanwhile.
+fn is_renewable(cluster: &Cluster, key: PartitionKey, broker: BrokerId) -> bool {
+    let Some((topic, partition)) = cluster.topic_by_id(key.topic).zip(cluster.partition(key))
+    else {
+        return false;
+    };
+    let others = partition.isr.iter().filter(|&&member| member != broker).count();
+    cluster.broker(broker).is_some_and(|broker| broker.is_alive() && !broker.is_nearly_full())
+        && partition.leader.is_some_and(|leader| leader != broker && cluster.is_alive(leader))
+        && (!partition.is_complete_on(broker) || others >= topic.min_isr(partition))
 }
 
 impl Route<'_> {

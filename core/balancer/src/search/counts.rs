@@ -131,7 +131,11 @@ impl<A: Axis> Search<'_, A> {
     fn spread_topics(&mut self) -> bool {
         let mut members = vec![Vec::new(); self.scale.topics()];
         for &bin in &self.bins {
-            for item in &self.scale.bins[bin].items {
+            // A bin's only one of a topic belongs there as much as anywhere.
+            let items = self.scale.bins[bin].items.iter();
+            for item in
+                items.filter(|it| self.scale.topic_count(it.topic, bin) > 1 + A::TOPIC_SLACK)
+            {
                 members[item.topic].push((bin, item.partition));
             }
         }
@@ -139,9 +143,8 @@ impl<A: Axis> Search<'_, A> {
         for (topic, members) in members.into_iter().enumerate() {
             let mut takers = Vec::new();
             for (from, partition) in members {
-                // A bin's only one of a topic belongs there as much as anywhere.
-                if self.scale.topic_count(topic, from) < 2 || self.scale.work > MOST_WORK {
-                    continue;
+                if self.scale.work > MOST_WORK {
+                    return has_moved;
                 }
                 let scale = &*self.scale;
                 let strain = |bin, more| scale.strain(bin, scale.topic_count(topic, bin) + more);
