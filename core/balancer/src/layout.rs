@@ -106,9 +106,9 @@ pub struct Disk {
 }
 
 impl Disk {
-    /// What no copy may use.
+    /// What no copy may use. With less free than this, a disk is nearly full.
     pub fn reserve(&self) -> u64 {
-        self.total_bytes / 20
+        (self.total_bytes / 20).min(5 << 30)
     }
 }
 

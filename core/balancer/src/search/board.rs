@@ -8,7 +8,7 @@ use super::Goal;
 use super::scale::Bin;
 use crate::check::Room;
 use crate::{
-    BrokerState, CurrentLayout, PartitionLayout, PerStep, PolicyError, Reason, ReplicaLayout,
+    BrokerState, CurrentLayout, Disk, PartitionLayout, PerStep, PolicyError, Reason, ReplicaLayout,
     ReplicaState,
 };
 
@@ -137,7 +137,7 @@ impl<'a> Board<'a> {
     pub(super) fn is_roomy(&self, partition: usize, broker: usize) -> bool {
         let bytes = self.partition(partition).disk_bytes();
         self.current.brokers[broker].disk.is_none_or(|disk| {
-            is_negligible(bytes, disk.total_bytes)
+            is_negligible(bytes, disk)
                 || self.holdings[broker].room.bytes.saturating_sub(bytes) >= 2 * disk.reserve()
         })
     }
@@ -187,6 +187,6 @@ impl<'a> Board<'a> {
 }
 
 /// Whether a replica is too small to matter to a disk.
-pub(super) fn is_negligible(bytes: u64, disk_bytes: u64) -> bool {
-    bytes <= disk_bytes / 10_000
+pub(super) fn is_negligible(bytes: u64, disk: Disk) -> bool {
+    bytes <= disk.reserve() / 500
 }

@@ -57,7 +57,7 @@ pub(super) fn relieve_disks(board: &mut Board<'_>) {
         partitions.sort_by_key(|&partition| Reverse(board.partition(partition).disk_bytes()));
         for partition in partitions {
             let bytes = board.partition(partition).disk_bytes();
-            if missing == 0 || is_negligible(bytes, disk.total_bytes) {
+            if missing == 0 || is_negligible(bytes, disk) {
                 break;
             }
             let suits = |board: &Board<'_>, to: usize| {

@@ -97,7 +97,7 @@ fn a_slow_copy_is_left_to_finish_and_a_new_leader_adds_no_more() {
 fn a_disk_is_given_no_more_than_it_has_room_for() {
     let mut world = settled(4, 12);
     world.sizes = world.partitions().map(|(key, _)| (key, 20 << 30)).collect();
-    world.clutter.insert(FOUR, DISK_BYTES - ((9 * 20 + 95) << 30));
+    world.clutter.insert(FOUR, DISK_BYTES - ((9 * 20 + 50) << 30));
     world.pace = 0.1;
     world.set_alive(ONE, false);
     world.run(GRACE + seconds(100));
@@ -117,10 +117,10 @@ fn a_nearly_full_broker_receives_nothing() {
 #[test]
 fn a_full_disk_is_relieved_and_not_filled_again() {
     let mut world = settled(4, 12);
-    world.sizes = world.partitions().map(|(key, _)| (key, 30 << 30)).collect();
-    world.clutter.insert(ONE, DISK_BYTES - ((9 * 30 + 10) << 30));
+    world.sizes = world.partitions().map(|(key, _)| (key, 3 << 30)).collect();
+    world.clutter.insert(ONE, DISK_BYTES - ((9 * 3 + 2) << 30));
     assert_eq!(copies(&world.run(seconds(300))), 3);
-    assert_eq!(world.free_bytes(ONE), 100 << 30);
+    assert_eq!(world.free_bytes(ONE), 11 << 30);
 }
 
 #[test]
