@@ -171,10 +171,20 @@ impl Client {
 
     /// Every value in a partition.
     pub(crate) fn values(&mut self, topic: &str, partition: i32) -> Vec<Vec<u8>> {
+        self.try_values(topic, partition).unwrap()
+    }
+
+    pub(crate) fn try_values(
+        &mut self,
+        topic: &str,
+        partition: i32,
+    ) -> Result<Vec<Vec<u8>>, ErrorCode> {
         let mut values = Vec::new();
         loop {
             let row = self.fetch(topic, partition, values.len() as i64);
-            assert_eq!(row.error_code, ErrorCode::NONE);
+            if row.error_code.is_error() {
+                return Err(row.error_code);
+            }
             for (_, bytes) in batch::split(&row.records.concat()) {
                 batch::verify(bytes).unwrap();
                 batch::visit(bytes, usize::MAX, |record| {
@@ -183,7 +193,7 @@ impl Client {
                 .unwrap();
             }
             if values.len() as i64 >= row.high_watermark {
-                return values;
+                return Ok(values);
             }
         }
     }

@@ -17,12 +17,20 @@ pub(super) struct Console(pub String);
 pub(super) struct Listing(pub Value);
 
 impl Console {
-    pub(super) fn ask(&self, line: &str) -> Listing {
+    pub(super) fn begin(&self, line: &str) -> Process {
         let mut command = Command::new(OBSERVER);
         command.args(["--connect", &self.0, "--json", "--log-level", "off", "-c", line]);
-        let mut process = Process::spawn(&mut command);
+        Process::spawn(&mut command)
+    }
+
+    pub(super) fn ask(&self, line: &str) -> Listing {
+        let mut process = self.begin(line);
         let status = process.wait();
-        let answer: Value = serde_json::from_str(&process.output()).unwrap();
+        // DISCONNECT shows its progress on standard error.
+        let output = process.output();
+        let lines =
+            output.lines().filter(|line| !line.contains("left to move") || line.starts_with('{'));
+        let answer: Value = serde_json::from_str(&String::from_iter(lines)).expect(&output);
         assert_eq!(status.code(), Some(if answer["ok"] == true { 0 } else { 1 }), "{answer}");
         Listing(answer)
     }
@@ -69,7 +77,7 @@ impl Console {
                 && all.find("observers", "role", "leader").is_some()
                 && all.rows("brokers").iter().filter(|row| row["state"] == "alive").count()
                     == brokers
-                && all.rows("partitions").iter().all(|row| row["state"] == "healthy")
+                && all.is_healthy()
         })
     }
 }
@@ -86,6 +94,25 @@ impl Listing {
     /// The leader of a partition such as `orders/0`.
     pub(super) fn leader(&self, partition: &str) -> Option<usize> {
         Some(self.find("partitions", "id", partition)?["leader"].as_u64()? as usize)
+    }
+
+    /// One of a partition's sets of brokers, such as `isr`, sorted.
+    pub(super) fn brokers(&self, partition: &str, column: &str) -> Vec<usize> {
+        let row = self.find("partitions", "id", partition).unwrap();
+        let mut ids: Vec<usize> = serde_json::from_value(row[column].clone()).unwrap();
+        ids.sort_unstable();
+        ids
+    }
+
+    /// How many `replicas` or `leaders` a broker has.
+    pub(super) fn count(&self, broker: usize, column: &str) -> usize {
+        let row = self.rows("brokers").iter().find(|row| row["id"] == broker);
+        row.map_or(0, |row| row[column].as_u64().unwrap() as usize)
+    }
+
+    /// Whether every replica is in sync, and none is moving.
+    pub(super) fn is_healthy(&self) -> bool {
+        self.rows("partitions").iter().all(|row| row["state"] == "healthy")
     }
 
     /// Whether every partition has a leader, and this broker is in no ISR.

@@ -33,6 +33,8 @@ fn until_logged(rig: &Rig, text: &str) {
 #[test]
 fn brokers_are_killed_and_frozen() {
     let mut rig = Rig::start(3, 3);
+    // Who leads is the point here, and only a fault may change it.
+    rig.console().run("BALANCE PAUSE");
     let mut load = Load::start(&rig);
     // The second time, the victim has just come back, and is only a follower.
     let victim = leader(&mut rig);

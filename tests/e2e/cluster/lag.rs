@@ -34,6 +34,8 @@ fn lags(all: &Listing) -> Value {
 #[test]
 fn groups_and_their_lag_are_listed_through_a_failover() {
     let mut rig = Rig::start(1, 3);
+    // The coordinators that are listed are compared with those found earlier.
+    rig.console().run("BALANCE PAUSE");
     rig.client(1).create("t", 1, &[]);
     let leader = rig.client(1).until_leader("t", |_| true);
     for offset in 0..5 {

@@ -59,6 +59,11 @@ impl Load {
         });
     }
 
+    /// The retriable errors, failed connections and leader changes that its clients have seen.
+    pub(super) fn disturbances(&self) -> u64 {
+        self.control.disturbances()
+    }
+
     /// Fails unless every acknowledged record is read back once, in order and intact.
     #[track_caller]
     pub(super) fn verify(mut self) -> Report {

@@ -20,12 +20,11 @@ fn check_turned_away(command: &mut Command, words: &str) {
 #[test]
 fn a_standalone_broker_grows_into_a_cluster() {
     let mut rig = Rig::empty();
-    let port = rig.observer_address(1).split_once(':').unwrap().1.to_owned();
-    let mut command = rig.broker_command(1);
-    command.args(["--broker-id", "1", "--observer-port", &port]);
-    rig.brokers.insert(1, Process::spawn(&mut command));
-    rig.client(1).create("old", 1, &[]);
-    assert_eq!(rig.client(1).produce("old", 0, b"kept"), (ErrorCode::NONE, 0));
+    rig.start_standalone();
+    // It neither grows nor moves by itself, so DISCONNECT has to move its only copy.
+    rig.console().run("CREATE TOPIC old PARTITIONS 1 REPLICAS 1");
+    rig.console().run("MOVE old 0 TO 1");
+    assert_eq!(rig.client(1).produce_as_leader("old", b"kept"), (ErrorCode::NONE, 0));
 
     for number in [2, 3] {
         rig.start_broker(number);
@@ -35,14 +34,12 @@ fn a_standalone_broker_grows_into_a_cluster() {
     console.until_whole(3, 3);
     let load = Load::start(&rig);
     assert_eq!(console.run("LIST load").rows("topics")[0]["replicas"], 3);
-    assert_eq!(rig.client(1).values("old", 0), [b"kept"]);
+    assert_eq!(rig.values("old"), [b"kept"]);
 
     // The cluster outlives the broker that it began as, and that broker's observer.
     console.run("DISCONNECT 1 FORCE");
     rig.kill_broker(1);
-    let leader = rig.client(2).until_leader("old", |leader| leader != 1);
-    rig.client(leader).until_leader("old", |named| named == leader);
-    assert_eq!(rig.client(leader).values("old", 0), [b"kept"]);
+    assert_eq!(rig.values("old"), [b"kept"]);
     load.verify();
     console.until("another observer leads", |all| rig.leading_observer(all) > Some(1));
     console.run("CREATE TOPIC new PARTITIONS 1");

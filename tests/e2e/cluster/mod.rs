@@ -1,5 +1,6 @@
 //! Clusters of real processes.
 
+mod balancing;
 mod cleaning;
 mod console;
 mod disasters;

@@ -12,7 +12,7 @@ use tempfile::TempDir;
 
 use super::console::{Console, Listing};
 use crate::client::Client;
-use crate::process::{BROKER, OBSERVER, Process, cpus, directory, take_turn};
+use crate::process::{BROKER, OBSERVER, Process, cpus, directory, take_turn, until};
 
 /// Members are numbered from 1, and a broker's number is its id.
 pub(super) const THREE: [usize; 3] = [1, 2, 3];
@@ -31,6 +31,9 @@ pub(super) fn free_address() -> String {
 pub(super) struct Rig {
     pub brokers: BTreeMap<usize, Process>,
     pub observers: BTreeMap<usize, Process>,
+    /// The executors of each broker that starts from now on.
+    pub cores: usize,
+    pub observer_flags: &'static [&'static str],
     broker_addresses: [String; MOST_MEMBERS],
     observer_addresses: [String; MOST_MEMBERS],
     folder: TempDir,
@@ -43,6 +46,8 @@ impl Rig {
             _turn: take_turn(),
             brokers: BTreeMap::new(),
             observers: BTreeMap::new(),
+            cores: 1,
+            observer_flags: &[],
             broker_addresses: std::array::from_fn(|_| free_address()),
             observer_addresses: std::array::from_fn(|_| free_address()),
             folder: directory(),
@@ -51,10 +56,14 @@ impl Rig {
 
     pub(super) fn start(observers: usize, brokers: usize) -> Self {
         let mut rig = Self::empty();
-        (1..=observers).for_each(|number| rig.start_observer(number));
-        (1..=brokers).for_each(|id| rig.start_broker(id));
-        rig.until_whole();
+        rig.fill(observers, brokers);
         rig
+    }
+
+    pub(super) fn fill(&mut self, observers: usize, brokers: usize) {
+        (1..=observers).for_each(|number| self.start_observer(number));
+        (1..=brokers).for_each(|id| self.start_broker(id));
+        self.until_whole();
     }
 
     pub(super) fn broker_address(&self, id: usize) -> &str {
@@ -76,9 +85,18 @@ impl Rig {
     /// With no id and no observer.
     pub(super) fn broker_command(&self, id: usize) -> Command {
         let (host, port) = self.broker_address(id).split_once(':').unwrap();
-        let cpu = cpus(id)[id - 1].to_string();
+        let cpus = Vec::from_iter(cpus(id - 1 + self.cores)[id - 1..].iter().map(usize::to_string));
         let mut command = Command::new(BROKER);
-        command.args(["--host", host, "--port", port, "--cores", &cpu, "--memory", "64MiB"]);
+        command.args([
+            "--host",
+            host,
+            "--port",
+            port,
+            "--cores",
+            &cpus.join(","),
+            "--memory",
+            "64MiB",
+        ]);
         command.args(["--retry-interval", "100ms", "--data-dir"]).arg(self.broker_data(id));
         command
     }
@@ -87,7 +105,7 @@ impl Rig {
     pub(super) fn observer_command(&self, number: usize) -> Command {
         let mut command = Command::new(OBSERVER);
         command.args(["--listen", self.observer_address(number), "--data-dir"]);
-        command.arg(self.observer_data(number));
+        command.arg(self.observer_data(number)).args(self.observer_flags);
         command
     }
 
@@ -95,6 +113,16 @@ impl Rig {
         let mut command = self.broker_command(id);
         command.args(["--broker-id", &id.to_string(), &self.observer_addresses[..3].join(",")]);
         self.brokers.insert(id, Process::spawn(&mut command));
+    }
+
+    /// Broker 1, whose embedded observer has the place of observer 1.
+    pub(super) fn start_standalone(&mut self) {
+        let (_, port) = self.observer_address(1).split_once(':').unwrap();
+        let mut command = self.broker_command(1);
+        let mut broker =
+            Process::spawn(command.args(["--broker-id", "1", "--observer-port", port]));
+        broker.address();
+        self.brokers.insert(1, broker);
     }
 
     pub(super) fn start_observer(&mut self, number: usize) {
@@ -124,11 +152,19 @@ impl Rig {
     }
 
     pub(super) fn console(&self) -> Console {
-        self.console_of(*self.observers.keys().next().unwrap())
+        self.console_of(*self.observers.keys().next().unwrap_or(&1))
     }
 
     pub(super) fn client(&mut self, id: usize) -> Client {
         Client::connect(&self.brokers.get_mut(&id).unwrap().address())
+    }
+
+    /// Every value in partition 0, from whichever broker leads it meanwhile.
+    pub(super) fn values(&mut self, topic: &str) -> Vec<Vec<u8>> {
+        let ids = Vec::from_iter(self.brokers.keys().copied());
+        until("a leader serves it", || {
+            ids.iter().find_map(|id| self.client(*id).try_values(topic, 0).ok())
+        })
     }
 
     /// Waits until every running process has its place, and every replica is in sync.
@@ -136,7 +172,7 @@ impl Rig {
     pub(super) fn until_whole(&mut self) -> Listing {
         // Until a restarted broker is ready, the metadata may still describe its last run.
         self.brokers.values_mut().for_each(|broker| drop(broker.address()));
-        self.console().until_whole(self.observers.len(), self.brokers.len())
+        self.console().until_whole(self.observers.len().max(1), self.brokers.len())
     }
 
     pub(super) fn leading_observer(&self, all: &Listing) -> Option<usize> {
