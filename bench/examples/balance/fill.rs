@@ -16,15 +16,19 @@ const RECORDS_PER_S: u64 = 2000;
 const MIN_PART_OF_SHARE: f64 = 0.9;
 const LIMIT: Duration = Duration::from_secs(60);
 
-/// Waits until the fourth broker has its share, and gives how many replicas it holds and leads.
-fn until_filled(cluster: &Cluster<'_>) -> Result<[u64; 2]> {
+/// Waits until the fourth broker has its share, and shows its progress.
+fn until_filled(cluster: &Cluster<'_>) -> Result<()> {
+    let mut shown = [0; 2];
     let share = (3 * PARTITIONS) as f64 / 4.0;
     until("the fourth broker is filled", || {
         let all = cluster.ask("LIST ALL")?;
         let fourth = rows(&all, "brokers").iter().find(|row| row["id"] == 4);
         let count = |column| fourth.and_then(|row| row[column].as_u64()).unwrap_or(0);
-        let is_filled = count("replicas") as f64 >= share * MIN_PART_OF_SHARE && is_healthy(&all);
-        Ok(is_filled.then(|| ["replicas", "leaders"].map(count)))
+        let counts @ [replicas, leaders] = ["replicas", "leaders"].map(count);
+        if std::mem::replace(&mut shown, counts) != counts {
+            println!("the fourth broker has {replicas} replicas of {share}, and leads {leaders}");
+        }
+        Ok((replicas as f64 >= share * MIN_PART_OF_SHARE && is_healthy(&all)).then_some(()))
     })
 }
 
@@ -40,12 +44,10 @@ pub(crate) fn check(verdict: &mut Verdict, site: &Site) -> Result<()> {
     let (report, time) = load::during(options, || {
         let started = Instant::now();
         cluster.add_broker(&[])?;
-        let [replicas, leaders] = until_filled(&cluster)?;
+        until_filled(&cluster)?;
         let time = started.elapsed();
         let megabytes = replica_bytes(&cluster.brokers[3].data) / 1_000_000;
-        println!(
-            "the fourth broker holds {replicas} replicas of {megabytes} MB, and leads {leaders}"
-        );
+        println!("it holds {megabytes} MB");
         Ok(time)
     })?;
     println!("{report}");
