@@ -20,8 +20,12 @@ impl Copies<'_, '_> {
                 Goal::Counts => !row.is_busy,
                 Goal::Load => row.is_busy && replicas.iter().all(|each| !each.is_cooling.brokers),
             };
-            for (rank, &broker) in row.brokers.iter().enumerate() {
-                let item = Item { partition, topic, cost: board.cost(partition, rank == 0) };
+            // The lead can go to any of them, so each counts for an equal part. Otherwise a new
+            // broker would be given nothing but leaders, and little data.
+            let total: f64 =
+                (0..row.brokers.len()).map(|rank| board.cost(partition, rank == 0)).sum();
+            for &broker in &row.brokers {
+                let item = Item { partition, topic, cost: total / row.brokers.len() as f64 };
                 scale.add(broker, item, serves_goal && board.may_copy(partition, broker));
             }
         }

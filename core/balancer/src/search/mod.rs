@@ -45,6 +45,8 @@ pub(crate) fn arrange(current: &CurrentLayout, goal: Goal) -> Result<ExpectedLay
         if !current.is_disturbed {
             let gain = Gain::new(COPY_GAIN, is_unfinished.brokers);
             loads::even(&mut Copies::scale(&board, Goal::Load), &mut Copies(&mut board), gain);
+            let gain = Gain::new(LEADER_GAIN, is_unfinished.leader);
+            loads::even(&mut Leaders::scale(&board, Goal::Load), &mut Leaders(&mut board), gain);
         }
     }
     counts::even(&mut Copies::scale(&board, Goal::Counts), &mut Copies(&mut board));

@@ -181,3 +181,13 @@ fn a_cool_down_holds_until_a_trigger() {
     world.run(seconds(1));
     assert_eq!(core_peak(&world, ONE), 1.0);
 }
+
+#[test]
+fn a_new_broker_gets_its_share_of_busy_followers_too() {
+    let mut world = evenly_loaded(48);
+    world.run(seconds(20));
+    world.join(2, None);
+    world.run(seconds(50));
+    let (replicas, leaders) = (world.replicas_on(FOUR), world.leaders_on(FOUR));
+    assert!((33..=38).contains(&replicas) && (9..=15).contains(&leaders), "{replicas}, {leaders}");
+}
