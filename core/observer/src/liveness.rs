@@ -16,18 +16,18 @@ use crate::node::Node;
 use crate::proposer::Pending;
 use crate::wire::{DEADLINE, Reader, WireError, Writer, within};
 
-const TICK: Duration = Duration::from_millis(50);
+const TICK: Duration = Duration::from_millis(100);
 /// A cluster of one broker has nobody to fail over to, so silence is not counted in it.
 const LONE_TICK: Duration = Duration::from_secs(1);
 /// The most that one tick adds to a silence. Time for which this observer was frozen or starved is
 /// no evidence against a broker, whose heartbeats may be waiting in a socket.
-const LONGEST_STEP: Duration = Duration::from_millis(100);
-/// Twelve heartbeats.
+const LONGEST_STEP: Duration = Duration::from_millis(200);
+/// Six heartbeats.
 const SILENCE: Duration = Duration::from_millis(1200);
 /// For a broker not yet heard from, which may still be finding an observer that just started.
 const FIRST_SILENCE: Duration = Duration::from_secs(3);
 /// A fenced broker is let back only while its last heartbeat is this fresh.
-const FRESH: Duration = Duration::from_millis(300);
+const FRESH: Duration = Duration::from_millis(500);
 
 #[derive(Debug, Default)]
 pub(crate) struct Liveness {

@@ -13,7 +13,8 @@ use tokio::time::{sleep, timeout};
 use super::search::View;
 use crate::wire::{self, WireError, within};
 
-const INTERVAL: Duration = Duration::from_millis(100);
+/// Waking for heartbeats is most of an idle observer's CPU time.
+const INTERVAL: Duration = Duration::from_millis(200);
 /// A cluster's only broker is never fenced for silence, so it need not wake as often.
 const LONE_INTERVAL: Duration = Duration::from_secs(1);
 /// After this a new connection is tried, which gets through a healed network sooner than TCP's
