@@ -44,7 +44,7 @@ pub(crate) enum Verdict {
 pub(crate) fn config(entries_per_snapshot: u64) -> Arc<Config> {
     let config = Config {
         cluster_name: "millrace".into(),
-        heartbeat_interval: 150,
+        heartbeat_interval: 200,
         // A follower waits out the leader's lease, which is the maximum, and then its own timeout:
         // 1.2 to 1.6 s in all.
         election_timeout_min: 400,

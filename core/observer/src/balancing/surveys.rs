@@ -1,13 +1,13 @@
 //! Asking the brokers for their load, and deciding whose disk is nearly full.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use millrace_metadata::message::{FromBroker, LoadReport, ToBroker};
-use millrace_metadata::{Address, BrokerId, ClusterId, Command};
+use millrace_metadata::{Address, BrokerId, ClusterId, Command, Version};
 use tokio::time::{MissedTickBehavior, interval};
 
 use super::Steering;
@@ -23,47 +23,78 @@ const DEADLINE: Duration = Duration::from_secs(5);
 const RESERVED_SHARE: u64 = 20;
 const MOST_RESERVED_BYTES: u64 = 5 << 30;
 
+/// A broker whose reports and metadata have stayed the same for this many rounds is asked only once
+/// in as many, since taking in reports is much of what an idle observer does.
+const RESTING_ROUNDS: u32 = 3;
+
+#[derive(Default)]
+struct Rest {
+    version: Version,
+    requests: Option<u64>,
+    rounds: u32,
+}
+
+impl Rest {
+    fn is_due(&mut self, version: Version) -> bool {
+        let is_same = std::mem::replace(&mut self.version, version) == version;
+        self.rounds = if is_same { self.rounds.wrapping_add(1) } else { 0 };
+        self.rounds < RESTING_ROUNDS || self.rounds.is_multiple_of(RESTING_ROUNDS)
+    }
+
+    /// Takes the sum of a report's requests, if there was a report.
+    fn note(&mut self, requests: Option<u64>) {
+        if std::mem::replace(&mut self.requests, requests) != requests || requests.is_none() {
+            self.rounds = 0;
+        }
+    }
+}
+
 pub(super) async fn run(node: &Node, steering: &Steering) -> Infallible {
     let mut ticks = interval(INTERVAL);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let (mut asked, mut calls) = (BTreeSet::new(), FuturesUnordered::new());
+    let mut rests = BTreeMap::<BrokerId, Rest>::new();
     loop {
         tokio::select! {
             _ = ticks.tick() => {}
-            Some(broker) = calls.next() => {
+            Some((broker, requests)) = calls.next() => {
+                rests.entry(broker).or_default().note(requests);
                 asked.remove(&broker);
                 continue;
             }
         }
         let cluster = node.feed.cluster();
         let Some(cluster_id) = cluster.id() else { continue };
-        for broker in cluster.brokers().filter(|it| it.is_alive() && asked.insert(it.id)) {
+        for broker in cluster.brokers().filter(|broker| broker.is_alive()) {
             let (id, address) = (broker.id, broker.internal_address.clone());
-            calls.push(async move {
-                if let Err(cause) =
-                    within(DEADLINE, survey(node, steering, cluster_id, id, &address)).await
-                {
-                    tracing::debug!("broker {id} did not report its load: {cause}");
-                }
-                id
-            });
+            if rests.entry(id).or_default().is_due(cluster.version()) && asked.insert(id) {
+                calls.push(async move {
+                    let result = within(DEADLINE, survey(node, steering, cluster_id, id, &address));
+                    let missed = |cause: &WireError| {
+                        tracing::debug!("broker {id} did not report its load: {cause}");
+                    };
+                    (id, result.await.inspect_err(missed).ok())
+                });
+            }
         }
     }
 }
 
+/// Gives the sum of the report's requests.
 async fn survey(
     node: &Node,
     steering: &Steering,
     cluster_id: ClusterId,
     broker: BrokerId,
     address: &Address,
-) -> Result<(), WireError> {
+) -> Result<u64, WireError> {
     let FromBroker::Load(report) = calls::ask(address, ToBroker::Load(cluster_id)).await? else {
         return Err(WireError::OutOfTurn);
     };
     let arrived = Instant::now();
     let was_full = node.feed.cluster().broker(broker).is_some_and(|it| it.is_nearly_full());
     let (is_full, free_mib) = (is_nearly_full(&report, was_full), report.free_bytes >> 20);
+    let requests = report.replicas.iter().fold(0, |sum, it| it.requests.wrapping_add(sum));
     steering.take_report(broker, report, arrived).await;
     // If this fails, the next report tries again.
     if is_full != was_full
@@ -74,7 +105,7 @@ async fn survey(
             false => tracing::info!("broker {broker} has room for new replicas again"),
         }
     }
-    Ok(())
+    Ok(requests)
 }
 
 /// It takes twice the reserve to stop being so, or a disk at the limit would flap.
@@ -84,5 +115,28 @@ pub(crate) fn is_nearly_full(report: &LoadReport, was: bool) -> bool {
         // The broker could not measure its disk.
         0 => was,
         _ => report.free_bytes < if was { 2 * reserved } else { reserved },
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_idle_broker_is_asked_less_often_until_anything_changes() {
+        let mut rest = Rest::default();
+        let mut round = |version, requests| {
+            let is_due = rest.is_due(Version(version));
+            if is_due {
+                rest.note(Some(requests));
+            }
+            if is_due { 'x' } else { '.' }
+        };
+        let mut rounds = |count, version, requests| -> String {
+            (0..count).map(|_| round(version, requests)).collect()
+        };
+        assert_eq!(rounds(8, 1, 5), "xxxx..x.");
+        assert_eq!(rounds(6, 1, 6), ".xxxx.");
+        assert_eq!(rounds(2, 2, 6), "xx");
     }
 }
