@@ -3,6 +3,7 @@
 mod admin;
 mod client;
 mod cluster;
+mod command;
 mod connections;
 mod durability;
 mod process;

@@ -1,0 +1,62 @@
+//! The `millrace` program: a module per command, and what they share.
+
+mod completions;
+mod connect;
+mod failure;
+mod output;
+mod stop;
+mod time;
+
+use std::process::ExitCode;
+
+use clap::error::ErrorKind;
+use clap::{Parser, Subcommand};
+
+use connect::Connect;
+use failure::Failure;
+
+/// Sends and reads messages, and manages a Millrace or Apache Kafka cluster.
+#[derive(Debug, Parser)]
+#[command(name = "millrace", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    connect: Connect,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Print a script that completes this program's commands in a shell
+    Completions(completions::Command),
+}
+
+async fn run(Arguments { command, connect }: Arguments) -> Result<(), Failure> {
+    match command {
+        Command::Completions(command) => completions::run(command),
+    }
+}
+
+pub(crate) fn main() -> ExitCode {
+    let arguments = match Arguments::try_parse() {
+        Ok(arguments) => arguments,
+        Err(error) => return misuse(&error),
+    };
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let outcome = runtime.map_err(Failure::from).and_then(|runtime| {
+        let outcome = runtime.block_on(run(arguments));
+        // A thread may be stuck on a pipe, or on a name server.
+        runtime.shutdown_background();
+        outcome
+    });
+    outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+}
+
+/// The parser's errors quote the arguments, so they are escaped like any other text.
+fn misuse(error: &clap::Error) -> ExitCode {
+    if !error.use_stderr() || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
+        error.exit();
+    }
+    error.to_string().lines().for_each(output::note);
+    ExitCode::from(2)
+}
