@@ -6,6 +6,7 @@ mod cluster;
 mod command;
 mod connections;
 mod durability;
+mod library;
 mod process;
 mod refusals;
 mod running;

@@ -1,1 +1,19 @@
 //! An async client for Millrace and Apache Kafka.
+
+#![warn(missing_docs)]
+
+mod backoff;
+mod client;
+mod config;
+mod connection;
+mod error;
+mod header;
+mod lock;
+mod partition;
+
+pub use bytes::Bytes;
+pub use client::Client;
+pub use config::ClientConfig;
+pub use error::{Error, ErrorKind, Result};
+pub use header::Header;
+pub use partition::TopicPartition;

@@ -11,4 +11,4 @@ mod lag;
 mod load;
 mod membership;
 mod replicas;
-mod rig;
+pub(crate) mod rig;

@@ -15,11 +15,11 @@ use crate::client::Client;
 use crate::process::{BROKER, OBSERVER, Process, cpus, directory, take_turn, until};
 
 /// Members are numbered from 1, and a broker's number is its id.
-pub(super) const THREE: [usize; 3] = [1, 2, 3];
+pub(crate) const THREE: [usize; 3] = [1, 2, 3];
 const MOST_MEMBERS: usize = 5;
 
 /// Below the range that the kernel hands out, so that it stays free while its owner is down.
-pub(super) fn free_address() -> String {
+pub(crate) fn free_address() -> String {
     static TRIED: AtomicU32 = AtomicU32::new(0);
     let next =
         || 20_000 + (std::process::id() * 499 + TRIED.fetch_add(1, Ordering::Relaxed)) % 12_000;
@@ -28,7 +28,7 @@ pub(super) fn free_address() -> String {
 }
 
 /// Removing a process from either map kills it.
-pub(super) struct Rig {
+pub(crate) struct Rig {
     pub brokers: BTreeMap<usize, Process>,
     pub observers: BTreeMap<usize, Process>,
     /// The executors of each broker that starts from now on.
@@ -41,7 +41,7 @@ pub(super) struct Rig {
 }
 
 impl Rig {
-    pub(super) fn empty() -> Self {
+    pub(crate) fn empty() -> Self {
         Self {
             _turn: take_turn(),
             brokers: BTreeMap::new(),
@@ -54,36 +54,36 @@ impl Rig {
         }
     }
 
-    pub(super) fn start(observers: usize, brokers: usize) -> Self {
+    pub(crate) fn start(observers: usize, brokers: usize) -> Self {
         let mut rig = Self::empty();
         rig.fill(observers, brokers);
         rig
     }
 
-    pub(super) fn fill(&mut self, observers: usize, brokers: usize) {
+    pub(crate) fn fill(&mut self, observers: usize, brokers: usize) {
         (1..=observers).for_each(|number| self.start_observer(number));
         (1..=brokers).for_each(|id| self.start_broker(id));
         self.until_whole();
     }
 
-    pub(super) fn broker_address(&self, id: usize) -> &str {
+    pub(crate) fn broker_address(&self, id: usize) -> &str {
         &self.broker_addresses[id - 1]
     }
 
-    pub(super) fn observer_address(&self, number: usize) -> &str {
+    pub(crate) fn observer_address(&self, number: usize) -> &str {
         &self.observer_addresses[number - 1]
     }
 
-    pub(super) fn broker_data(&self, id: usize) -> PathBuf {
+    pub(crate) fn broker_data(&self, id: usize) -> PathBuf {
         self.folder.path().join(format!("broker-{id}"))
     }
 
-    pub(super) fn observer_data(&self, number: usize) -> PathBuf {
+    pub(crate) fn observer_data(&self, number: usize) -> PathBuf {
         self.folder.path().join(format!("observer-{number}"))
     }
 
     /// With no id and no observer.
-    pub(super) fn broker_command(&self, id: usize) -> Command {
+    pub(crate) fn broker_command(&self, id: usize) -> Command {
         let (host, port) = self.broker_address(id).split_once(':').unwrap();
         let cpus = Vec::from_iter(cpus(id - 1 + self.cores)[id - 1..].iter().map(usize::to_string));
         let mut command = Command::new(BROKER);
@@ -102,21 +102,21 @@ impl Rig {
     }
 
     /// With nobody to follow.
-    pub(super) fn observer_command(&self, number: usize) -> Command {
+    pub(crate) fn observer_command(&self, number: usize) -> Command {
         let mut command = Command::new(OBSERVER);
         command.args(["--listen", self.observer_address(number), "--data-dir"]);
         command.arg(self.observer_data(number)).args(self.observer_flags);
         command
     }
 
-    pub(super) fn start_broker(&mut self, id: usize) {
+    pub(crate) fn start_broker(&mut self, id: usize) {
         let mut command = self.broker_command(id);
         command.args(["--broker-id", &id.to_string(), &self.observer_addresses[..3].join(",")]);
         self.brokers.insert(id, Process::spawn(&mut command));
     }
 
     /// Broker 1, whose embedded observer has the place of observer 1.
-    pub(super) fn start_standalone(&mut self) {
+    pub(crate) fn start_standalone(&mut self) {
         let (_, port) = self.observer_address(1).split_once(':').unwrap();
         let mut command = self.broker_command(1);
         let mut broker =
@@ -125,7 +125,7 @@ impl Rig {
         self.brokers.insert(1, broker);
     }
 
-    pub(super) fn start_observer(&mut self, number: usize) {
+    pub(crate) fn start_observer(&mut self, number: usize) {
         let mut command = self.observer_command(number);
         if number > 1 {
             command.args(["--follow", self.observer_address(1)]);
@@ -133,34 +133,34 @@ impl Rig {
         self.observers.insert(number, Process::spawn(&mut command));
     }
 
-    pub(super) fn kill_broker(&mut self, id: usize) {
+    pub(crate) fn kill_broker(&mut self, id: usize) {
         self.brokers.remove(&id).unwrap();
     }
 
-    pub(super) fn kill_observer(&mut self, number: usize) {
+    pub(crate) fn kill_observer(&mut self, number: usize) {
         self.observers.remove(&number).unwrap();
     }
 
-    pub(super) fn kill_all(&mut self) {
+    pub(crate) fn kill_all(&mut self) {
         self.brokers.values().chain(self.observers.values()).for_each(|it| it.signal(Signal::KILL));
         self.brokers.clear();
         self.observers.clear();
     }
 
-    pub(super) fn console_of(&self, number: usize) -> Console {
+    pub(crate) fn console_of(&self, number: usize) -> Console {
         Console(self.observer_address(number).to_owned())
     }
 
-    pub(super) fn console(&self) -> Console {
+    pub(crate) fn console(&self) -> Console {
         self.console_of(*self.observers.keys().next().unwrap_or(&1))
     }
 
-    pub(super) fn client(&mut self, id: usize) -> Client {
+    pub(crate) fn client(&mut self, id: usize) -> Client {
         Client::connect(&self.brokers.get_mut(&id).unwrap().address())
     }
 
     /// Every value in partition 0, from whichever broker leads it meanwhile.
-    pub(super) fn values(&mut self, topic: &str) -> Vec<Vec<u8>> {
+    pub(crate) fn values(&mut self, topic: &str) -> Vec<Vec<u8>> {
         let ids = Vec::from_iter(self.brokers.keys().copied());
         until("a leader serves it", || {
             ids.iter().find_map(|id| self.client(*id).try_values(topic, 0).ok())
@@ -169,19 +169,19 @@ impl Rig {
 
     /// Waits until every running process has its place, and every replica is in sync.
     #[track_caller]
-    pub(super) fn until_whole(&mut self) -> Listing {
+    pub(crate) fn until_whole(&mut self) -> Listing {
         // Until a restarted broker is ready, the metadata may still describe its last run.
         self.brokers.values_mut().for_each(|broker| drop(broker.address()));
         self.console().until_whole(self.observers.len().max(1), self.brokers.len())
     }
 
-    pub(super) fn leading_observer(&self, all: &Listing) -> Option<usize> {
+    pub(crate) fn leading_observer(&self, all: &Listing) -> Option<usize> {
         let address = &all.find("observers", "role", "leader")?["address"];
         (1..=MOST_MEMBERS).find(|number| address == self.observer_address(*number))
     }
 }
 
 /// The two of [`THREE`] that are not `member`.
-pub(super) fn others(member: usize) -> [usize; 2] {
+pub(crate) fn others(member: usize) -> [usize; 2] {
     [member % 3 + 1, (member + 1) % 3 + 1]
 }

@@ -1,0 +1,8 @@
+//! The Rust client against real brokers.
+//!
+//! With `MILLRACE_TEST_BOOTSTRAP` set, tests that start a [`Server`] use that broker instead, which
+//! may be Apache Kafka.
+
+mod server;
+
+pub(crate) use server::{Server, block_on, unique};
