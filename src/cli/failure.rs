@@ -36,3 +36,9 @@ impl From<io::Error> for Failure {
         Self { message: (error.kind() != io::ErrorKind::BrokenPipe).then(|| error.to_string()) }
     }
 }
+
+impl From<millrace_client::Error> for Failure {
+    fn from(error: millrace_client::Error) -> Self {
+        Self::new(error)
+    }
+}
