@@ -169,6 +169,11 @@ impl Error {
     pub fn is_retriable(&self) -> bool {
         matches!(self.kind, ErrorKind::TimedOut | ErrorKind::Network | ErrorKind::Unavailable)
     }
+
+    /// Whether a partition's leader may have said this only because its news, or ours, is old.
+    pub(crate) fn may_be_stale(&self) -> bool {
+        self.is_retriable() || self.kind == ErrorKind::TopicNotFound
+    }
 }
 
 impl Display for Error {

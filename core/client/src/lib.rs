@@ -10,6 +10,7 @@ mod error;
 mod header;
 mod lock;
 mod partition;
+mod producer;
 
 pub use bytes::Bytes;
 pub use client::Client;
@@ -17,3 +18,6 @@ pub use config::ClientConfig;
 pub use error::{Error, ErrorKind, Result};
 pub use header::Header;
 pub use partition::TopicPartition;
+pub use producer::{
+    Acks, Compression, Delivery, Partitioner, Placement, Producer, ProducerConfig, Receipt, Record,
+};

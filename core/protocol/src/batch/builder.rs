@@ -147,6 +147,24 @@ impl Default for BatchBuilder {
     }
 }
 
+/// A finished batch under another producer id, epoch or sequence. It is copied only if they differ.
+///
+/// # Panics
+/// If the batch is not whole.
+pub fn renumber(batch: Bytes, id: i64, epoch: i16, base_sequence: i32) -> Bytes {
+    let numbers = |it: &BatchHeader| (it.producer_id(), it.producer_epoch(), it.base_sequence());
+    if BatchHeader::view(&batch).map(numbers) == Some((id, epoch, base_sequence)) {
+        return batch;
+    }
+    let mut batch = Vec::from(batch);
+    let header = BatchHeader::view_mut(&mut batch);
+    header.producer_id.set(id);
+    header.producer_epoch.set(epoch);
+    header.base_sequence.set(base_sequence);
+    write_crc(&mut batch);
+    batch.into()
+}
+
 fn zigzag(value: i64) -> u64 {
     ((value << 1) ^ (value >> 63)) as u64
 }

@@ -14,7 +14,7 @@ mod scan;
 mod validate;
 mod visit;
 
-pub use builder::BatchBuilder;
+pub use builder::{BatchBuilder, renumber};
 pub use compression::Compression;
 pub use error::BatchError;
 pub use header::{BatchHeader, HEADER_BYTES, Stamp, split, verify};
