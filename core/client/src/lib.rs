@@ -2,6 +2,7 @@
 
 #![warn(missing_docs)]
 
+mod admin;
 mod backoff;
 mod client;
 mod config;
@@ -12,6 +13,10 @@ mod lock;
 mod partition;
 mod producer;
 
+pub use admin::{
+    Admin, GroupDescription, GroupMember, GroupSummary, NewTopic, PartitionDescription,
+    PartitionLag, Setting, SettingChange, SettingSource, TopicDescription, TopicSummary,
+};
 pub use bytes::Bytes;
 pub use client::Client;
 pub use config::ClientConfig;

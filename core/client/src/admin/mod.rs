@@ -1,0 +1,66 @@
+//! Managing topics, their settings, and consumer groups.
+
+mod change;
+mod groups;
+mod layout;
+mod offsets;
+mod records;
+mod settings;
+mod topics;
+
+pub use groups::{GroupDescription, GroupMember, GroupSummary};
+pub use layout::{PartitionDescription, TopicDescription, TopicSummary};
+pub use offsets::PartitionLag;
+pub use settings::{Setting, SettingChange, SettingSource};
+pub use topics::NewTopic;
+
+use crate::connection::Connection;
+use crate::{Client, Error, ErrorKind, Result};
+
+/// Manages topics, their settings, and consumer groups.
+///
+/// Each call is retried for up to the client's retry timeout. A change whose answer was lost is
+/// sent again, and finding it already made counts as success. If its outcome cannot be learned,
+/// the error is [`ErrorKind::TimedOut`] and says so. A change whose future is dropped may or may
+/// not be made.
+///
+/// ```no_run
+/// use millrace_client::{Admin, Client, NewTopic};
+///
+/// # async fn example() -> millrace_client::Result<()> {
+/// let admin = Admin::new(&Client::connect("localhost:9092").await?);
+/// admin.create_topic(NewTopic::new("orders").partitions(6).setting("retention.ms", "-1")).await?;
+/// for partition in admin.describe_topic("orders").await?.partitions {
+///     println!("{} is led by {:?}", partition.id, partition.leader);
+/// }
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone, Debug)]
+pub struct Admin {
+    client: Client,
+}
+
+impl Admin {
+    /// Shares the client's connections and settings.
+    pub fn new(client: &Client) -> Self {
+        Self { client: client.clone() }
+    }
+
+    async fn coordinator(&self, group: &str) -> Result<Connection> {
+        self.client.connection(self.client.coordinator(group).await?).await
+    }
+
+    /// How long a broker may work on a request. It is short of our own timeout, so that the
+    /// broker's account of a delay still reaches us.
+    fn broker_timeout_ms(&self) -> i32 {
+        let timeout = self.client.config().request_timeout.mul_f32(0.8);
+        timeout.as_millis().try_into().unwrap_or(i32::MAX)
+    }
+}
+
+/// The row that answers a request about one thing.
+fn only<T>(rows: Vec<T>) -> Result<T> {
+    let missing = || Error::new(ErrorKind::Protocol, "the broker left a request unanswered");
+    rows.into_iter().next().ok_or_else(missing)
+}
