@@ -7,6 +7,7 @@ mod backoff;
 mod client;
 mod config;
 mod connection;
+mod consumer;
 mod error;
 mod header;
 mod lock;
@@ -20,6 +21,10 @@ pub use admin::{
 pub use bytes::Bytes;
 pub use client::Client;
 pub use config::ClientConfig;
+pub use consumer::{
+    Assignor, Consumer, ConsumerConfig, Message, OffsetReset, Position, RebalanceContext,
+    RebalanceListener,
+};
 pub use error::{Error, ErrorKind, Result};
 pub use header::Header;
 pub use partition::TopicPartition;

@@ -20,4 +20,4 @@ pub use error::BatchError;
 pub use header::{BatchHeader, HEADER_BYTES, Stamp, split, verify};
 pub use rewrite::{MAX_SPAN, blank, retain, stretch};
 pub use validate::{Rules, Validated, validate};
-pub use visit::{Headers, Record, first_at_or_after, visit};
+pub use visit::{Headers, Record, first_at_or_after, next_record, plain_records, visit};

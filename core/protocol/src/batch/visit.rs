@@ -1,11 +1,12 @@
 //! Reading the records of a batch. Checking its CRC is left to [`super::verify`].
 
+use std::borrow::Cow;
 use std::ops::ControlFlow;
 
 use super::header::first_batch;
 use super::inflate::Inflater;
 use super::scan::scan;
-use super::{BatchError, Compression, HEADER_BYTES, record};
+use super::{BatchError, BatchHeader, Compression, HEADER_BYTES, record};
 use crate::Offset;
 
 /// One record as a consumer sees it.
@@ -22,6 +23,19 @@ pub struct Record<'a> {
 /// A record's headers as keys and values. Keys are bytes, since no broker checks them for UTF-8.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Headers<'a>(&'a [u8]);
+
+impl<'a> Headers<'a> {
+    /// Views what [`Self::encoded`] gave.
+    pub fn from_encoded(bytes: &'a [u8]) -> Self {
+        Self(bytes)
+    }
+
+    /// The headers that are left, as they lie in the record.
+    #[inline]
+    pub fn encoded(&self) -> &'a [u8] {
+        self.0
+    }
+}
 
 impl<'a> Iterator for Headers<'a> {
     type Item = (&'a [u8], Option<&'a [u8]>);
@@ -48,28 +62,40 @@ pub(super) fn visit_encoded(
     mut visitor: impl FnMut(Record<'_>, &[u8]),
 ) -> Result<(), BatchError> {
     let (header, batch) = first_batch(batch)?;
-    let inflated;
-    let mut records = &batch[HEADER_BYTES..];
-    let compression = header.known_compression()?;
-    if compression != Compression::None {
-        inflated = Inflater::new(compression, records, max_inflated_bytes)?.into_vec()?;
-        records = &inflated;
-    }
+    let plain = plain_records(batch, max_inflated_bytes)?;
+    let mut records = &*plain;
     for index in 0..header.record_count() {
-        let malformed = || BatchError::MalformedRecord { index };
         let before = records;
-        let bytes = record::split_off(&mut records).ok_or_else(malformed)?;
-        let parsed = record::parse(bytes).ok_or_else(malformed)?;
-        let record = Record {
-            offset: header.record_offset(parsed.offset_delta),
-            timestamp: header.record_timestamp(parsed.timestamp_delta),
-            key: parsed.key,
-            value: parsed.value,
-            headers: Headers(&bytes[bytes.len() - parsed.header_bytes..]),
-        };
+        let record =
+            next_record(header, &mut records).ok_or(BatchError::MalformedRecord { index })?;
         visitor(record, &before[..before.len() - records.len()]);
     }
     if records.is_empty() { Ok(()) } else { Err(BatchError::TrailingData) }
+}
+
+/// The records of the first batch in `batch`, for [`next_record`]: in place if it is uncompressed,
+/// otherwise inflated, up to `max_inflated_bytes`.
+pub fn plain_records(batch: &[u8], max_inflated_bytes: usize) -> Result<Cow<'_, [u8]>, BatchError> {
+    let (header, batch) = first_batch(batch)?;
+    let records = &batch[HEADER_BYTES..];
+    match header.known_compression()? {
+        Compression::None => Ok(Cow::Borrowed(records)),
+        codec => Inflater::new(codec, records, max_inflated_bytes)?.into_vec().map(Cow::Owned),
+    }
+}
+
+/// Takes a record off the front of `records`. `None` if it is missing or malformed.
+#[inline]
+pub fn next_record<'a>(header: &BatchHeader, records: &mut &'a [u8]) -> Option<Record<'a>> {
+    let bytes = record::split_off(records)?;
+    let parsed = record::parse(bytes)?;
+    Some(Record {
+        offset: header.record_offset(parsed.offset_delta),
+        timestamp: header.record_timestamp(parsed.timestamp_delta),
+        key: parsed.key,
+        value: parsed.value,
+        headers: Headers(&bytes[bytes.len() - parsed.header_bytes..]),
+    })
 }
 
 /// The offset and timestamp of the first record from `from` on that is not older than `timestamp`.
