@@ -2,8 +2,12 @@
 
 mod completions;
 mod connect;
+mod consume;
+mod delimiter;
 mod failure;
+mod json;
 mod output;
+mod produce;
 mod stop;
 mod time;
 
@@ -27,12 +31,18 @@ struct Arguments {
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    /// Send lines, or whole files, to a topic
+    Produce(produce::Command),
+    /// Print the messages of topics
+    Consume(consume::Command),
     /// Print a script that completes this program's commands in a shell
     Completions(completions::Command),
 }
 
 async fn run(Arguments { command, connect }: Arguments) -> Result<(), Failure> {
     match command {
+        Command::Produce(command) => produce::run(command, &connect).await,
+        Command::Consume(command) => consume::run(command, &connect).await,
         Command::Completions(command) => completions::run(command),
     }
 }

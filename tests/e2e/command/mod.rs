@@ -1,8 +1,14 @@
 //! The `millrace` program, as a user runs it.
 
+mod consume;
+mod pipes;
+mod produce;
+
 use std::io::{Read, Write};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::thread::JoinHandle;
+
+use rustix::process::{Pid, Signal, kill_process};
 
 use crate::process::until;
 
@@ -37,6 +43,10 @@ pub(crate) struct Running(pub(crate) Child);
 impl Running {
     pub(crate) fn spawn(command: &mut Command) -> Self {
         Self(command.stderr(Stdio::piped()).spawn().unwrap())
+    }
+
+    pub(crate) fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.0), signal).unwrap();
     }
 
     /// Waits for the end, and reads the pipes that the test has not taken.
