@@ -24,10 +24,6 @@ pub(crate) struct Connect {
 }
 
 impl Connect {
-    pub(crate) fn timeout(&self) -> Duration {
-        self.timeout
-    }
-
     pub(crate) fn config(&self) -> ClientConfig {
         ClientConfig::new(&self.brokers)
             .request_timeout(self.timeout.min(REQUEST_TIMEOUT))

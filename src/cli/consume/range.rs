@@ -32,6 +32,7 @@ fn start(text: &str) -> Result<Start, &'static str> {
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Range {
+    /// What to read
     #[arg(value_name = "TOPIC", required = true, value_hint = ValueHint::Other)]
     topics: Vec<String>,
     /// Read only these partitions

@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use clap::ValueHint;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
-use millrace_client::{Acks, Compression, Delivery, Producer, ProducerConfig};
+use millrace_client::{Acks, Compression, Delivery, ErrorKind, Producer, ProducerConfig};
 use tokio::sync::mpsc;
 
 use super::stop::Stop;
@@ -34,6 +34,7 @@ Examples:
   millrace produce photos --whole -k cat cat.jpg
   millrace consume old --json | millrace produce new --json")]
 pub(crate) struct Command {
+    /// Where to send; the broker may create it
     #[arg(value_hint = ValueHint::Other)]
     topic: Arc<str>,
     /// What to send, a message for each line [default: standard input, which - also names]
@@ -164,7 +165,11 @@ impl Sender<'_> {
             // Room comes first, so that no message is sent and then left uncounted.
             let Ok(room) = pending.reserve().await else { break };
             let delivery = self.producer.enqueue(record).await;
-            let delivery = delivery.map_err(|error| place.failure(error))?;
+            let delivery = delivery.map_err(|error| match error.kind() {
+                // These are the topic's fault, and not the line's.
+                ErrorKind::TopicNotFound | ErrorKind::InvalidArgument => error.into(),
+                _ => place.failure(error),
+            })?;
             room.send(Pending { delivery, place, size, bytes_read: chunk.bytes_read });
         }
         Ok(())

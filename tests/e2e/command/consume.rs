@@ -1,9 +1,12 @@
 //! `millrace consume`: where it starts and stops, alone and in a group.
 
+use std::io::{Read, Write};
+use std::process::Stdio;
+
 use millrace_client::{Admin, TopicPartition};
 
 use super::produce::produce;
-use super::{millrace, run};
+use super::{Running, feed, millrace, run};
 use crate::client::Client;
 use crate::cluster::rig::free_address;
 use crate::library::{Server, block_on};
@@ -59,7 +62,7 @@ fn it_starts_where_it_is_told_to() {
         assert_eq!(values(&server, arguments), expected, "{arguments}");
     }
     let mut local = millrace(server.address(), &["consume", "t", "-s", "2020-01-01 02:02"]);
-    assert_eq!(super::feed(local.env("TZ", "EET-2"), b"").ok(), "c\n");
+    assert_eq!(feed(local.env("TZ", "EET-2"), b"").ok(), "c\n");
 
     let trim = [(TopicPartition::new("t", 0), 2), (TopicPartition::new("t", 2), 1)];
     block_on(async { Admin::new(&server.client().await).delete_records(trim).await }).unwrap();
@@ -157,6 +160,29 @@ fn members_share_partitions_and_take_over_from_one_that_stops() {
     stayer.stop();
     let group = block_on(async { Admin::new(&server.client().await).describe_group("g").await });
     assert!(group.unwrap().members.is_empty());
+}
+
+#[test]
+fn a_cluster_that_stays_down_ends_both_commands() {
+    let mut server = Server::own(&[]);
+    Client::connect(server.address()).create("t", 1, &[]);
+    let patient = |arguments| {
+        let mut command = millrace(server.address(), arguments);
+        command.args(["--timeout", "3s"]);
+        command
+    };
+    let mut follower = Process::spawn(&mut patient(&["consume", "t", "--follow"]));
+    let mut producer = Running::spawn(patient(&["produce", "t", "-v"]).stdin(Stdio::piped()));
+    let mut input = producer.0.stdin.take().unwrap();
+    writeln!(input, "first").unwrap();
+    producer.0.stderr.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+    follower.line_after("first");
+
+    server.kill();
+    writeln!(input, "second").unwrap();
+    producer.finish().fails(&["Sent 1 message (5 B) to t; 1 not acknowledged", "line 2"]);
+    assert_eq!(follower.wait().code(), Some(1));
+    assert!(follower.output().contains(server.address()), "{}", follower.output());
 }
 
 #[test]

@@ -151,7 +151,8 @@ fn refusals_name_their_cause() {
     produce(&server, "t", &["/"], "").fails(&["cannot read /", "directory"]);
     produce(&server, "t", &["-k", "k", "-p", "1"], "v").fails(&["line 1", "partition"]);
     produce(&server, "t", &[], "v").fails(&["Sent 0 messages", "1 not acknowledged", "line 1"]);
-    produce(&server, "absent", &["--no-create"], "v").fails(&["absent", "not exist"]);
+    produce(&server, "absent", &["--no-create"], "v")
+        .fails(&["error: topic absent does not exist"]);
     produce(&server, "t", &["-H", "a:b"], "v").fails(&["NAME=VALUE"]);
     produce(&server, "t", &["-D", r"\q"], "v").fails(&["escapes"]);
     produce(&server, "t", &["-Z"], "").fails(&["--key"]);
