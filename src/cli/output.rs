@@ -39,8 +39,10 @@ fn explained(error: io::Error) -> io::Error {
 /// Ends when standard output has lost its reader, which a write would find only once there is
 /// something to write.
 pub(crate) async fn closed() {
+    // SAFETY: nothing in this program closes or replaces its standard output.
+    let watch = unsafe { AsyncFd::register_with_interest(io::stdout(), Interest::WRITABLE) };
     // A file cannot be watched, and has no reader to lose.
-    if let Ok(watch) = AsyncFd::with_interest(io::stdout(), Interest::WRITABLE) {
+    if let Ok(watch) = watch {
         while let Ok(mut event) = watch.writable().await {
             if event.ready().is_write_closed() {
                 return;
