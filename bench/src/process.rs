@@ -1,7 +1,7 @@
 //! A program that is being measured, and what /proc says about it.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 use std::time::Duration;
 
@@ -26,10 +26,7 @@ impl Process {
 
     /// Of all its threads, those that have ended too, to a hundredth of a second.
     pub fn cpu_time(&self) -> Result<Duration> {
-        let stat = fs::read_to_string(self.proc("stat"))?;
-        let (_, after_name) = stat.rsplit_once(')').ok_or("/proc has an unknown format")?;
-        let user_and_system = after_name.split_whitespace().skip(11).take(2);
-        user_and_system.map(|ticks| Ok(Duration::from_millis(ticks.parse::<u64>()? * 10))).sum()
+        user_and_system(&self.proc("stat"), 11)
     }
 
     /// Of its living threads that have this name, to a nanosecond.
@@ -48,6 +45,19 @@ impl Process {
     pub(crate) fn proc(&self, entry: &str) -> PathBuf {
         format!("/proc/{}/{entry}", self.0.id()).into()
     }
+}
+
+/// Of every child that this program has waited for, to a hundredth of a second.
+pub fn children_cpu_time() -> Result<Duration> {
+    user_and_system(Path::new("/proc/self/stat"), 13)
+}
+
+/// The sum of two counts of clock ticks, `first` fields after the program's name.
+fn user_and_system(stat: &Path, first: usize) -> Result<Duration> {
+    let stat = fs::read_to_string(stat)?;
+    let (_, after_name) = stat.rsplit_once(')').ok_or("/proc has an unknown format")?;
+    let counts = after_name.split_whitespace().skip(first).take(2);
+    counts.map(|ticks| Ok(Duration::from_millis(ticks.parse::<u64>()? * 10))).sum()
 }
 
 /// The first word after `name` on its line.

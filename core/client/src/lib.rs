@@ -1,4 +1,30 @@
-//! An async client for Millrace and Apache Kafka.
+//! An async client for Millrace and Apache Kafka, on tokio.
+//!
+//! A [`Client`] stands for a cluster. A [`Producer`], a [`Consumer`] and an [`Admin`] are made from
+//! one, and every failure is an [`Error`] with a stable [number](ErrorKind).
+//!
+//! ```
+//! use std::time::Duration;
+//!
+//! use millrace_client::{
+//!     Client, Consumer, ConsumerConfig, Position, Producer, ProducerConfig, Record, TopicPartition,
+//! };
+//!
+//! # millrace_sandbox::run(async |address| {
+//! let client = Client::connect(address).await?; // such as "localhost:9092"
+//!
+//! let producer = Producer::new(&client, ProducerConfig::new())?;
+//! let receipt = producer.send(Record::new("greetings", "hello")).await?;
+//!
+//! let partition = TopicPartition::new(receipt.topic(), receipt.partition());
+//! let mut consumer = Consumer::new(&client, ConsumerConfig::new())?;
+//! consumer.assign([partition.clone()]).await?;
+//! consumer.seek(&partition, Position::Offset(receipt.offset())).await?;
+//! let messages = consumer.poll(Duration::from_secs(60)).await?;
+//! assert_eq!(messages[0].value(), Some(&b"hello"[..]));
+//! # Ok(())
+//! # });
+//! ```
 
 #![warn(missing_docs)]
 

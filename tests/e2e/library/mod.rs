@@ -3,6 +3,9 @@
 //! With `MILLRACE_TEST_BOOTSTRAP` set, tests that start a [`Server`] use that broker instead, which
 //! may be Apache Kafka.
 
+mod connections;
+mod producer;
+mod quickstart;
 mod server;
 
 pub(crate) use server::{Server, block_on, unique};

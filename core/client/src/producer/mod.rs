@@ -75,11 +75,11 @@ impl Drop for Waiter<'_> {
 /// Clones share one buffer and one background task. That task outlives them until the buffer is
 /// empty, but not its runtime: call [`Self::flush`] before a program ends.
 ///
-/// ```no_run
+/// ```
 /// use millrace_client::{Client, Producer, ProducerConfig, Record};
 ///
-/// # async fn example() -> millrace_client::Result<()> {
-/// let client = Client::connect("localhost:9092").await?;
+/// # millrace_sandbox::run(async |address| {
+/// let client = Client::connect(address).await?;
 /// let producer = Producer::new(&client, ProducerConfig::new())?;
 ///
 /// let receipt = producer.send(Record::new("orders", "two teas").key("table 7")).await?;
@@ -90,7 +90,7 @@ impl Drop for Waiter<'_> {
 /// }
 /// producer.flush().await?;
 /// # Ok(())
-/// # }
+/// # });
 /// ```
 #[derive(Clone, Debug)]
 pub struct Producer(Arc<Handle>);
