@@ -11,19 +11,19 @@ use crate::process::{OBSERVER, Process, until};
 const LOOK_INTERVAL: Duration = Duration::from_millis(100);
 
 /// The console of the observer at this address.
-pub(super) struct Console(pub String);
+pub(crate) struct Console(pub String);
 
 /// The answer to a command, as `--json` gives it.
-pub(super) struct Listing(pub Value);
+pub(crate) struct Listing(pub Value);
 
 impl Console {
-    pub(super) fn begin(&self, line: &str) -> Process {
+    pub(crate) fn begin(&self, line: &str) -> Process {
         let mut command = Command::new(OBSERVER);
         command.args(["--connect", &self.0, "--json", "--log-level", "off", "-c", line]);
         Process::spawn(&mut command)
     }
 
-    pub(super) fn ask(&self, line: &str) -> Listing {
+    pub(crate) fn ask(&self, line: &str) -> Listing {
         let mut process = self.begin(line);
         let status = process.wait();
         // DISCONNECT shows its progress on standard error.
@@ -36,14 +36,14 @@ impl Console {
     }
 
     #[track_caller]
-    pub(super) fn run(&self, line: &str) -> Listing {
+    pub(crate) fn run(&self, line: &str) -> Listing {
         let answer = self.ask(line);
         assert_eq!(answer.0["ok"], true, "{line}: {}", answer.0);
         answer
     }
 
     #[track_caller]
-    pub(super) fn check_refusal(&self, line: &str, words: &str) {
+    pub(crate) fn check_refusal(&self, line: &str, words: &str) {
         let Listing(answer) = self.ask(line);
         let error = answer["error"].as_str().unwrap_or_default();
         assert!(answer["ok"] == false && error.contains(words), "{line}: {answer}");
@@ -51,7 +51,7 @@ impl Console {
 
     /// The first answer to LIST ALL that is as wanted.
     #[track_caller]
-    pub(super) fn until(&self, what: &str, is_wanted: impl Fn(&Listing) -> bool) -> Listing {
+    pub(crate) fn until(&self, what: &str, is_wanted: impl Fn(&Listing) -> bool) -> Listing {
         let mut last = Value::Null;
         until(what, || {
             let listing = self.ask("LIST ALL");
@@ -70,7 +70,7 @@ impl Console {
 
     /// Waits for this many voters and live brokers, with every replica in sync.
     #[track_caller]
-    pub(super) fn until_whole(&self, observers: usize, brokers: usize) -> Listing {
+    pub(crate) fn until_whole(&self, observers: usize, brokers: usize) -> Listing {
         self.until("the cluster is whole", |all| {
             let is_voting = |row: &&Value| row["role"] != "learner" && row["reachable"] == true;
             all.rows("observers").iter().filter(is_voting).count() == observers
@@ -83,21 +83,21 @@ impl Console {
 }
 
 impl Listing {
-    pub(super) fn rows(&self, table: &str) -> &[Value] {
+    pub(crate) fn rows(&self, table: &str) -> &[Value] {
         self.0[table].as_array().map_or(&[], Vec::as_slice)
     }
 
-    pub(super) fn find(&self, table: &str, column: &str, text: &str) -> Option<&Value> {
+    pub(crate) fn find(&self, table: &str, column: &str, text: &str) -> Option<&Value> {
         self.rows(table).iter().find(|row| row[column] == text)
     }
 
     /// The leader of a partition such as `orders/0`.
-    pub(super) fn leader(&self, partition: &str) -> Option<usize> {
+    pub(crate) fn leader(&self, partition: &str) -> Option<usize> {
         Some(self.find("partitions", "id", partition)?["leader"].as_u64()? as usize)
     }
 
     /// One of a partition's sets of brokers, such as `isr`, sorted.
-    pub(super) fn brokers(&self, partition: &str, column: &str) -> Vec<usize> {
+    pub(crate) fn brokers(&self, partition: &str, column: &str) -> Vec<usize> {
         let row = self.find("partitions", "id", partition).unwrap();
         let mut ids: Vec<usize> = serde_json::from_value(row[column].clone()).unwrap();
         ids.sort_unstable();
@@ -105,18 +105,18 @@ impl Listing {
     }
 
     /// How many `replicas` or `leaders` a broker has.
-    pub(super) fn count(&self, broker: usize, column: &str) -> usize {
+    pub(crate) fn count(&self, broker: usize, column: &str) -> usize {
         let row = self.rows("brokers").iter().find(|row| row["id"] == broker);
         row.map_or(0, |row| row[column].as_u64().unwrap() as usize)
     }
 
     /// Whether every replica is in sync, and none is moving.
-    pub(super) fn is_healthy(&self) -> bool {
+    pub(crate) fn is_healthy(&self) -> bool {
         self.rows("partitions").iter().all(|row| row["state"] == "healthy")
     }
 
     /// Whether every partition has a leader, and this broker is in no ISR.
-    pub(super) fn does_without(&self, broker: usize) -> bool {
+    pub(crate) fn does_without(&self, broker: usize) -> bool {
         self.rows("partitions").iter().all(|row| {
             !row["leader"].is_null() && row["isr"].as_array().unwrap().iter().all(|id| id != broker)
         })
