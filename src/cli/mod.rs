@@ -5,11 +5,14 @@ mod connect;
 mod consume;
 mod delimiter;
 mod failure;
+mod group;
 mod json;
 mod output;
 mod produce;
 mod stop;
+mod table;
 mod time;
+mod topic;
 
 use std::process::ExitCode;
 
@@ -35,6 +38,10 @@ enum Command {
     Produce(produce::Command),
     /// Print the messages of topics
     Consume(consume::Command),
+    /// List, describe, create, alter, trim and delete topics
+    Topic(topic::Command),
+    /// List consumer groups, show their lag, reset their offsets, and delete them
+    Group(group::Command),
     /// Print a script that completes this program's commands in a shell
     Completions(completions::Command),
 }
@@ -43,6 +50,8 @@ async fn run(Arguments { command, connect }: Arguments) -> Result<(), Failure> {
     match command {
         Command::Produce(command) => produce::run(command, &connect).await,
         Command::Consume(command) => consume::run(command, &connect).await,
+        Command::Topic(command) => topic::run(command, &connect).await,
+        Command::Group(command) => group::run(command, &connect).await,
         Command::Completions(command) => completions::run(command),
     }
 }

@@ -1,8 +1,10 @@
 //! The `millrace` program, as a user runs it.
 
 mod consume;
+mod group;
 mod pipes;
 mod produce;
+mod topic;
 
 use std::io::{Read, Write};
 use std::process::{Child, Command, ExitStatus, Stdio};

@@ -3,6 +3,7 @@
 //! With `MILLRACE_TEST_BOOTSTRAP` set, tests that start a [`Server`] use that broker instead, which
 //! may be Apache Kafka.
 
+pub(crate) mod admin;
 mod connections;
 mod producer;
 mod quickstart;

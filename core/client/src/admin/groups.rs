@@ -13,6 +13,7 @@ use super::change::Recipient;
 use super::layout::metadata_request;
 use super::{Admin, only};
 use crate::connection::Connection;
+use crate::consumer::protocol::decode_assignment;
 use crate::error::check;
 use crate::{Error, ErrorKind, Result, TopicPartition};
 
@@ -211,7 +212,7 @@ async fn describe_classic(
     let has_consumers = row.protocol_type == CONSUMER;
     let members = row.members.into_iter().map(|member| GroupMember {
         assignment: match has_consumers {
-            true => Vec::new(),
+            true => decode_assignment(&member.member_assignment).unwrap_or_default(),
             false => Vec::new(),
         },
         id: member.member_id,

@@ -17,6 +17,8 @@ pub use topics::NewTopic;
 use crate::connection::Connection;
 use crate::{Client, Error, ErrorKind, Result};
 
+const MAX_STRING_BYTES: usize = i16::MAX as usize;
+
 /// Manages topics, their settings, and consumer groups.
 ///
 /// Each call is retried for up to the client's retry timeout. A change whose answer was lost is
@@ -63,4 +65,13 @@ impl Admin {
 fn only<T>(rows: Vec<T>) -> Result<T> {
     let missing = || Error::new(ErrorKind::Protocol, "the broker left a request unanswered");
     rows.into_iter().next().ok_or_else(missing)
+}
+
+/// The wire would cut a longer string short, and the broker might accept what is left.
+fn check_length(what: &str, text: &str) -> Result<()> {
+    if text.len() <= MAX_STRING_BYTES {
+        return Ok(());
+    }
+    let message = format!("{what} is longer than {MAX_STRING_BYTES} bytes");
+    Err(Error::new(ErrorKind::InvalidArgument, message))
 }

@@ -10,7 +10,7 @@ use millrace_protocol::messages::{
 };
 
 use super::change::Recipient;
-use super::{Admin, only};
+use super::{Admin, check_length, only};
 use crate::Result;
 use crate::error::check;
 
@@ -128,6 +128,9 @@ impl Admin {
         changes: impl IntoIterator<Item = SettingChange>,
     ) -> Result<()> {
         let changes = Vec::from_iter(changes);
+        for SettingChange { name, value } in &changes {
+            check_length(name, value.as_deref().unwrap_or_default())?;
+        }
         let configs = changes.iter().cloned().map(|SettingChange { name, value }| {
             let config_operation = if value.is_some() { SET } else { DELETE };
             AlterableConfig { name, config_operation, value }

@@ -14,7 +14,7 @@ use millrace_protocol::{ErrorCode, TopicId};
 
 use super::change::{Outcome, Recipient, has_code};
 use super::layout::metadata_request;
-use super::{Admin, SettingChange, only};
+use super::{Admin, SettingChange, check_length, only};
 use crate::error::check;
 use crate::{Error, ErrorKind, Result, TopicPartition};
 
@@ -73,6 +73,8 @@ impl Admin {
     ///
     /// Fails with [`ErrorKind::TopicExists`] if the name is taken.
     pub async fn create_topic(&self, topic: NewTopic) -> Result<()> {
+        check_length("a topic's name", &topic.name)?;
+        topic.settings.iter().try_for_each(|(name, value)| check_length(name, value))?;
         let name = topic.name.as_str();
         let read = |response: CreateTopicsResponse| {
             let row = only(response.topics)?;
