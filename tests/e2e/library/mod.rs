@@ -5,6 +5,7 @@
 
 pub(crate) mod admin;
 mod connections;
+mod consumer;
 mod producer;
 mod quickstart;
 mod server;

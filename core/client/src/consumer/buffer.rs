@@ -72,25 +72,22 @@ impl Buffer {
             }
             let slot = &mut self.slots[*self.turns.front()?];
             match slot.items.front_mut()? {
-                Item::Records { chunk, topic_id, .. } => {
-                    slot.place.topic_id = Some(*topic_id);
-                    match chunk.next(&mut slot.place) {
-                        Ok(Some(message)) => {
-                            if !chunk.is_in_batch() {
-                                self.turns.rotate_left(1);
-                            }
-                            return Some(message);
+                Item::Records { chunk, .. } => match chunk.next(&mut slot.place) {
+                    Ok(Some(message)) => {
+                        if !chunk.is_in_batch() {
+                            self.turns.rotate_left(1);
                         }
-                        Ok(None) => {}
-                        Err(error) => {
-                            let error = damaged(&slot.partition, slot.place, &error);
-                            slot.items[0] = Item::Failed { error, topic_id: slot.place.topic_id };
-                            return None;
-                        }
+                        return Some(message);
                     }
-                }
+                    Ok(None) => {}
+                    Err(error) => {
+                        let error = damaged(&slot.partition, slot.place, &error);
+                        slot.items[0] = Item::Failed(error);
+                        return None;
+                    }
+                },
                 Item::Moved(place) => slot.place = *place,
-                Item::Failed { .. } => return None,
+                Item::Failed(_) => return None,
             }
             slot.items.pop_front();
             if slot.items.is_empty() {
@@ -104,10 +101,8 @@ impl Buffer {
     /// for as long as its cause lasts, and the other partitions are read in between.
     pub(super) fn take_failure(&mut self) -> Option<Error> {
         let index = *self.turns.front()?;
-        let slot = &mut self.slots[index];
-        let Item::Failed { error, topic_id } = slot.items.front()? else { return None };
+        let Item::Failed(error) = self.slots[index].items.front()? else { return None };
         let error = error.clone();
-        slot.place.topic_id = *topic_id;
         self.restart(index, true);
         Some(error)
     }

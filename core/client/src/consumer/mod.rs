@@ -13,6 +13,8 @@ mod message;
 mod place;
 mod polling;
 pub(crate) mod protocol;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeSet;
 use std::fmt;

@@ -29,9 +29,6 @@ use crate::{Client, Error, ErrorKind, Result, TopicPartition};
 
 /// The last version of Fetch that names topics, for brokers that give them no ids.
 const LAST_NAMING_VERSION: i16 = 12;
-/// A fetch gets one more request timeout for each that ran out, so that a large batch gets
-/// through a slow link in the end.
-const MAX_EXTRA_TIMEOUTS: u32 = 8;
 
 /// The private connection to one leader.
 #[derive(Default)]
@@ -40,7 +37,6 @@ struct Link {
     connection: Option<Connection>,
     session: Session,
     flight: Option<AbortHandle>,
-    extra_timeouts: u32,
 }
 
 enum Done {
@@ -187,8 +183,7 @@ impl Driver {
             }
         }
         let link = self.links.entry(broker).or_default();
-        let extra = self.client.config().request_timeout.saturating_mul(link.extra_timeouts);
-        let mut call = Call { wait: MAX_WAIT.saturating_add(extra), ..Call::default() };
+        let mut call = Call { wait: MAX_WAIT, ..Call::default() };
         if wants.values().any(|want| want.topic_id == TopicId::default()) {
             call.max_version = LAST_NAMING_VERSION;
         }
@@ -246,12 +241,7 @@ impl Driver {
     fn fetched(&mut self, link: &mut Link, result: Result<(Connection, FetchResponse)>) {
         let (connection, response) = match result {
             Ok(answer) => answer,
-            Err(error) => {
-                if error.kind() == ErrorKind::TimedOut {
-                    link.extra_timeouts = (link.extra_timeouts + 1).min(MAX_EXTRA_TIMEOUTS);
-                }
-                return self.refused(link, &error);
-            }
+            Err(error) => return self.refused(link, &error),
         };
         link.connection = Some(connection);
         if response.error_code.is_error() {
@@ -260,9 +250,6 @@ impl Driver {
             return self.refused(link, &Error::from_broker(response.error_code, "a fetch", None));
         }
         link.session.answered(response.session_id);
-        if response.responses.is_empty() {
-            link.extra_timeouts = 0;
-        }
         for topic in response.responses {
             let Some(name) = link.session.name_of(&topic) else { continue };
             for data in topic.partitions {
@@ -279,7 +266,7 @@ impl Driver {
         // Those that did not fail are well, though a session leaves out any that have no news.
         for (&index, want) in link.session.told() {
             if self.feeds[index].revision == want.revision {
-                self.feeds[index].confirm(want.topic_id);
+                self.confirm(index, want.topic_id);
             }
         }
     }
@@ -300,8 +287,8 @@ impl Driver {
         let feed = &mut self.feeds[index];
         let Phase::Ready(route) = feed.phase else { return };
         if !data.error_code.is_error() {
-            feed.confirm(route.topic_id);
-            return data.records.into_iter().for_each(|bytes| self.accept(index, route, bytes));
+            self.confirm(index, route.topic_id);
+            return data.records.into_iter().for_each(|bytes| self.accept(index, bytes));
         }
         let offset = feed.place.offset.unwrap_or_default();
         let what = format_args!("offset {offset} of {}", feed.partition);
@@ -320,7 +307,16 @@ impl Driver {
         }
     }
 
-    fn accept(&mut self, index: usize, route: Route, mut records: Bytes) {
+    /// A leader has accepted the offset, which from now on belongs to this topic of that name.
+    fn confirm(&mut self, index: usize, topic_id: TopicId) {
+        let feed = &mut self.feeds[index];
+        feed.recover();
+        if feed.place.topic_id.replace(topic_id).is_none() {
+            self.deliver(index, Item::Moved(self.feeds[index].place));
+        }
+    }
+
+    fn accept(&mut self, index: usize, mut records: Bytes) {
         let turn = self.tick();
         let feed = &mut self.feeds[index];
         let checked = check(&records, &mut feed.place);
@@ -329,7 +325,7 @@ impl Driver {
             let _charge = self.budget.charge(records.len());
             records.truncate(checked.bytes);
             let chunk = Chunk::new(feed.partition.clone(), records);
-            self.deliver(index, Item::Records { chunk, topic_id: route.topic_id, _charge });
+            self.deliver(index, Item::Records { chunk, _charge });
         }
         let feed = &mut self.feeds[index];
         match checked.rest {
@@ -356,7 +352,7 @@ impl Driver {
 
     fn fail(&mut self, index: usize, error: Error) {
         self.enter(index, Phase::Stopped);
-        self.deliver(index, Item::Failed { error, topic_id: self.feeds[index].place.topic_id });
+        self.deliver(index, Item::Failed(error));
     }
 
     fn enter(&mut self, index: usize, phase: Phase) {

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use millrace_protocol::TopicId;
 use tokio::time::Instant;
 
 use super::Start;
@@ -79,9 +78,7 @@ impl Feed {
         })
     }
 
-    /// A leader has accepted its offset.
-    pub(super) fn confirm(&mut self, topic_id: TopicId) {
-        self.place.topic_id = Some(topic_id);
+    pub(super) fn recover(&mut self) {
         (self.failing_since, self.absent_since) = (None, None);
     }
 

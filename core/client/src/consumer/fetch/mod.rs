@@ -4,9 +4,8 @@ mod budget;
 mod driver;
 mod feed;
 mod prepare;
-pub(super) mod session;
+mod session;
 
-use millrace_protocol::TopicId;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use self::budget::Charge;
@@ -21,16 +20,12 @@ use crate::{Client, Error, Result, TopicPartition};
 pub(super) enum Item {
     Records {
         chunk: Chunk,
-        topic_id: TopicId,
         _charge: Charge,
     },
-    /// The position was reset, or its log was cut.
+    /// The position was reset, cut back with its log, or tied to a topic's id.
     Moved(Place),
     /// Nothing follows until the partition is restarted.
-    Failed {
-        error: Error,
-        topic_id: Option<TopicId>,
-    },
+    Failed(Error),
 }
 
 #[derive(Debug)]

@@ -20,7 +20,7 @@ const RESPONSE_BYTES: i32 = 4 << 20;
 
 /// What is asked of one partition.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(in crate::consumer) struct Want {
+pub(super) struct Want {
     pub partition: TopicPartition,
     pub topic_id: TopicId,
     pub leader_epoch: i32,
@@ -33,7 +33,7 @@ pub(in crate::consumer) struct Want {
 }
 
 #[derive(Debug, Default)]
-pub(in crate::consumer) struct Session {
+pub(super) struct Session {
     id: i32,
     /// Of the next request. At 0 it is a full one, which asks for a new session.
     epoch: i32,
@@ -43,7 +43,7 @@ pub(in crate::consumer) struct Session {
 }
 
 impl Session {
-    pub(in crate::consumer) fn request(&mut self, wants: BTreeMap<usize, Want>) -> FetchRequest {
+    pub(super) fn request(&mut self, wants: BTreeMap<usize, Want>) -> FetchRequest {
         // A session cannot hold one name under two ids, so any new id starts it afresh.
         if wants.values().any(|want| !self.names.contains_key(&want.topic_id)) {
             self.restart();
@@ -75,13 +75,13 @@ impl Session {
     }
 
     /// A broker with no room for a session answers with id 0, and gets full requests.
-    pub(in crate::consumer) fn answered(&mut self, id: i32) {
+    pub(super) fn answered(&mut self, id: i32) {
         self.epoch = if id == 0 { 0 } else { self.epoch.checked_add(1).unwrap_or(1) };
         self.id = id;
     }
 
     /// Makes the next request a full one, which also closes the broker's session.
-    pub(in crate::consumer) fn restart(&mut self) {
+    pub(super) fn restart(&mut self) {
         self.epoch = 0;
     }
 
