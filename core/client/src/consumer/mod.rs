@@ -67,7 +67,7 @@ pub struct Consumer {
     /// Never locked. The mutex only makes the consumer `Sync`.
     callback: Option<Mutex<Callback>>,
     next_commit: Option<Instant>,
-    next_yield: Instant,
+    next_yield: Option<Instant>,
 }
 
 impl Consumer {
@@ -85,7 +85,7 @@ impl Consumer {
             tenure: Tenure::Holding(Generation::default()),
             listener: None,
             callback: None,
-            next_yield: now,
+            next_yield: None,
             config,
         })
     }

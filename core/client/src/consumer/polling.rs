@@ -128,9 +128,11 @@ impl Consumer {
         let mut has_paused = false;
         loop {
             let now = Instant::now();
-            if now >= self.next_yield && !has_paused {
+            // `None` is left by a pause, even one that was dropped, so every other call gets past.
+            if now >= *self.next_yield.get_or_insert(now + YIELD_INTERVAL) {
+                (self.next_yield, has_paused) = (None, true);
                 tokio::task::yield_now().await;
-                (self.next_yield, has_paused) = (now + YIELD_INTERVAL, true);
+                continue;
             }
             if let Some(change) = self.follow_group(now)? {
                 return Ok(Step::Changed(change));
@@ -149,7 +151,7 @@ impl Consumer {
                 if has_paused {
                     return Ok(Step::Idle);
                 }
-                self.next_yield = now;
+                self.next_yield = Some(now);
                 continue;
             }
             let nap = now + (self.config.max_poll_interval / 8).min(MAX_NAP);
@@ -160,13 +162,13 @@ impl Consumer {
                     None => pending().await,
                 }
             };
+            (self.next_yield, has_paused) = (None, true);
             tokio::select! {
                 biased;
                 result = self.buffer.arrival() => result?,
                 () = change => {}
                 () = sleep_until(wake) => {}
             }
-            (self.next_yield, has_paused) = (Instant::now() + YIELD_INTERVAL, true);
         }
     }
 
