@@ -37,6 +37,10 @@ impl LogState for State {
         self.ledger.producers.batches().collect()
     }
 
+    fn epoch_at(&self, offset: Offset) -> Option<millrace_protocol::LeaderEpoch> {
+        self.ledger.epochs.at(offset)
+    }
+
     fn encode(&self) -> Vec<u8> {
         [self.ledger.encode().as_slice(), &self.watermark.0.to_le_bytes()].concat()
     }

@@ -1,7 +1,7 @@
 //! What is known about a log's batches without reading them.
 
-use millrace_protocol::Offset;
 use millrace_protocol::batch::BatchHeader;
+use millrace_protocol::{LeaderEpoch, Offset};
 use serde::{Deserialize, Serialize};
 
 use crate::Index;
@@ -18,6 +18,10 @@ pub trait LogState: Default + 'static {
     /// The first offsets of the batches that it is made from. Compaction keeps their headers, so
     /// that a copy of the log gives the same state.
     fn needed_batches(&self) -> Vec<Offset>;
+    /// The epoch of the batch at this offset, if the state keeps that history.
+    fn epoch_at(&self, _offset: Offset) -> Option<LeaderEpoch> {
+        None
+    }
     fn encode(&self) -> Vec<u8>;
     /// `None` if this program does not know the encoding.
     fn decode(data: &[u8]) -> Option<Self>;

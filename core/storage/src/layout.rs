@@ -72,6 +72,11 @@ impl Layout {
         [self.journals(), self.logs()]
     }
 
+    /// The file of an [`inspect::Catalog`](crate::inspect::Catalog).
+    pub fn catalog(&self) -> PathBuf {
+        self.0.join("catalog")
+    }
+
     pub(crate) fn root(&self) -> &Path {
         &self.0
     }

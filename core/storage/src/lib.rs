@@ -14,6 +14,7 @@ mod error;
 mod extent;
 mod flush;
 mod index;
+pub mod inspect;
 mod journal;
 mod layout;
 mod log;

@@ -78,6 +78,11 @@ impl<'a, D: Disk> Scanner<'a, D> {
         Ok(self.continuity.check(&self.window).map(|header| (header, self.take(size))))
     }
 
+    /// The bytes that were read where valid batches ended.
+    pub(crate) fn refused(&self) -> &[u8] {
+        &self.window
+    }
+
     /// Whether only padding follows the valid batches.
     pub(crate) async fn rest_is_zeros(mut self) -> io::Result<bool> {
         loop {

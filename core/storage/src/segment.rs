@@ -103,6 +103,18 @@ pub(crate) async fn save_index<D: Disk>(
     Ok(write_padded(disk, &file, 0, &envelope::seal(&stored)).await?)
 }
 
+/// A sealed segment's index, unless it is missing, damaged or outdated.
+pub(crate) async fn read_index<D: Disk>(
+    disk: &D,
+    directory: &LogDirectory,
+    segment: Segment,
+) -> Result<Option<Index>, StorageError> {
+    let path = directory.index(segment.name());
+    let data = read_whole(disk, &disk.create(&path).await?).await?;
+    let stored = envelope::unseal::<IndexFile>(&data, &path)?;
+    Ok(stored.filter(|stored| stored.shape == segment.shape()).map(|stored| stored.index))
+}
+
 /// A sealed segment's index, rebuilt from the segment if it is missing or damaged.
 pub(crate) async fn load_index<D: Disk>(
     disk: &D,
@@ -110,12 +122,8 @@ pub(crate) async fn load_index<D: Disk>(
     segment: Segment,
     file: &D::File,
 ) -> Result<Index, StorageError> {
-    let path = directory.index(segment.name());
-    let data = read_whole(disk, &disk.create(&path).await?).await?;
-    if let Some(stored) = envelope::unseal::<IndexFile>(&data, &path)?
-        && stored.shape == segment.shape()
-    {
-        return Ok(stored.index);
+    if let Some(index) = read_index(disk, directory, segment).await? {
+        return Ok(index);
     }
 
     let (mut rebuilt, mut index) = (Segment::empty(segment.base, segment.start), Index::default());
@@ -127,7 +135,7 @@ pub(crate) async fn load_index<D: Disk>(
         };
         rebuilt.push(&header, &mut index);
     }
-    tracing::warn!("rebuilt the index {}", path.display());
+    tracing::warn!("rebuilt the index {}", directory.index(segment.name()).display());
     save_index(disk, directory, segment, index.clone()).await?;
     Ok(index)
 }

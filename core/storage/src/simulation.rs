@@ -220,6 +220,26 @@ impl SimulatedDisk {
     }
 }
 
+/// Takes no step, so that looking does not change what a seed does.
+impl crate::inspect::Source for SimulatedDisk {
+    fn names(&self, directory: &Path) -> io::Result<Vec<String>> {
+        let state = self.0.borrow();
+        Ok(state.nodes[state.find(directory)?].visible.names.keys().cloned().collect())
+    }
+
+    fn length(&self, path: &Path) -> io::Result<u64> {
+        let state = self.0.borrow();
+        Ok(state.nodes[state.find(path)?].visible.data.len() as u64)
+    }
+
+    fn bytes(&self, path: &Path, at: u64, length: usize) -> io::Result<Vec<u8>> {
+        let state = self.0.borrow();
+        let rest =
+            state.nodes[state.find(path)?].visible.data.get(at as usize..).unwrap_or_default();
+        Ok(rest[..length.min(rest.len())].to_vec())
+    }
+}
+
 impl Disk for SimulatedDisk {
     type File = usize;
     type Buffer = Vec<u8>;

@@ -28,24 +28,17 @@ pub(crate) async fn recover<D: Disk, S: LogState>(
 ) -> Result<Recovered<S>, StorageError> {
     let slots = checkpoint::open_slots(disk, directory).await?;
     let names = disk.list(&directory.path).await?;
-    let note = directory.damage_note();
-    if names.iter().any(|name| name == DAMAGE_NOTE) {
-        let file = disk.open(&note).await?;
-        // A killed process may have left it readable but not durable.
-        disk.sync(&file).await?;
-        let text = read_whole(disk, &file).await?;
-        // An empty note was torn by a crash; the journal that proves the damage is then still there.
-        let text = String::from_utf8_lossy(&text).trim_end_matches(['\0', '\n']).to_owned();
-        if let Some(detail) = text.strip_prefix(NOTE_START) {
-            return Err(StorageError::damaged(&directory.path, detail));
-        }
+    if names.iter().any(|name| name == DAMAGE_NOTE)
+        && let Some(detail) = read_note(disk, directory).await?
+    {
+        return Err(StorageError::damaged(&directory.path, detail));
     }
 
     let result = restore(disk, directory, slots, &named(&names, SEGMENT), overlay).await;
     if let Err(StorageError::Damaged { path, detail }) = &result {
         // The evidence may be in a journal that is about to be retired.
         let text = format!("{NOTE_START}{}: {detail}\n", path.display());
-        let file = disk.create(&note).await?;
+        let file = disk.create(&directory.damage_note()).await?;
         write_padded(disk, &file, 0, text.as_bytes()).await?;
         disk.sync(&file).await?;
         disk.sync_directory(&directory.path).await?;
@@ -54,6 +47,20 @@ pub(crate) async fn recover<D: Disk, S: LogState>(
 }
 
 const NOTE_START: &str = "Millrace will not open this replica while this file exists.\n";
+
+/// The damage that a log's note describes.
+pub(crate) async fn read_note<D: Disk>(
+    disk: &D,
+    directory: &LogDirectory,
+) -> Result<Option<String>, StorageError> {
+    let file = disk.open(&directory.damage_note()).await?;
+    // A killed process may have left it readable but not durable.
+    disk.sync(&file).await?;
+    let text = read_whole(disk, &file).await?;
+    // An empty note was torn by a crash; the journal that proves the damage is then still there.
+    let text = String::from_utf8_lossy(&text);
+    Ok(text.trim_end_matches(['\0', '\n']).strip_prefix(NOTE_START).map(str::to_owned))
+}
 
 async fn restore<D: Disk, S: LogState>(
     disk: &D,

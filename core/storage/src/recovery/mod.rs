@@ -3,7 +3,7 @@
 mod cut;
 mod log;
 mod overlay;
-mod strays;
+pub(crate) mod strays;
 
 use std::collections::BTreeMap;
 
@@ -11,10 +11,11 @@ use futures_util::{StreamExt, stream};
 
 pub use self::cut::Restart;
 pub(crate) use self::cut::{restart, truncate};
-pub(crate) use self::log::{Recovered, recover};
+pub(crate) use self::log::{Recovered, read_note, recover};
 pub(crate) use self::overlay::Overlay;
 use crate::disk::read_whole;
-use crate::journal::{self, reader};
+use crate::journal;
+use crate::journal::reader::{self, End};
 use crate::layout::{JOURNAL, SPARE, numbered};
 use crate::{Config, Disk, JournalPlan, Layout, LogId, LogState, StorageError};
 
@@ -74,7 +75,8 @@ pub async fn replay<D: Disk, S: LogState>(
             spans.insert(*number, span);
         }
         reader::check_links(layout, &spans)?;
-        for (number, span) in spans.iter().filter(|(_, span)| span.broken && pass == 0) {
+        for (number, span) in spans.iter().filter(|(_, span)| span.ending == End::Torn && pass == 0)
+        {
             let path = layout.journal(*number, JOURNAL);
             tracing::warn!("cut an unfinished commit at byte {} of {}", span.end, path.display());
             was_cut = true;

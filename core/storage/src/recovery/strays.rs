@@ -7,7 +7,7 @@ use crate::contents::Contents;
 use crate::layout::{INDEX, LogDirectory, PARTIAL, SEGMENT, named};
 use crate::{Disk, StorageError};
 
-pub(super) async fn find<D: Disk>(
+pub(crate) async fn find<D: Disk>(
     disk: &D,
     directory: &LogDirectory,
     contents: &Contents,

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use millrace_protocol::Offset;
 
+use super::inspection::Forecast;
 use super::rig::Rig;
 use crate::{Compaction, LogId, Policy};
 
@@ -107,7 +108,7 @@ fn act(rig: &mut Rig) {
     }
 }
 
-fn run(seed: u64, ignores_sync: fn(&Path) -> bool) {
+fn run(seed: u64, ignores_sync: fn(&Path) -> bool, is_inspected: bool) {
     let mut rig = Rig::new(seed);
     rig.disk.ignore_syncs(ignores_sync);
     // Tiny segments put several rolls into one commit or flush, and a tiny cache makes reads cold.
@@ -119,7 +120,9 @@ fn run(seed: u64, ignores_sync: fn(&Path) -> bool) {
         let longest = if rig.random.bool() { 250 } else { 2500 };
         rig.disk.stop_after(rig.random.u64(..longest));
         let cores = rig.random.usize(1..4);
+        let forecast = is_inspected.then(|| Forecast::of(&rig));
         if rig.restart(cores).unwrap() {
+            forecast.into_iter().for_each(|forecast| forecast.check(&mut rig));
             rig.check_all();
         }
         while !rig.disk.is_stopped() {
@@ -154,7 +157,7 @@ fn seeds() -> std::ops::Range<u64> {
 fn acknowledged_records_survive_any_crash() {
     for seed in seeds() {
         assert!(
-            catch_unwind(|| run(seed, |_| false)).is_ok(),
+            catch_unwind(|| run(seed, |_| false, seed % 2 == 0)).is_ok(),
             "replay with: MILLRACE_SEEDS={seed}..{} cargo test -p millrace-storage any_crash",
             seed + 1
         );
@@ -178,7 +181,7 @@ fn leaving_out_any_kind_of_sync_is_caught() {
         ("a log's directory", |path| path.parent() == Some(Path::new("/replicas"))),
     ];
     for (name, bug) in bugs {
-        let caught = (0..300).any(|seed| catch_unwind(|| run(seed, bug)).is_err());
+        let caught = (0..300).any(|seed| catch_unwind(|| run(seed, bug, false)).is_err());
         assert!(caught, "not syncing {name} went unnoticed");
     }
 }

@@ -1,5 +1,6 @@
 mod cleaning;
 mod crash;
+mod inspection;
 mod limits;
 mod model;
 mod reads;

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use bytes::Bytes;
-use millrace_protocol::Offset;
 use millrace_protocol::batch::{self, BatchHeader, Record};
+use millrace_protocol::{LeaderEpoch, Offset};
 
 use crate::{LogState, Policy, StorageError};
 
@@ -24,6 +24,10 @@ impl LogState for Ends {
 
     fn needed_batches(&self) -> Vec<Offset> {
         self.0.iter().rev().skip(1).take(2).copied().map(Offset).collect()
+    }
+
+    fn epoch_at(&self, _: Offset) -> Option<LeaderEpoch> {
+        Some(LeaderEpoch(3))
     }
 
     fn encode(&self) -> Vec<u8> {

@@ -10,12 +10,12 @@ use crate::checkpoint::Checkpoint;
 use crate::layout::JOURNAL;
 use crate::{BLOCK, Disk, LogId, ReadLimit, StorageError, envelope};
 
-const LOG: LogId = LogId(0);
-const SMALL: usize = 900;
-const LARGE: usize = 40_000;
+pub(super) const LOG: LogId = LogId(0);
+pub(super) const SMALL: usize = 900;
+pub(super) const LARGE: usize = 40_000;
 
 /// One log, with each batch acknowledged by a commit of its own.
-fn written(sizes: &[usize]) -> Rig {
+pub(super) fn written(sizes: &[usize]) -> Rig {
     let mut rig = Rig::new(1);
     rig.config.first_journal_bytes = 256 << 10;
     rig.config.replay_bytes = 1 << 20;
@@ -32,25 +32,25 @@ fn append(rig: &mut Rig, sizes: &[usize]) {
     }
 }
 
-fn closed(sizes: &[usize]) -> Rig {
+pub(super) fn closed(sizes: &[usize]) -> Rig {
     let mut rig = written(sizes);
     rig.close();
     rig
 }
 
-fn base(rig: &Rig, batch: usize) -> Offset {
+pub(super) fn base(rig: &Rig, batch: usize) -> Offset {
     BatchHeader::view(&rig.models[&LOG].batches[batch]).unwrap().base_offset()
 }
 
-fn journal() -> PathBuf {
+pub(super) fn journal() -> PathBuf {
     layout().journal(1, JOURNAL)
 }
 
-fn first_segment() -> PathBuf {
+pub(super) fn first_segment() -> PathBuf {
     layout().log(LOG).segment(Offset(0))
 }
 
-fn flip(rig: &Rig, path: &std::path::Path, byte: usize) {
+pub(super) fn flip(rig: &Rig, path: &std::path::Path, byte: usize) {
     rig.disk.edit(path, |data| data[byte] ^= 1);
 }
 
@@ -60,7 +60,7 @@ fn contents(rig: &Rig, path: &std::path::Path) -> Vec<u8> {
     copy
 }
 
-fn delete(rig: &Rig, path: &std::path::Path) {
+pub(super) fn delete(rig: &Rig, path: &std::path::Path) {
     rig.disk.complete(rig.disk.remove(path)).unwrap().unwrap();
 }
 
