@@ -17,3 +17,4 @@ mod startup;
 pub use control::{Notice, run};
 pub use error::BrokerError;
 pub use settings::{DEFAULT_PORT, Settings};
+pub use startup::stopped::{InspectError, StoppedDirectory};

@@ -36,4 +36,5 @@ pub use observer::{Observer, ObserverConfig, Start};
 pub use operator::send_line;
 pub use position::Position;
 pub use random::random_id;
+pub use store::check_files;
 pub use wire::WireError;

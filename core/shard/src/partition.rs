@@ -37,7 +37,7 @@ impl LogState for State {
         self.ledger.producers.batches().collect()
     }
 
-    fn epoch_at(&self, offset: Offset) -> Option<millrace_protocol::LeaderEpoch> {
+    fn epoch_at(&self, offset: Offset) -> Option<LeaderEpoch> {
         self.ledger.epochs.at(offset)
     }
 

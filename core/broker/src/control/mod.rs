@@ -2,6 +2,7 @@
 
 mod accept;
 mod calls;
+mod catalog;
 mod joining;
 mod report;
 mod serving;

@@ -7,11 +7,12 @@ use std::time::Duration;
 
 use futures_util::{StreamExt, future, stream};
 use millrace_metadata::message::Identity;
-use millrace_metadata::{Cluster, RegisterError, ReplicaId};
+use millrace_metadata::{Cluster, RegisterError, ReplicaId, Version};
 use millrace_observer::{Link, LinkError};
 use tokio::sync::{mpsc, watch};
 use tokio::time::{sleep, timeout};
 
+use super::catalog::Cataloguer;
 use super::site::Site;
 use super::{Ending, Notice, accept, calls, joining};
 use crate::BrokerError;
@@ -21,6 +22,8 @@ use crate::startup::data_dir;
 
 /// How long a stop waits for its partitions to get other leaders. One election of observers fits.
 const HAND_OVER_DEADLINE: Duration = Duration::from_secs(3);
+/// How long a new replica waits for its name to be on disk. A slow disk must not hold up metadata.
+const CATALOG_DEADLINE: Duration = Duration::from_millis(250);
 
 pub(super) async fn run_executors(site: &mut Site<'_>) -> Result<Ending, BrokerError> {
     let disk = LocalDisk { direct: site.data_dir.has_direct_io() };
@@ -46,6 +49,8 @@ pub(super) async fn run_executors(site: &mut Site<'_>) -> Result<Ending, BrokerE
         return Err(BrokerError::MetadataTooOld(unknown));
     }
     shared.published.send_replace(cluster.version());
+    let catalog = Cataloguer::start(&site.data_dir.path, link.broker_id(), &cluster).await;
+    let catalogued = catalog.done.subscribe();
     let cores = recovered.serve(&shared, cluster).await?;
     let watched = shared.clone();
     link.beat_while(move || watched.are_cores_responsive());
@@ -55,7 +60,8 @@ pub(super) async fn run_executors(site: &mut Site<'_>) -> Result<Ending, BrokerE
     let identify = || identity_in(site, &link);
     let ending = tokio::select! {
         ending = serve(site, &link, &shared, called) => ending?,
-        never = publish(changes, &shared) => match never {},
+        never = catalog.follow(changes.clone()) => match never {},
+        never = publish(changes, catalogued, &shared) => match never {},
         never = calls::serve_internal(internal, identify, Some(&shared)) => match never {},
         Err(error) = remember_observers(site, &link) => return Err(error),
     };
@@ -165,10 +171,16 @@ async fn until_published(link: &Link, shared: &Shared) {
 }
 
 /// Every core takes on its partitions before any core routes to them.
-async fn publish(mut changes: watch::Receiver<Arc<Cluster>>, shared: &Shared) -> Infallible {
+async fn publish(
+    mut changes: watch::Receiver<Arc<Cluster>>,
+    mut catalogued: watch::Receiver<Version>,
+    shared: &Shared,
+) -> Infallible {
     while changes.changed().await.is_ok() {
         let cluster = changes.borrow_and_update().clone();
         let moving = shared.ask_every_core(|done| Message::Assign(cluster.clone(), done)).await;
+        let named = catalogued.wait_for(|version| *version >= cluster.version());
+        let _ = timeout(CATALOG_DEADLINE, named).await.is_ok();
         let route = if moving.contains(&true) { Message::Reroute } else { Message::Route };
         shared.ask_every_core(|done| route(cluster.clone(), done)).await;
         shared.published.send_replace(cluster.version());

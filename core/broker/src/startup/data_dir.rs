@@ -13,9 +13,11 @@ use crate::BrokerError;
 
 /// Covers every file under the directory that has no version of its own.
 const FORMAT: i64 = 1;
-const IDENTITY: &str = "identity.toml";
-const LOCK: &str = "lock";
-const OBSERVER: &str = "observer";
+pub(super) const IDENTITY: &str = "identity.toml";
+pub(super) const LOCK: &str = "lock";
+pub(super) const OBSERVER: &str = "observer";
+/// The extension of a replacement that is being written.
+pub(super) const DRAFT: &str = "new";
 
 /// What a broker remembers across restarts.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -168,7 +170,7 @@ impl DataDir {
     }
 }
 
-fn read_identity(directory: &Path) -> Result<Option<Identity>, BrokerError> {
+pub(super) fn read_identity(directory: &Path) -> Result<Option<Identity>, BrokerError> {
     let path = directory.join(IDENTITY);
     let bad = |problem: String| BrokerError::Identity { path: path.clone(), problem };
     let text = match fs::read(&path) {
@@ -219,10 +221,15 @@ fn write_identity(directory: &Path, identity: &Identity) -> io::Result<()> {
         internal_port: identity.internal_port,
         observer_port: identity.observer_port,
     });
-    let draft = directory.join(IDENTITY).with_extension("new");
+    replace_durably(&directory.join(IDENTITY), text.map_err(io::Error::other)?.as_bytes())
+}
+
+/// After a crash the file is either as it was or holds all of `bytes`.
+pub(crate) fn replace_durably(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let draft = path.with_extension(DRAFT);
     let mut file = File::create(&draft)?;
-    file.write_all(text.map_err(io::Error::other)?.as_bytes())?;
+    file.write_all(bytes)?;
     file.sync_all()?;
-    fs::rename(draft, directory.join(IDENTITY))?;
-    File::open(directory)?.sync_all()
+    fs::rename(draft, path)?;
+    File::open(path.parent().expect("it lies in the data directory"))?.sync_all()
 }

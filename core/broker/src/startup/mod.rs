@@ -3,6 +3,7 @@
 pub(crate) mod data_dir;
 pub(crate) mod listeners;
 pub(crate) mod machine;
+pub(crate) mod stopped;
 
 use std::time::{Duration, Instant};
 

@@ -13,7 +13,7 @@ use std::fs::{self, File};
 use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use millrace_protocol::crc32c;
@@ -65,6 +65,11 @@ pub(super) struct Contents {
 }
 
 impl Contents {
+    /// Where an unfinished write begins, if the file ends with one.
+    pub(super) fn torn_at(&self) -> Option<u64> {
+        (self.sound_length < self.bytes.len()).then_some(self.sound_length as u64)
+    }
+
     /// Without bincode's size limit: whatever was written must load.
     pub(super) fn records<T: DeserializeOwned>(&self) -> Result<Vec<T>, ObserverError> {
         let decode = |payload: &Range<usize>| {
@@ -82,8 +87,8 @@ impl Contents {
 }
 
 /// Changes nothing on disk. `None` if there is no such file.
-pub(super) fn read(directory: &Directory, kind: Kind) -> Result<Option<Contents>, ObserverError> {
-    let path = directory.path_of(kind.name());
+pub(super) fn read(directory: &Path, kind: Kind) -> Result<Option<Contents>, ObserverError> {
+    let path = directory.join(kind.name());
     let bytes = match fs::read(&path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
         result => result.map_err(ObserverError::io(&path))?,
