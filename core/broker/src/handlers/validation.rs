@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use millrace_metadata::{TimestampType, TopicSettings};
 use millrace_protocol::ErrorCode;
-use millrace_protocol::batch::{self, BatchError, Record, Rules, Validated};
+use millrace_protocol::batch::{self, BatchError, Rules, Validated};
 use millrace_protocol::messages::produce::{BatchIndexAndErrorMessage, PartitionProduceResponse};
 
 use crate::executor::{Core, Permit};
@@ -15,7 +15,6 @@ use crate::limits::{FURTHER_FAULTS, INFLATED_BYTES, INLINE_INFLATED_BYTES, MESSA
 
 /// What naming one record takes, built and encoded.
 const FAULT_BYTES: usize = 256;
-const NO_TIMESTAMP: i64 = -1;
 
 pub(super) fn rules(settings: &TopicSettings, version: i16, now: i64) -> Rules {
     let milliseconds = |limit: Duration| i64::try_from(limit.as_millis()).unwrap_or(i64::MAX);
@@ -61,16 +60,6 @@ pub(super) async fn validate(
     inflating(core, records, rules, batch::validate).await
 }
 
-fn fault(index: i32, record: &Record<'_>, rules: &Rules) -> Option<BatchError> {
-    if rules.require_keys && record.key.is_none() {
-        return Some(BatchError::MissingKey { index });
-    }
-    let (timestamp, bounds) = (record.timestamp, &rules.timestamp_bounds);
-    let (earliest, latest) = (*bounds.start(), *bounds.end());
-    (timestamp != NO_TIMESTAMP && !bounds.contains(&timestamp))
-        .then_some(BatchError::TimestampOutOfBounds { index, timestamp, earliest, latest })
-}
-
 /// Validation stops at the record `first`, so that a good batch pays nothing for this.
 fn faults_after(
     first: i32,
@@ -81,7 +70,9 @@ fn faults_after(
     let (mut faults, mut index) = (Vec::new(), 0);
     batch::visit(records, rules.max_inflated_bytes, |record| {
         if index > first && faults.len() < limit {
-            faults.extend(fault(index, &record, rules));
+            faults.extend(
+                rules.check_key_and_time(index, record.key.is_some(), record.timestamp).err(),
+            );
         }
         index += 1;
     })?;

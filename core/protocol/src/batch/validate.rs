@@ -26,6 +26,26 @@ pub struct Rules {
     pub timestamp_bounds: RangeInclusive<i64>,
 }
 
+impl Rules {
+    /// The rules whose breach a response names for every record, and not only for the first.
+    #[inline(always)]
+    pub fn check_key_and_time(
+        &self,
+        index: i32,
+        has_key: bool,
+        timestamp: i64,
+    ) -> Result<(), BatchError> {
+        if self.require_keys && !has_key {
+            return Err(BatchError::MissingKey { index });
+        }
+        let (earliest, latest) = (*self.timestamp_bounds.start(), *self.timestamp_bounds.end());
+        if (timestamp < earliest || timestamp > latest) && timestamp != NO_TIMESTAMP {
+            return Err(BatchError::TimestampOutOfBounds { index, timestamp, earliest, latest });
+        }
+        Ok(())
+    }
+}
+
 /// What validation learned about a batch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Validated {
@@ -100,12 +120,5 @@ fn check_record(
         let limit_bytes = rules.max_message_bytes;
         return Err(BatchError::MessageTooLarge { index, bytes, limit_bytes });
     }
-    if rules.require_keys && record.key.is_none() {
-        return Err(BatchError::MissingKey { index });
-    }
-    let (earliest, latest) = (*rules.timestamp_bounds.start(), *rules.timestamp_bounds.end());
-    if (timestamp < earliest || timestamp > latest) && timestamp != NO_TIMESTAMP {
-        return Err(BatchError::TimestampOutOfBounds { index, timestamp, earliest, latest });
-    }
-    Ok(())
+    rules.check_key_and_time(index, record.key.is_some(), timestamp)
 }
