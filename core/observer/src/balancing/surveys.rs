@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use millrace_balancer::Disk;
 use millrace_metadata::message::{FromBroker, LoadReport, ToBroker};
 use millrace_metadata::{Address, BrokerId, ClusterId, Command, Version};
 use tokio::time::{MissedTickBehavior, interval};
@@ -18,10 +19,6 @@ use crate::wire::{WireError, within};
 const INTERVAL: Duration = Duration::from_secs(2);
 /// A broker is asked again only once it has answered, or this has passed.
 const DEADLINE: Duration = Duration::from_secs(5);
-
-/// A disk is nearly full with less than this share of it free, and less than the most.
-const RESERVED_SHARE: u64 = 20;
-const MOST_RESERVED_BYTES: u64 = 5 << 30;
 
 /// A broker whose reports and metadata have stayed the same for this many rounds is asked only once
 /// in as many, since taking in reports is much of what an idle observer does.
@@ -110,11 +107,12 @@ async fn survey(
 
 /// It takes twice the reserve to stop being so, or a disk at the limit would flap.
 pub(crate) fn is_nearly_full(report: &LoadReport, was: bool) -> bool {
-    let reserved = (report.total_bytes / RESERVED_SHARE).min(MOST_RESERVED_BYTES);
-    match report.total_bytes {
+    let &LoadReport { free_bytes, total_bytes, .. } = report;
+    let reserved = Disk { free_bytes, total_bytes, departing_bytes: 0 }.reserve();
+    match total_bytes {
         // The broker could not measure its disk.
         0 => was,
-        _ => report.free_bytes < if was { 2 * reserved } else { reserved },
+        _ => free_bytes < if was { 2 * reserved } else { reserved },
     }
 }
 
