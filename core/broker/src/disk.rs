@@ -11,6 +11,22 @@ use glommio::io::{Directory, DmaBuffer, DmaFile, OpenOptions, OwnedDmaFile, Read
 use millrace_storage::Disk;
 use send_wrapper::SendWrapper;
 
+/// A file system's size, and how much of it this user may still fill.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Room {
+    pub free_bytes: u64,
+    pub total_bytes: u64,
+}
+
+impl Room {
+    /// Blocks. `None` if the file system cannot be measured.
+    pub(crate) fn at(path: &Path) -> Option<Self> {
+        let found = rustix::fs::statvfs(path).ok()?;
+        let bytes = |blocks: u64| blocks.saturating_mul(found.f_frsize);
+        Some(Self { free_bytes: bytes(found.f_bavail), total_bytes: bytes(found.f_blocks) })
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct LocalDisk {
     /// Whether the file system takes O_DIRECT.

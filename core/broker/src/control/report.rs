@@ -6,6 +6,7 @@ use millrace_metadata::message::{GroupOffset, GroupReport, LoadReport, ReplicaLo
 use millrace_shard::groups::GroupCommand;
 use millrace_shard::{Command, LogSummary, Traffic};
 
+use crate::disk::Room;
 use crate::executor::{Message, Shared};
 
 fn describe(group: GroupSummary) -> GroupReport {
@@ -44,11 +45,8 @@ pub(super) async fn gather(shared: &Shared) -> Report {
 pub(super) async fn load(shared: &Shared) -> LoadReport {
     let path = shared.settings.data_dir.clone();
     // Heartbeats go out from this thread, and must not wait for a file system.
-    let room = tokio::task::spawn_blocking(move || rustix::fs::statvfs(path)).await;
-    let (free_bytes, total_bytes) = match room {
-        Ok(Ok(room)) => (room.f_bavail * room.f_frsize, room.f_blocks * room.f_frsize),
-        _ => (0, 0),
-    };
+    let room = tokio::task::spawn_blocking(move || Room::at(&path)).await;
+    let Room { free_bytes, total_bytes } = room.ok().flatten().unwrap_or_default();
     let replicas = survey(shared).await.map(|log| {
         let Traffic { bytes_in, bytes_out, requests } = log.traffic;
         ReplicaLoad { replica: log.replica, bytes_in, bytes_out, requests, disk_bytes: log.bytes }

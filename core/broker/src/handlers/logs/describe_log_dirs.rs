@@ -10,6 +10,7 @@ use millrace_protocol::messages::describe_log_dirs::{
 use millrace_protocol::messages::{DescribeLogDirsRequest, DescribeLogDirsResponse};
 use millrace_shard::Command;
 
+use crate::disk::Room;
 use crate::executor::Core;
 use crate::handlers::{Call, Handler, Reply};
 
@@ -58,19 +59,16 @@ impl Handler for DescribeLogDirsRequest {
             let path = core.shared.settings.data_dir.clone();
             let (path, room) = glommio::executor()
                 .spawn_blocking(|| {
-                    let room = rustix::fs::statvfs(&path).ok();
+                    let room = Room::at(&path);
                     (std::path::absolute(&path).unwrap_or(path), room)
                 })
                 .await;
-            let blocks = |count: fn(&rustix::fs::StatVfs) -> u64| {
-                room.as_ref().map_or(-1, |room| (count(room) * room.f_frsize) as i64)
-            };
             let result = DescribeLogDirsResult {
                 error_code: ErrorCode::NONE,
                 log_dir: path.display().to_string(),
                 topics: sizes(self, core).await,
-                total_bytes: blocks(|room| room.f_blocks),
-                usable_bytes: blocks(|room| room.f_bavail),
+                total_bytes: room.map_or(-1, |room| room.total_bytes as i64),
+                usable_bytes: room.map_or(-1, |room| room.free_bytes as i64),
             };
             Reply::Send(
                 DescribeLogDirsResponse { results: vec![result], ..Default::default() },
