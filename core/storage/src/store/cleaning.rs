@@ -171,7 +171,8 @@ impl<D: Disk, S: LogState> Store<D, S> {
             && (is_called_off || self.closing || self.logs[&id].phase != Phase::Ready)
         {
             self.end_compaction(None);
-            return self.poll_job_again(now);
+            // Ending a compaction can make other work due.
+            return self.poll_unhurried(now);
         }
         if self.cleaner.running.is_none() && !self.closing {
             self.begin_compaction(now);
@@ -187,13 +188,6 @@ impl<D: Disk, S: LogState> Store<D, S> {
         Some(Job::new(Lane::Compaction, async move {
             Ok(Outcome::Stepped(id, Box::new(pass.step().await)))
         }))
-    }
-
-    /// Ending a compaction can make other work due.
-    fn poll_job_again(&mut self, now: Instant) -> Option<Job<D, S>> {
-        (self.poll_discard())
-            .or_else(|| self.poll_background(now))
-            .or_else(|| self.poll_compaction(now))
     }
 
     fn begin_compaction(&mut self, now: Instant) {

@@ -218,11 +218,15 @@ impl<D: Disk, S: LogState> Store<D, S> {
             .or_else(|| self.poll_load())
             .or_else(|| self.poll_journal_upkeep())
             .or_else(|| self.poll_removal())
-            .or_else(|| self.poll_discard())
-            .or_else(|| self.poll_background(now))
-            .or_else(|| self.poll_compaction(now))?;
+            .or_else(|| self.poll_unhurried(now))?;
         self.running[job.lane as usize] += 1;
         Some(job)
+    }
+
+    fn poll_unhurried(&mut self, now: Instant) -> Option<Job<D, S>> {
+        (self.poll_discard())
+            .or_else(|| self.poll_background(now))
+            .or_else(|| self.poll_compaction(now))
     }
 
     /// An error means that a write or sync failed. What the disk holds is then unknown, so the
