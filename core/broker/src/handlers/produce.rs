@@ -142,33 +142,24 @@ impl Handler for ProduceRequest {
         if core.cluster().version() != cluster.version() {
             work = regroup(core, &cluster, &responses, work);
         }
-        let answers: Vec<_> = (work.0.into_iter())
-            .map(|(to, (appends, places))| {
-                (
-                    core.ask(to, |reply| {
-                        Command::Produce(Produce { appends, acks: syncers, timeout, reply })
-                    }),
-                    places,
-                )
-            })
-            .collect();
+        let asked = work.send(core, |appends, reply| {
+            Command::Produce(Produce { appends, acks: syncers, timeout, reply })
+        });
 
         async move {
             let _memory = refusals;
-            for (answer, places) in answers {
-                let mut results = answer.await.unwrap_or_default().into_iter();
-                for (topic, partition) in places {
-                    let row = &mut responses[topic].partition_responses[partition];
-                    // Without a result the outcome is unknown, which is what a time-out says.
-                    match results.next().unwrap_or(Err(ErrorCode::REQUEST_TIMED_OUT.into())) {
-                        Ok(Appended { base, append_time, log_start }) => {
-                            (row.base_offset, row.log_start_offset) = (base.0, log_start.0);
-                            row.log_append_time_ms = append_time.unwrap_or(-1);
-                        }
-                        Err(refusal) => refuse(row, refusal),
+            let fill = |(topic, partition): (usize, usize), result: Option<Result<_, _>>| {
+                let row = &mut responses[topic].partition_responses[partition];
+                // Without a result the outcome is unknown, which is what a time-out says.
+                match result.unwrap_or(Err(ErrorCode::REQUEST_TIMED_OUT.into())) {
+                    Ok(Appended { base, append_time, log_start }) => {
+                        (row.base_offset, row.log_start_offset) = (base.0, log_start.0);
+                        row.log_append_time_ms = append_time.unwrap_or(-1);
                     }
+                    Err(refusal) => refuse(row, refusal),
                 }
-            }
+            };
+            asked.for_each(fill).await;
             if acks != 0 {
                 let mut response = ProduceResponse { responses, ..Default::default() };
                 if call.version >= 10 {

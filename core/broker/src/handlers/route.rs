@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use futures_channel::oneshot::Sender;
+use futures_channel::oneshot::{Receiver, Sender};
 use millrace_metadata::{BrokerId, Cluster, CoreId, Replica, Topic};
 use millrace_protocol::{ErrorCode, TopicId};
 use millrace_shard::Command;
@@ -58,18 +58,37 @@ impl<Q, P> ByCore<(Vec<Q>, Vec<P>)> {
         places.push(place);
     }
 
-    /// Asks all the cores at once. A core that is stopping gives no answers.
+    /// Sends every core its questions before it returns, which keeps a connection's order.
+    pub(super) fn send<A>(
+        self,
+        core: &Core,
+        command: impl Fn(Vec<Q>, Sender<Vec<A>>) -> Command<File>,
+    ) -> Asked<P, A> {
+        let ask = |(to, (questions, places))| (core.ask(to, |it| command(questions, it)), places);
+        Asked(self.0.into_iter().map(ask).collect())
+    }
+
+    /// Asks all the cores at once, and collects the answers.
     pub(super) async fn ask<A>(
         self,
         core: &Core,
         command: impl Fn(Vec<Q>, Sender<Vec<A>>) -> Command<File>,
     ) -> Vec<(P, Option<A>)> {
-        let ask = |(to, (questions, places))| (core.ask(to, |it| command(questions, it)), places);
         let mut all = Vec::new();
-        for (answers, places) in self.0.into_iter().map(ask).collect::<Vec<(_, Vec<P>)>>() {
-            let mut answers = answers.await.unwrap_or_default().into_iter();
-            all.extend(places.into_iter().map(|place| (place, answers.next())));
-        }
+        self.send(core, command).for_each(|place, answer| all.push((place, answer))).await;
         all
+    }
+}
+
+/// The answers that cores owe, with their places.
+pub(super) struct Asked<P, A>(Vec<(Receiver<Vec<A>>, Vec<P>)>);
+
+impl<P, A> Asked<P, A> {
+    /// A core that is stopping gives no answers.
+    pub(super) async fn for_each(self, mut take: impl FnMut(P, Option<A>)) {
+        for (answers, places) in self.0 {
+            let mut answers = answers.await.unwrap_or_default().into_iter();
+            places.into_iter().for_each(|place| take(place, answers.next()));
+        }
     }
 }
