@@ -122,7 +122,7 @@ impl<'a> Inbound<'a> {
         buffer.extend_from_slice(&std::mem::take(&mut self.ahead));
         self.ahead_memory = None;
         self.pipeline.is_receiving.set(true);
-        self.socket.fill(&mut buffer, length).await?;
+        self.socket.fill(&mut buffer, length, None).await?;
         self.pipeline.is_receiving.set(false);
         Ok(buffer.freeze())
     }

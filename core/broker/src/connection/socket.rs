@@ -88,10 +88,23 @@ impl Socket {
         Ok(())
     }
 
-    /// Receives until `buffer` holds `length` bytes, for which it has the capacity.
-    pub(crate) async fn fill(&self, buffer: &mut BytesMut, length: usize) -> io::Result<()> {
+    /// Receives until `buffer` holds `length` bytes, for which it has the capacity. With `stall`,
+    /// it fails once nothing has arrived for that long.
+    pub(crate) async fn fill(
+        &self,
+        buffer: &mut BytesMut,
+        length: usize,
+        mut stall: Option<(&mut Timer, Duration)>,
+    ) -> io::Result<()> {
         while buffer.len() < length {
-            std::future::poll_fn(|context| self.poll_readable(context)).await?;
+            let mut alarm = stall.as_mut().map(|(timer, limit)| (timer, Instant::now() + *limit));
+            std::future::poll_fn(|context| match (self.poll_readable(context), &mut alarm) {
+                (Poll::Pending, Some((timer, deadline))) => {
+                    timer.poll_until(*deadline, context).map(|()| Err(ErrorKind::TimedOut.into()))
+                }
+                (readable, _) => readable,
+            })
+            .await?;
             self.try_receive(buffer, (length - buffer.len()).min(RECEIVE_STEP_BYTES))?;
             glommio::yield_if_needed().await;
         }

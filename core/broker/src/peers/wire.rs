@@ -2,8 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io::{self, IoSlice};
-use std::task::Poll;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use millrace_metadata::{BrokerId, ClusterId, CoreId};
@@ -14,7 +13,7 @@ use serde::de::DeserializeOwned;
 
 use crate::connection::Socket;
 use crate::executor::{Budget, Core, Permit, Timer};
-use crate::limits::{FRAME_BYTES, RECEIVE_STEP_BYTES};
+use crate::limits::FRAME_BYTES;
 
 /// As a Kafka frame's size this is over a gigabyte, so neither protocol takes the other.
 pub(crate) const MAGIC: &[u8; 8] = b"MILLREPL";
@@ -151,20 +150,7 @@ impl<'a> Frames<'a> {
         };
         let mut frame = BytesMut::with_capacity(size);
         frame.extend_from_slice(&self.ahead.split());
-        while frame.len() < size {
-            let deadline = Instant::now() + STALL;
-            std::future::poll_fn(|context| match self.socket.poll_readable(context) {
-                Poll::Pending => self
-                    .timer
-                    .poll_until(deadline, context)
-                    .map(|()| Err(io::ErrorKind::TimedOut.into())),
-                readable => readable,
-            })
-            .await?;
-            let step = (size - frame.len()).min(RECEIVE_STEP_BYTES);
-            self.socket.try_receive(&mut frame, step)?;
-            glommio::yield_if_needed().await;
-        }
+        self.socket.fill(&mut frame, size, Some((&mut self.timer, STALL))).await?;
         Ok((frame.freeze(), memory))
     }
 }
