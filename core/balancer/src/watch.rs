@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use millrace_metadata::message::LoadReport;
 use millrace_metadata::{BrokerId, Cluster};
+use rustc_hash::FxHashMap;
 
 use crate::{Config, Disk};
 
@@ -73,8 +74,10 @@ impl Watch {
     pub(crate) fn record(&mut self, broker: BrokerId, report: &LoadReport) -> bool {
         let Some(watched) = self.0.get_mut(&broker) else { return false };
         let &LoadReport { free_bytes, total_bytes, .. } = report;
-        let departing_bytes =
-            report.replicas.iter().fold(0, |sum, it| it.disk_bytes.saturating_add(sum));
+        // Cores answer one after another, so both may list a replica that is changing core.
+        let sizes =
+            FxHashMap::from_iter(report.replicas.iter().map(|it| (it.replica, it.disk_bytes)));
+        let departing_bytes = sizes.into_values().fold(0, u64::saturating_add);
         watched.disk =
             (total_bytes > 0).then_some(Disk { free_bytes, total_bytes, departing_bytes });
         let was_missing = watched.missing_reports > 0;

@@ -36,6 +36,40 @@ fn rates_are_smoothed_and_survive_a_reset_of_the_counters() {
     assert_eq!(report(&mut world, ONE, ReplicaId(99), 1), Load::default());
 }
 
+/// Fails with the bytes that are about to leave the first broker's disk.
+struct Departing;
+
+impl Policy for Departing {
+    fn name(&self) -> &str {
+        "departing"
+    }
+
+    fn assign(&self, current: &CurrentLayout) -> Result<ExpectedLayout, PolicyError> {
+        Err(PolicyError(format!("{} bytes", current.brokers[0].disk.unwrap().departing_bytes)))
+    }
+}
+
+#[test]
+fn a_replica_that_two_cores_report_counts_once() {
+    let mut world = World::new("load", &[2]);
+    let key = world.create("t", 1, None)[0];
+    let replica = world.partition(key).replicas[0].id;
+    world.poll();
+    for bytes_in in [1000, 2000, 3000] {
+        let load = ReplicaLoad { replica, bytes_in, bytes_out: 0, requests: 0, disk_bytes: 7 };
+        let report =
+            LoadReport { free_bytes: 1 << 39, total_bytes: 1 << 40, replicas: vec![load; 2] };
+        world.now += seconds(2);
+        world.balancer.handle_load(ONE, &report, world.now);
+    }
+    assert_eq!(
+        world.balancer.load_of(replica),
+        Load { bytes_in: 500.0, disk_bytes: 7, ..Load::default() }
+    );
+    let failure = world.balancer.plan(&world.cluster, &Departing, world.now).unwrap_err();
+    assert_eq!(failure.to_string(), "the policy departing failed: 0 bytes");
+}
+
 /// Fails with the first partition's requests a second, as a leader and as a follower.
 struct Probe;
 
