@@ -35,5 +35,5 @@ pub use layout::{
     PerStep, Place, Reason, ReplicaLayout, ReplicaState,
 };
 pub use load::Load;
-pub use plan::{Plan, PlanError, PlannedMove};
+pub use plan::{Plan, PlanError, PlannedMove, describe};
 pub use policy::{CountPolicy, DEFAULT_POLICY, LoadPolicy, Policy, PolicyError, Registry};

@@ -1,6 +1,5 @@
 //! The steps from the current layout to the expected one.
 
-use std::fmt::Write;
 use std::sync::Arc;
 
 use millrace_metadata::{BrokerId, Cluster, Partition, PartitionKey, Step};
@@ -22,8 +21,6 @@ pub struct PlannedMove {
     pub partition: PartitionKey,
     pub topic: Arc<str>,
     pub step: Step,
-    /// The step in words.
-    pub description: String,
     pub reason: String,
 }
 
@@ -138,35 +135,30 @@ impl Route<'_> {
             partition: self.layout.key,
             topic: self.layout.topic.clone(),
             step: step.clone(),
-            description: self.describe(step),
             reason: reason.to_string(),
         })
     }
+}
 
-    fn describe(&self, step: &Step) -> String {
-        match *step {
-            Step::Replicas(ref target) => {
-                let old = self.layout.replicas.iter().map(|replica| replica.place.broker);
-                let mut leavers = old.filter(|id| target.iter().all(|(kept, _)| kept != id));
-                let mut text = String::new();
-                for (to, _) in target.iter().filter(|(id, _)| self.layout.replica_on(*id).is_none())
-                {
-                    text += if text.is_empty() { "" } else { ", " };
-                    _ = match leavers.next() {
-                        Some(from) => write!(text, "move from broker {from} to broker {to}"),
-                        None => write!(text, "add a replica on broker {to}"),
-                    };
-                }
-                text
-            }
-            Step::Core { broker, core } => {
-                let old = self.layout.replica_on(broker).map_or(core, |old| old.place.core);
-                format!("move from core {old} to core {core} on broker {broker}")
-            }
-            Step::Leader(broker) => format!("lead from broker {broker}"),
-            Step::Renew(broker) => format!("copy afresh on broker {broker}"),
-            Step::Cancel => "cancel the move".into(),
-            Step::Unpin => "unpin".into(),
+/// A step in words, as a change to the partition as it is now.
+pub fn describe(partition: &Partition, step: &Step) -> String {
+    match step {
+        Step::Replicas(places) => {
+            let to = list(places.iter().map(|&(broker, _)| broker));
+            format!("replicas {} -> {to}", list(partition.target()))
         }
+        Step::Core { broker, core } => {
+            let from = partition.replica_on(*broker).map(|it| it.core).unwrap_or_default();
+            format!("core {broker}:{from} -> {broker}:{core}")
+        }
+        Step::Leader(broker) => format!("leader {} -> {broker}", list(partition.leader)),
+        Step::Renew(broker) => format!("copy afresh on {broker}"),
+        Step::Cancel => "cancel".into(),
+        Step::Unpin => "unpin".into(),
     }
+}
+
+fn list(brokers: impl IntoIterator<Item = BrokerId>) -> String {
+    let ids = Vec::from_iter(brokers.into_iter().map(|broker| broker.to_string()));
+    if ids.is_empty() { "none".into() } else { ids.join(",") }
 }

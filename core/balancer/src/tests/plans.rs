@@ -14,7 +14,8 @@ fn check(mut world: World, expected: Expect) {
     let mut text = String::new();
     for each in plan.moves {
         let (topic, index) = (each.topic, each.partition.index);
-        writeln!(text, "{topic}-{index}: {} ({})", each.description, each.reason).unwrap();
+        let change = crate::describe(world.partition(each.partition), &each.step);
+        writeln!(text, "{topic}-{index}: {change} ({})", each.reason).unwrap();
     }
     expected.assert_eq(&text);
 }
@@ -28,14 +29,14 @@ fn a_new_broker() {
     check(
         world,
         expect![[r#"
-        a-1: move from broker 2 to broker 4 (uneven counts)
-        a-2: move from broker 3 to broker 4 (uneven counts)
-        a-3: move from broker 1 to broker 4 (uneven counts)
-        b-0: move from broker 1 to broker 4 (uneven counts)
-        b-0: lead from broker 4 (the topic is unevenly spread)
-        b-2: move from broker 2 to broker 4 (uneven counts)
-        b-3: move from broker 3 to broker 4 (uneven counts)
-    "#]],
+            a-1: replicas 2,3,1 -> 4,3,1 (uneven counts)
+            a-2: replicas 3,1,2 -> 2,1,4 (uneven counts)
+            a-3: replicas 1,2,3 -> 3,2,4 (uneven counts)
+            b-0: replicas 2,3,1 -> 4,3,2 (uneven counts)
+            b-0: leader 2 -> 4 (the topic is unevenly spread)
+            b-2: replicas 1,2,3 -> 1,4,3 (uneven counts)
+            b-3: replicas 2,3,1 -> 2,4,1 (uneven counts)
+        "#]],
     );
 }
 
@@ -47,10 +48,10 @@ fn a_broker_with_more_cores() {
     check(
         world,
         expect![[r#"
-        a-0: move from broker 1 to broker 2 (uneven counts)
-        a-2: move from broker 1 to broker 2 (uneven counts)
-        a-3: move from broker 1 to broker 2 (uneven counts)
-    "#]],
+            a-0: replicas 1 -> 2 (uneven counts)
+            a-2: replicas 1 -> 2 (uneven counts)
+            a-3: replicas 1 -> 2 (uneven counts)
+        "#]],
     );
 }
 
@@ -63,12 +64,12 @@ fn growth_to_three_replicas() {
     check(
         world,
         expect![[r#"
-        default-0: add a replica on broker 2, add a replica on broker 3 (too few replicas)
-        default-1: add a replica on broker 3, add a replica on broker 2 (too few replicas)
-        default-1: lead from broker 3 (uneven counts)
-        default-2: add a replica on broker 2, add a replica on broker 3 (too few replicas)
-        default-2: lead from broker 2 (uneven counts)
-    "#]],
+            default-0: replicas 1 -> 1,2,3 (too few replicas)
+            default-1: replicas 1 -> 3,2,1 (too few replicas)
+            default-1: leader 1 -> 3 (uneven counts)
+            default-2: replicas 1 -> 2,1,3 (too few replicas)
+            default-2: leader 1 -> 2 (uneven counts)
+        "#]],
     );
 }
 
@@ -81,9 +82,9 @@ fn a_new_rack() {
     check(
         world,
         expect![[r#"
-        t-0: move from broker 2 to broker 3 (replicas share a rack)
-        t-1: move from broker 1 to broker 3 (replicas share a rack)
-    "#]],
+            t-0: replicas 1,2 -> 1,3 (replicas share a rack)
+            t-1: replicas 2,1 -> 2,3 (replicas share a rack)
+        "#]],
     );
 }
 
@@ -95,9 +96,9 @@ fn topics_that_are_each_on_one_broker() {
     check(
         world,
         expect![[r#"
-        a-0: move from broker 1 to broker 2 (the topic is unevenly spread)
-        b-0: move from broker 2 to broker 1 (the topic is unevenly spread)
-    "#]],
+            a-0: replicas 1 -> 2 (the topic is unevenly spread)
+            b-0: replicas 2 -> 1 (the topic is unevenly spread)
+        "#]],
     );
 }
 
@@ -109,9 +110,9 @@ fn leaders_that_only_a_chain_of_handovers_evens() {
     check(
         world,
         expect![[r#"
-        t-1: lead from broker 2 (uneven counts)
-        t-2: lead from broker 3 (uneven counts)
-    "#]],
+            t-1: leader 1 -> 2 (uneven counts)
+            t-2: leader 2 -> 3 (uneven counts)
+        "#]],
     );
 }
 
@@ -123,9 +124,9 @@ fn unavailable_replicas_with_and_without_a_broker_to_spare() {
     check(
         world,
         expect![[r#"
-        three-0: copy afresh on broker 2 (a replica is unavailable)
-        two-0: move from broker 2 to broker 3 (a replica is unavailable)
-    "#]],
+            three-0: copy afresh on 2 (a replica is unavailable)
+            two-0: replicas 1,2 -> 1,3 (a replica is unavailable)
+        "#]],
     );
 }
 
@@ -138,8 +139,8 @@ fn pinned_partitions_are_only_repaired() {
     check(
         world,
         expect![[r#"
-        t-1: move from broker 2 to broker 3 (a replica is unavailable)
-    "#]],
+            t-1: replicas 1,2 -> 1,3 (a replica is unavailable)
+        "#]],
     );
 }
 
@@ -154,10 +155,10 @@ fn a_hot_core_while_paused() {
     check(
         world,
         expect![[r#"
-        t-0: move from core 0 to core 1 on broker 1 (uneven load)
-        t-1: move from core 1 to core 0 on broker 1 (uneven counts)
-        t-6: move from core 0 to core 1 on broker 1 (uneven load)
-        t-7: move from core 1 to core 0 on broker 1 (uneven counts)
-    "#]],
+            t-0: core 1:0 -> 1:1 (uneven load)
+            t-1: core 1:1 -> 1:0 (uneven counts)
+            t-6: core 1:0 -> 1:1 (uneven load)
+            t-7: core 1:1 -> 1:0 (uneven counts)
+        "#]],
     );
 }
