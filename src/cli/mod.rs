@@ -7,6 +7,7 @@ mod delimiter;
 mod failure;
 mod group;
 mod json;
+mod log;
 mod output;
 mod produce;
 mod stop;
@@ -42,6 +43,8 @@ enum Command {
     Topic(topic::Command),
     /// List consumer groups, show their lag, reset their offsets, and delete them
     Group(group::Command),
+    /// Dump or verify the data directory of a stopped broker
+    Log(log::Command),
     /// Print a script that completes this program's commands in a shell
     Completions(completions::Command),
 }
@@ -52,6 +55,7 @@ async fn run(Arguments { command, connect }: Arguments) -> Result<(), Failure> {
         Command::Consume(command) => consume::run(command, &connect).await,
         Command::Topic(command) => topic::run(command, &connect).await,
         Command::Group(command) => group::run(command, &connect).await,
+        Command::Log(command) => log::run(command),
         Command::Completions(command) => completions::run(command),
     }
 }

@@ -72,7 +72,7 @@ impl Block {
         if self.rows.len() > 1 { self } else { Self::default() }
     }
 
-    fn write(&self, out: &mut impl Write) -> io::Result<()> {
+    pub(crate) fn write(&self, out: &mut impl Write) -> io::Result<()> {
         let widest = |column: usize| self.rows.iter().map(|row| row[column].width()).max();
         let widths = Vec::from_iter((0..self.is_numeric.len()).filter_map(widest));
         for row in &self.rows {

@@ -2,6 +2,7 @@
 
 mod consume;
 mod group;
+mod log;
 mod pipes;
 mod produce;
 mod topic;
