@@ -17,7 +17,7 @@ use crate::backoff::Backoff;
 use crate::connection::Call;
 use crate::error::check;
 use crate::lock::Lock;
-use crate::{ClientConfig, Result};
+use crate::{ClientConfig, Error, ErrorKind, Result};
 
 #[derive(Debug)]
 struct Shared {
@@ -75,6 +75,10 @@ impl Client {
 
     /// Asks which broker coordinates `group`.
     pub(crate) async fn coordinator(&self, group: &str) -> Result<i32> {
+        if group.len() > i16::MAX as usize {
+            let message = "a group's id has 32,767 bytes at most";
+            return Err(Error::new(ErrorKind::InvalidArgument, message));
+        }
         let request = FindCoordinatorRequest { key: group.to_owned(), ..Default::default() };
         let call = Call { max_version: 3, ..Call::default() };
         let found = self.any_connection().await?.send_with(&request, call).await?;
