@@ -11,6 +11,7 @@ import pytest
 
 from clients.groups import FOLLOWERS
 from clients.member import Member
+from conftest import SHAPES
 from polling import until
 from test_group_clients import write
 
@@ -43,7 +44,7 @@ def follow_with_millrace(member, program, assignor):
 
 @pytest.mark.parametrize("leader", ["millrace", "librdkafka"])
 @pytest.mark.parametrize("assignor", SHARES)
-@pytest.mark.parametrize("executors", ["one-core"], indirect=True)
+@pytest.mark.parametrize("executors", list(SHAPES)[:1], indirect=True)
 def test_a_group_is_shared_with_librdkafka(
     program, address, link, new_topic, group, assignor, leader
 ):
@@ -66,8 +67,10 @@ def test_a_group_is_shared_with_librdkafka(
 
         members = [first, start(other), start(other)]
         first.wait_until(
-            lambda: sorted(sorted(m.partitions) for m in members)
-            == sorted(map(sorted, SHARES[assignor])),
+            lambda: (
+                sorted(sorted(m.partitions) for m in members)
+                == sorted(map(sorted, SHARES[assignor]))
+            ),
             "the expected shares",
         )
         rows = sorted(group.describe().members, key=lambda row: row.member_id)
