@@ -34,7 +34,9 @@ mod client;
 mod config;
 mod connection;
 mod consumer;
+pub mod controller;
 mod error;
+mod handler;
 mod header;
 mod lock;
 mod partition;
@@ -52,6 +54,7 @@ pub use consumer::{
     RebalanceListener,
 };
 pub use error::{Error, ErrorKind, Result};
+pub use handler::{HandlerContext, RecordHandler};
 pub use header::Header;
 pub use partition::TopicPartition;
 pub use producer::{
