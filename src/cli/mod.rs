@@ -12,6 +12,7 @@ mod output;
 mod produce;
 mod stop;
 mod table;
+mod tasks;
 mod time;
 mod topic;
 
@@ -45,6 +46,8 @@ enum Command {
     Group(group::Command),
     /// Dump or verify the data directory of a stopped broker
     Log(log::Command),
+    /// Run long-lived programs on a set of workers, with an elected leader
+    Tasks(tasks::Command),
     /// Print a script that completes this program's commands in a shell
     Completions(completions::Command),
 }
@@ -56,6 +59,7 @@ async fn run(Arguments { command, connect }: Arguments) -> Result<(), Failure> {
         Command::Topic(command) => topic::run(command, &connect).await,
         Command::Group(command) => group::run(command, &connect).await,
         Command::Log(command) => log::run(command),
+        Command::Tasks(command) => tasks::run(command, &connect).await,
         Command::Completions(command) => completions::run(command),
     }
 }

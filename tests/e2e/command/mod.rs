@@ -5,6 +5,8 @@ mod group;
 mod log;
 mod pipes;
 mod produce;
+mod tasks;
+mod tasks_rig;
 mod topic;
 
 use std::io::{Read, Write};

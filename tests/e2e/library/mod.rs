@@ -6,6 +6,8 @@
 pub(crate) mod admin;
 mod connections;
 mod consumer;
+mod controller;
+mod handler;
 mod producer;
 mod quickstart;
 mod server;
