@@ -117,6 +117,17 @@ fn a_backlog_is_drained_first_and_old_commands_are_not_applied_again() {
 }
 
 #[test]
+fn a_worker_greets_a_new_leader_at_once() {
+    let now = Instant::now();
+    let mut worker = Reconciler::new(member("y", "2"), names("a"), Duration::ZERO, now);
+    for (token, revision, heartbeats) in [(0, 1, 1), (0, 2, 0), (5, 3, 1)] {
+        let (token, revision) = (Token(token), Revision(revision));
+        worker.handle_refresh(Some(&Snapshot { token, revision, ..inherited() }), now);
+        assert_eq!(worker.poll_actions(now).len(), heartbeats);
+    }
+}
+
+#[test]
 fn a_lease_runs_from_the_sending_and_a_late_echo_does_not_revive_it() {
     let start = Instant::now();
     let at = |time| start + Duration::from_millis(time);

@@ -3,10 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
-use crate::controller::records::{Body, Heartbeat, Member, Revision, Snapshot};
+use crate::controller::records::{Body, Heartbeat, Member, Revision, Snapshot, Token};
 
 /// Heartbeats in the part of a lease before tasks have to begin stopping.
 const BEATS: u32 = 5;
+/// However long the lease, a lost heartbeat holds up a move for no more than this.
+const LONGEST_INTERVAL: Duration = Duration::from_secs(5);
 /// Heartbeats that await their echo. An older one's is ignored.
 const MAX_UNECHOED: usize = 256;
 
@@ -43,6 +45,7 @@ pub(in crate::controller) struct Reconciler {
     next_heartbeat: Instant,
     /// When the end of the assignment topic that has been read to was asked for.
     refreshed: Option<Instant>,
+    token: Option<Token>,
     revision: Revision,
     assigned: BTreeSet<String>,
     runs: BTreeMap<String, Run>,
@@ -67,6 +70,7 @@ impl Reconciler {
             unechoed: VecDeque::new(),
             next_heartbeat: now,
             refreshed: None,
+            token: None,
             revision: Revision::default(),
             assigned: BTreeSet::new(),
             runs: BTreeMap::new(),
@@ -74,7 +78,7 @@ impl Reconciler {
     }
 
     pub(in crate::controller) fn heartbeat_interval(&self) -> Duration {
-        (self.member.lease() - self.stop_timeout) / BEATS
+        LONGEST_INTERVAL.min((self.member.lease() - self.stop_timeout) / BEATS)
     }
 
     /// A heartbeat was read from the control topic. No leader is needed for that.
@@ -104,6 +108,10 @@ impl Reconciler {
             return;
         };
         let me = Some(&self.member.session);
+        // A new leader places nothing until it has heard from everyone.
+        if self.token.replace(snapshot.token) != Some(snapshot.token) {
+            self.next_heartbeat = asked;
+        }
         self.revision = snapshot.revision;
         self.assigned.clear();
         for (task, slot) in &snapshot.tasks {
