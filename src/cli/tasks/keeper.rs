@@ -23,13 +23,13 @@ use tokio::time::sleep;
 use crate::cli::Failure;
 use crate::cli::stop::Stop;
 
+pub(super) const TASK_VARIABLE: &str = "MILLRACE_TASK";
 /// KILL comes this long before the deadline, or a quarter of the stop timeout if that is less.
 const KILL_MARGIN: Duration = Duration::from_millis(250);
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Command {
     stop_timeout_ms: u32,
-    task: String,
     #[arg(last = true, required = true)]
     words: Vec<String>,
 }
@@ -57,10 +57,11 @@ async fn until(deadline: Duration, margin: Duration) {
     sleep(deadline.saturating_sub(clock() + margin)).await;
 }
 
-pub(super) async fn run(Command { stop_timeout_ms, task, words }: Command) -> Result<(), Failure> {
-    if getpgrp() != getpid() {
+pub(super) async fn run(Command { stop_timeout_ms, words }: Command) -> Result<(), Failure> {
+    // It signals its whole group, which must therefore be its own.
+    let Some(task) = std::env::var(TASK_VARIABLE).ok().filter(|_| getpgrp() == getpid()) else {
         return Err(Failure::new("only a worker runs this command"));
-    }
+    };
     let stop_timeout = Duration::from_millis(stop_timeout_ms.into());
     let input = pipe::Receiver::from_owned_fd(io::stdin().as_fd().try_clone_to_owned()?)?;
     let mut lines = BufReader::new(input).lines();

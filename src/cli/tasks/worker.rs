@@ -5,7 +5,7 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use millrace_client::controller::{ControllerConfig, Task, Worker};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
@@ -19,6 +19,9 @@ use crate::cli::Failure;
 use crate::cli::stop::Stop;
 
 const LEASE: Duration = Duration::from_secs(15);
+/// For a keeper that is still there at its task's deadline. Only it can find the processes that
+/// have left the group.
+const KEEPER_GRACE: Duration = Duration::from_secs(1);
 
 pub(super) async fn run(
     config: ControllerConfig,
@@ -60,11 +63,11 @@ async fn keep(
     let mut command = Command::new("/proc/self/exe");
     command
         .arg0("task-keeper")
-        .args(["tasks", "keep", &stop_timeout.as_millis().to_string(), task.name(), "--"])
+        .args(["tasks", "keep", &stop_timeout.as_millis().to_string(), "--"])
         .args(&program.command)
         .current_dir(&program.directory)
         .envs(&program.environment)
-        .envs([("MILLRACE_TASK", task.name()), ("MILLRACE_WORKER", worker)])
+        .envs([(keeper::TASK_VARIABLE, task.name()), ("MILLRACE_WORKER", worker)])
         .stdin(Stdio::piped())
         .process_group(0);
     let mut exits = signal(SignalKind::child())?;
@@ -103,6 +106,11 @@ impl Group {
 
 impl Drop for Group {
     fn drop(&mut self) {
+        // This blocks, so that the worker cannot say meanwhile that the task has stopped.
+        let deadline = Instant::now() + KEEPER_GRACE;
+        while matches!(self.has_ended(), Ok(false)) && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_millis(5));
+        }
         let _ = kill_process_group(Pid::from_child(&self.0), Signal::KILL);
         let _ = self.0.wait();
     }
