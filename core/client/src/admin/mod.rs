@@ -26,17 +26,17 @@ const MAX_STRING_BYTES: usize = i16::MAX as usize;
 /// the error is [`ErrorKind::TimedOut`] and says so. A change whose future is dropped may or may
 /// not be made.
 ///
-/// ```no_run
+/// ```
 /// use millrace_client::{Admin, Client, NewTopic};
 ///
-/// # async fn example() -> millrace_client::Result<()> {
-/// let admin = Admin::new(&Client::connect("localhost:9092").await?);
+/// # millrace_sandbox::run(async |address| {
+/// let admin = Admin::new(&Client::connect(address).await?);
 /// admin.create_topic(NewTopic::new("orders").partitions(6).setting("retention.ms", "-1")).await?;
 /// for partition in admin.describe_topic("orders").await?.partitions {
 ///     println!("{} is led by {:?}", partition.id, partition.leader);
 /// }
 /// # Ok(())
-/// # }
+/// # });
 /// ```
 #[derive(Clone, Debug)]
 pub struct Admin {

@@ -11,7 +11,7 @@ use tokio::runtime::Handle;
 use tokio::time::Instant;
 
 use self::metadata::Known;
-pub(crate) use self::metadata::{Broker, MAX_AGE, PartitionView, TopicView};
+pub(crate) use self::metadata::{Broker, MAX_AGE, TopicView};
 use self::pool::Pool;
 use crate::backoff::Backoff;
 use crate::connection::Call;
@@ -75,10 +75,7 @@ impl Client {
 
     /// Asks which broker coordinates `group`.
     pub(crate) async fn coordinator(&self, group: &str) -> Result<i32> {
-        if group.len() > i16::MAX as usize {
-            let message = "a group's id has 32,767 bytes at most";
-            return Err(Error::new(ErrorKind::InvalidArgument, message));
-        }
+        check_group_id(group)?;
         let request = FindCoordinatorRequest { key: group.to_owned(), ..Default::default() };
         let call = Call { max_version: 3, ..Call::default() };
         let found = self.any_connection().await?.send_with(&request, call).await?;
@@ -89,4 +86,12 @@ impl Client {
         self.0.known.lock().brokers.insert(broker.id, broker);
         Ok(found.node_id)
     }
+}
+
+/// The wire cannot carry a longer id, and a shortened one would name another group.
+pub(crate) fn check_group_id(id: &str) -> Result<()> {
+    if (1..=i16::MAX as usize).contains(&id.len()) {
+        return Ok(());
+    }
+    Err(Error::new(ErrorKind::InvalidArgument, "a group's id must have 1 to 32767 bytes"))
 }

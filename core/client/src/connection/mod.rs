@@ -78,10 +78,6 @@ impl Connection {
     }
 
     /// The highest version of `R` that both sides speak.
-    pub(crate) fn version<R: Request>(&self) -> Result<i16> {
-        self.version_up_to::<R>(i16::MAX)
-    }
-
     fn version_up_to<R: Request>(&self, limit: i16) -> Result<i16> {
         let common = self.versions.iter().find(|api| api.api_key == R::KEY).and_then(|api| {
             let highest = api.max_version.min(*R::VERSIONS.end()).min(limit);

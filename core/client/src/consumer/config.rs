@@ -3,12 +3,12 @@
 use std::str::FromStr;
 use std::time::{Duration, SystemTime};
 
+use crate::client::check_group_id;
 use crate::{Error, ErrorKind, Result};
 
 /// Brokers take times as milliseconds in 32 bits.
 const LONGEST: Duration = Duration::from_millis(i32::MAX as u64);
 const SHORTEST: Duration = Duration::from_millis(10);
-const MAX_GROUP_ID_BYTES: usize = i16::MAX as usize;
 
 /// How a group's partitions are divided. All of its members must choose alike.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -151,16 +151,14 @@ impl ConsumerConfig {
         self
     }
 
-    /// The most messages that one poll returns: 500 by default.
+    /// The most messages that one poll returns: 500 by default. It also stops after 16 MiB.
     pub fn max_poll_records(mut self, count: usize) -> Self {
         self.max_poll_records = count;
         self
     }
 
     pub(super) fn checked(mut self) -> Result<Self> {
-        if self.group.as_ref().is_some_and(|id| id.is_empty() || id.len() > MAX_GROUP_ID_BYTES) {
-            return Err(invalid(format!("a group's id must have 1 to {MAX_GROUP_ID_BYTES} bytes")));
-        }
+        self.group.as_deref().map(check_group_id).transpose()?;
         if self.max_poll_records == 0 {
             return Err(invalid("max_poll_records must be at least 1"));
         }

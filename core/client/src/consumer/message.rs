@@ -56,6 +56,12 @@ impl Message {
         }
     }
 
+    #[inline]
+    pub(super) fn size(&self) -> usize {
+        let spans = [self.key, self.value, Some(self.encoded_headers)];
+        spans.into_iter().flatten().map(|span| span.length as usize).sum()
+    }
+
     /// The topic's name.
     #[inline]
     pub fn topic(&self) -> &str {

@@ -37,20 +37,23 @@ use crate::{Client, Error, ErrorKind, Result, TopicPartition};
 /// Reads partitions that it is [assigned](Self::assign), or its share of topics that a group
 /// [subscribes](Self::subscribe) to.
 ///
-/// ```no_run
+/// ```
 /// use std::time::Duration;
 ///
 /// use millrace_client::{Client, Consumer, ConsumerConfig};
 ///
-/// # async fn example() -> millrace_client::Result<()> {
-/// let client = Client::connect("localhost:9092").await?;
+/// # millrace_sandbox::run(async |address| {
+/// let client = Client::connect(address).await?;
+/// # let producer = millrace_client::Producer::new(&client, Default::default())?;
+/// # producer.send(millrace_client::Record::new("orders", "two teas")).await?;
 /// let mut consumer = Consumer::new(&client, ConsumerConfig::new().group("billing"))?;
 /// consumer.subscribe(["orders"]).await?;
 /// for message in consumer.poll(Duration::from_secs(10)).await? {
 ///     println!("{}: {:?}", message.offset(), message.value());
 /// }
-/// consumer.close().await
-/// # }
+/// consumer.close().await?;
+/// # Ok(())
+/// # });
 /// ```
 ///
 /// Dropping it commits nothing more, and leaves the group if the runtime lives long enough.

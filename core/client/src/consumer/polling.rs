@@ -21,6 +21,10 @@ const YIELD_INTERVAL: Duration = Duration::from_millis(2);
 /// A waiting poll shows that it is alive at least this often.
 const MAX_NAP: Duration = Duration::from_secs(1);
 
+/// A poll takes no further message after this much. The fetch buffer's limit is no bound on it,
+/// since that counts compressed bytes.
+const MAX_POLL_BYTES: usize = 16 << 20;
+
 /// What a poll meets, for a caller that handles rebalances by itself.
 #[derive(Debug)]
 pub(crate) enum Event {
@@ -85,9 +89,15 @@ impl Consumer {
     }
 
     fn gather(&mut self, first: Message) -> Vec<Message> {
+        let mut bytes = first.size();
         let mut messages = vec![first];
-        let rest = std::iter::from_fn(|| self.buffer.next_message());
-        messages.extend(rest.take(self.config.max_poll_records - 1));
+        while messages.len() < self.config.max_poll_records
+            && bytes < MAX_POLL_BYTES
+            && let Some(message) = self.buffer.next_message()
+        {
+            bytes += message.size();
+            messages.push(message);
+        }
         messages
     }
 

@@ -67,6 +67,18 @@ fn a_large_message_and_a_quiet_partition_are_not_crowded_out() {
 }
 
 #[test]
+fn a_poll_does_not_inflate_all_that_has_been_fetched() {
+    let server = Server::start();
+    block_on(async {
+        let topic = Topic::create(&server.client().await, 1).await;
+        let config = ProducerConfig::new().compression("zstd".parse().unwrap());
+        topic.send(config, vec![topic.record(0, vec![0; 4 << 20]); 12]).await;
+        let mut consumer = topic.consumer(ConsumerConfig::new()).await;
+        assert_eq!(consumer.poll(crate::process::PATIENCE).await.unwrap().len(), 4);
+    });
+}
+
+#[test]
 fn the_position_is_just_past_what_was_handed_out() {
     let server = Server::start();
     block_on(async {
