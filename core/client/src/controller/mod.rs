@@ -4,24 +4,28 @@
 //! offers tasks by name. A [`TaskClient`] starts and stops them, and reads where they are. No task
 //! runs on two workers at once, and tasks keep running while there is no leader.
 //!
-//! ```no_run
-//! use std::future::pending;
-//!
+//! ```
 //! use millrace_client::controller::*;
 //!
-//! # async fn all_in_one() -> millrace_client::Result<()> {
-//! let config = ControllerConfig::new("localhost:9092", "crawlers");
+//! # millrace_sandbox::run(async |address| {
+//! let config = ControllerConfig::new(address, "crawlers");
 //! TaskClient::connect(config.clone()).await?.start("news").await?;
 //!
 //! let leader = LeaderController::new(config.clone(), EvenSpread::new())?;
 //! let worker = Worker::new(config, "worker-1", ["news", "weather"])?;
-//! let crawl = |task: Task| async move {
-//!     println!("crawling {}", task.name());
-//!     task.stopping().await;
+//! // This example ends once its task has started. A real one might end on a signal.
+//! let (started, has_started) = tokio::sync::watch::channel(false);
+//! let until = || async { _ = has_started.clone().wait_for(|&it| it).await };
+//! let crawl = move |task: Task| {
+//!     started.send_replace(true);
+//!     async move {
+//!         println!("crawling {}", task.name());
+//!         task.stopping().await;
+//!     }
 //! };
-//! tokio::try_join!(leader.run(pending()), worker.run(crawl, pending()))?;
+//! tokio::try_join!(leader.run(until()), worker.run(crawl, until()))?;
 //! # Ok(())
-//! # }
+//! # });
 //! ```
 
 mod assignment;

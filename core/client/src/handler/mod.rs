@@ -11,7 +11,7 @@ use crate::{Error, Message, TopicPartition};
 /// Code that [`Consumer::run`](crate::Consumer::run) calls with a consumer's partitions and
 /// records. The calls never overlap, and an error from any of them ends the run.
 ///
-/// ```no_run
+/// ```
 /// use std::time::Duration;
 ///
 /// use millrace_client::*;
@@ -37,12 +37,16 @@ use crate::{Error, Message, TopicPartition};
 ///     }
 /// }
 ///
-/// # async fn count(client: &Client) -> Result<()> {
+/// # millrace_sandbox::run(async |address| {
+/// let client = Client::connect(address).await?;
+/// # Producer::new(&client, Default::default())?.send(Record::new("events", "one")).await?;
 /// let config = ConsumerConfig::new().group("counters").auto_commit(None);
-/// let mut consumer = Consumer::new(client, config)?;
+/// let mut consumer = Consumer::new(&client, config)?;
 /// consumer.subscribe(["events"]).await?;
-/// consumer.run(&mut Counter(0), Duration::from_secs(1), std::future::pending()).await
-/// # }
+/// let until = tokio::time::sleep(Duration::from_secs(1)); // or a signal, or `pending()`
+/// consumer.run(&mut Counter(0), Duration::from_millis(200), until).await?;
+/// # Ok(())
+/// # });
 /// ```
 pub trait RecordHandler: Send {
     /// What the methods fail with.
