@@ -70,7 +70,7 @@ fn compile_peer(prefix: Option<&Path>, directory: &Path) -> Result<PathBuf> {
     compiler.args(["-O2", "-Wall", "-Wextra", "-o"]).args([&program, &source]);
     if let Some(prefix) = prefix.map(Path::canonicalize).transpose()? {
         let prefix = prefix.display();
-        compiler.args([format!("-I{prefix}/include"), format!("-L{prefix}/lib")]);
+        compiler.args([format!("-isystem{prefix}/include"), format!("-L{prefix}/lib")]);
         compiler.arg(format!("-Wl,-rpath,{prefix}/lib"));
     }
     if !compiler.arg("-lrdkafka").status()?.success() {
