@@ -135,3 +135,12 @@ def follow() -> Iterator[Callable[..., Member]]:
     """Starts the named client, given an address, a topic and a group."""
     with ExitStack() as members:
         yield lambda client, *job: members.enter_context(closing(Member(FOLLOWERS[client], *job)))
+
+
+@pytest.fixture
+def program() -> str:
+    """The `millrace` command."""
+    broker = os.environ.get("MILLRACE_BROKER")
+    if not broker:
+        pytest.skip("needs MILLRACE_BROKER, with the millrace program beside it")
+    return str(Path(broker).with_name("millrace"))

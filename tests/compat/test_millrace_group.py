@@ -1,11 +1,9 @@
 """Millrace's own consumer, as `millrace consume`, in a group with librdkafka members."""
 
 import json
-import os
 import re
 from contextlib import ExitStack, closing
 from functools import partial
-from pathlib import Path
 
 import pytest
 
@@ -17,14 +15,6 @@ from test_group_clients import write
 
 # Five partitions among three members, in the order of their ids.
 SHARES = {"range": [{0, 1}, {2, 3}, {4}], "roundrobin": [{0, 3}, {1, 4}, {2}]}
-
-
-@pytest.fixture
-def program():
-    broker = os.environ.get("MILLRACE_BROKER")
-    if not broker:
-        pytest.skip("needs MILLRACE_BROKER, with the millrace program beside it")
-    return str(Path(broker).with_name("millrace"))
 
 
 def follow_with_millrace(member, program, assignor):
