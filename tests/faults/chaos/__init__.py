@@ -1,0 +1,1 @@
+"""A cluster under load and faults, and a checker of what its clients saw."""
