@@ -35,6 +35,9 @@ pub use link::{Admin, AdminError, Link, LinkConfig, LinkError, Results, Versione
 pub use observer::{Observer, ObserverConfig, Start};
 pub use operator::send_line;
 pub use position::Position;
+#[doc(hidden)]
+pub use quorum::rehearsal;
 pub use random::random_id;
+pub use session::command_for;
 pub use store::check_files;
 pub use wire::WireError;

@@ -22,14 +22,14 @@ const WATCH_RETRY: Duration = Duration::from_millis(250);
 const KEEPALIVE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-struct Line {
+pub(crate) struct Line {
     text: String,
     /// Set by a follower. A line is forwarded only once, so it cannot go round in a circle.
     forwarded_for: Option<millrace_metadata::ClusterId>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-enum Progress {
+pub(crate) enum Progress {
     /// Says where else a WATCH could go on.
     Working(Quorum),
     /// Nothing was done.

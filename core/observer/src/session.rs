@@ -126,31 +126,32 @@ async fn take_requests(
         let ToObserver::Request(request) = reader.receive().await? else {
             return Err(WireError::OutOfTurn);
         };
-        let command = match request {
-            Request::CreateTopics { topics, validate_only } => {
-                let topics =
-                    topics.into_iter().map(|topic| (TopicId(random_id()), topic)).collect();
-                Command::CreateTopics { topics, validate_only }
-            }
-            Request::DeleteTopics(topics) => Command::DeleteTopics(topics),
-            Request::CreateOffsetsTopic => Command::CreateOffsetsTopic(TopicId(random_id())),
-            Request::CreatePartitions { growths, validate_only } => {
-                Command::CreatePartitions { growths, validate_only }
-            }
-            Request::AlterSettings { alterations, validate_only } => {
-                Command::AlterSettings { alterations, validate_only }
-            }
-            Request::AllocateProducerIds => Command::AllocateProducerIds,
-            Request::ChangeIsr(changes) => Command::ChangeIsr(changes),
-            Request::LoseReplicas(replicas) => Command::LoseReplicas(replicas),
-            Request::Rearrange(steps) => Command::Rearrange(steps),
-            Request::HandOver => {
-                Command::HandOver { broker: sender.broker_id, epoch: sender.epoch }
-            }
-        };
-        slot.send(proposer.submit(command).await);
+        slot.send(proposer.submit(command_for(request, sender)).await);
     }
     Ok(())
+}
+
+/// What a registered broker asks of the cluster, with ids for the topics that it creates.
+pub fn command_for(request: Request, sender: Registered) -> Command {
+    match request {
+        Request::CreateTopics { topics, validate_only } => {
+            let topics = topics.into_iter().map(|topic| (TopicId(random_id()), topic)).collect();
+            Command::CreateTopics { topics, validate_only }
+        }
+        Request::DeleteTopics(topics) => Command::DeleteTopics(topics),
+        Request::CreateOffsetsTopic => Command::CreateOffsetsTopic(TopicId(random_id())),
+        Request::CreatePartitions { growths, validate_only } => {
+            Command::CreatePartitions { growths, validate_only }
+        }
+        Request::AlterSettings { alterations, validate_only } => {
+            Command::AlterSettings { alterations, validate_only }
+        }
+        Request::AllocateProducerIds => Command::AllocateProducerIds,
+        Request::ChangeIsr(changes) => Command::ChangeIsr(changes),
+        Request::LoseReplicas(replicas) => Command::LoseReplicas(replicas),
+        Request::Rearrange(steps) => Command::Rearrange(steps),
+        Request::HandOver => Command::HandOver { broker: sender.broker_id, epoch: sender.epoch },
+    }
 }
 
 async fn send_news(

@@ -28,7 +28,13 @@ struct Written {
 struct Producer {
     epoch: i16,
     /// Oldest first, and never empty.
+    #[serde(deserialize_with = "never_empty")]
     recent: VecDeque<Written>,
+}
+
+fn never_empty<'de, D: serde::Deserializer<'de>>(from: D) -> Result<VecDeque<Written>, D::Error> {
+    let recent = Some(VecDeque::deserialize(from)?).filter(|recent| !recent.is_empty());
+    recent.ok_or_else(|| serde::de::Error::custom("a producer has no batches"))
 }
 
 impl Producer {

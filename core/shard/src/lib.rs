@@ -8,6 +8,7 @@ mod assign;
 mod cleaning;
 mod command;
 mod fetch;
+pub mod frames;
 pub mod groups;
 mod handover;
 mod offsets;

@@ -7,9 +7,9 @@ use std::time::Duration;
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use millrace_metadata::{BrokerId, ClusterId, CoreId};
 use millrace_protocol::{SIZE_BYTES, frame_size};
+use millrace_shard::frames::{self, malformed};
+pub(super) use millrace_shard::frames::{decode_answers, decode_pushes};
 use millrace_shard::{Answer, Peer, Push};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 
 use crate::connection::Socket;
 use crate::executor::{Budget, Core, Permit, Timer};
@@ -20,8 +20,6 @@ pub(crate) const MAGIC: &[u8; 8] = b"MILLREPL";
 const VERSION: u16 = 1;
 /// The largest batch that a client can send, with room for what travels beside it.
 const LINK_FRAME_BYTES: usize = FRAME_BYTES + (28 << 20);
-/// What a frame's list may claim once decoded, so that a false length is never allocated.
-const LIST_BYTES: usize = 64 << 20;
 
 /// One read takes in this much, which is the whole of most messages under a light load.
 const READ_AHEAD_BYTES: usize = 8 << 10;
@@ -66,24 +64,13 @@ impl Pieces {
         self.pieces.extend(Some(piece).filter(|piece| !piece.is_empty()));
     }
 
-    fn push_list(&mut self, list: &impl Serialize, following_bytes: usize) {
-        let mut frame = vec![0; SIZE_BYTES];
-        let size =
-            bincode::serde::encode_into_std_write(list, &mut frame, bincode::config::standard());
-        let size = size.expect("messages are plain data") + following_bytes;
-        frame[..SIZE_BYTES].copy_from_slice(&(size as u32).to_be_bytes());
-        self.push(frame.into());
-    }
-
     pub(super) fn push_pushes(&mut self, pushes: Vec<Push>) {
-        let sized: Vec<(_, usize)> =
-            pushes.iter().map(|push| (push, push.records.iter().map(Bytes::len).sum())).collect();
-        self.push_list(&sized, sized.iter().map(|(_, bytes)| bytes).sum());
+        self.push(frames::begin_pushes(&pushes));
         pushes.into_iter().flat_map(|push| push.records).for_each(|piece| self.push(piece));
     }
 
     pub(super) fn push_answers(&mut self, answers: &[Answer]) {
-        self.push_list(&answers, 0);
+        self.push(frames::encode_answers(answers));
     }
 }
 
@@ -110,10 +97,6 @@ impl Buf for Pieces {
             self.pieces.pop_front();
         }
     }
-}
-
-fn malformed(cause: impl ToString) -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidData, cause.to_string())
 }
 
 /// Cuts a link's bytes into frames.
@@ -153,26 +136,4 @@ impl<'a> Frames<'a> {
         self.socket.fill(&mut frame, size, Some((&mut self.timer, STALL))).await?;
         Ok((frame.freeze(), memory))
     }
-}
-
-fn take_list<T: DeserializeOwned>(frame: &mut Bytes) -> io::Result<Vec<T>> {
-    let config = bincode::config::standard().with_limit::<LIST_BYTES>();
-    let (list, used) = bincode::serde::decode_from_slice(frame, config).map_err(malformed)?;
-    frame.advance(used);
-    Ok(list)
-}
-
-pub(super) fn decode_pushes(mut frame: Bytes) -> io::Result<Vec<Push>> {
-    let sized = take_list::<(Push, usize)>(&mut frame)?.into_iter();
-    sized
-        .map(|(push, bytes)| match bytes {
-            0 => Ok(push),
-            _ if bytes > frame.len() => Err(malformed("a frame ends before its records do")),
-            _ => Ok(Push { records: vec![frame.split_to(bytes)], ..push }),
-        })
-        .collect()
-}
-
-pub(super) fn decode_answers(mut frame: Bytes) -> io::Result<Vec<Answer>> {
-    take_list(&mut frame)
 }

@@ -103,7 +103,7 @@ impl Answer {
         names
     }
 
-    pub(super) fn to_json(&self) -> String {
+    pub fn to_json(&self) -> String {
         let ending = json!({ "ok": self.is_ok(), "error": self.error, "notes": self.notes });
         json_line(&self.add_tables_to(ending))
     }
@@ -138,7 +138,7 @@ pub(super) fn json_line(value: &Value) -> String {
 impl fmt::Display for Answer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.write_tables(f)?;
-        self.notes.iter().try_for_each(|note| writeln!(f, "{note}"))?;
+        self.notes.iter().try_for_each(|note| writeln!(f, "{}", tame(note)))?;
         match &self.error {
             None => write!(f, "OK"),
             Some(description) => write!(f, "ERR: {description}"),
@@ -207,7 +207,7 @@ impl fmt::Display for Cell {
                 f.write_str(&Vec::from_iter(numbers.iter().map(i64::to_string)).join(","))
             }
             Self::Empty | Self::Numbers(_) => f.write_str("-"),
-            Self::Text(text) => f.write_str(text),
+            Self::Text(text) => f.write_str(&tame(text)),
             Self::Foreign(text) => f.write_str(&escape(text)),
             Self::Unknown => f.write_str("unknown"),
             Self::Bytes(bytes @ ..1024) => write!(f, "{bytes}B"),
@@ -218,6 +218,11 @@ impl fmt::Display for Cell {
             }
         }
     }
+}
+
+/// Host names and racks come from outside, and may hold what a terminal would obey.
+fn tame(text: &str) -> String {
+    text.replace(char::is_control, "\u{fffd}")
 }
 
 /// A client's text in a form that is safe on a terminal, and that survives being typed at the end

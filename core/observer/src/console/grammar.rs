@@ -68,7 +68,7 @@ pub(super) fn suggestion<'a>(
 }
 
 /// Where the last word of `line` starts, and what it could become.
-pub(super) fn complete<'a>(
+pub fn complete<'a>(
     line: &str,
     names: impl Iterator<Item = &'a str> + Clone,
 ) -> (usize, Vec<String>) {

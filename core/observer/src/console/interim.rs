@@ -17,7 +17,7 @@ use crate::Position;
 pub type Sink = mpsc::Sender<Interim>;
 
 /// An update may hold a whole cluster, so only one waits.
-pub(crate) fn channel() -> (Sink, mpsc::Receiver<Interim>) {
+pub fn channel() -> (Sink, mpsc::Receiver<Interim>) {
     mpsc::channel(1)
 }
 

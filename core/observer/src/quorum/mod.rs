@@ -5,6 +5,7 @@ mod joining;
 mod members;
 mod message;
 mod network;
+pub mod rehearsal;
 mod serve;
 
 pub(crate) use caller::Caller;

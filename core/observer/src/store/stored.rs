@@ -70,11 +70,28 @@ enum Payload {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(try_from = "UncheckedMembers")]
 pub(crate) struct Members {
     /// Two sets while the membership is changing.
     voters: Vec<BTreeSet<u64>>,
     /// Of voters and learners.
     addresses: BTreeMap<u64, String>,
+}
+
+type UncheckedMembers = (Vec<BTreeSet<u64>>, BTreeMap<u64, String>);
+
+impl TryFrom<UncheckedMembers> for Members {
+    type Error = &'static str;
+
+    fn try_from((voters, addresses): UncheckedMembers) -> Result<Self, Self::Error> {
+        let is_valid = |set: &BTreeSet<u64>| {
+            !set.is_empty() && set.iter().all(|id| addresses.contains_key(id))
+        };
+        match voters.iter().all(is_valid) {
+            true => Ok(Self { voters, addresses }),
+            false => Err("a set of voters is empty, or a voter has no address"),
+        }
+    }
 }
 
 impl From<raft::Vote> for Vote {
@@ -136,7 +153,7 @@ impl From<Members> for raft::Membership {
     fn from(Members { voters, addresses }: Members) -> Self {
         let nodes: BTreeMap<_, _> =
             addresses.into_iter().map(|(id, addr)| (id, BasicNode { addr })).collect();
-        Self::new(voters, nodes).expect("a stored membership has an address for every voter")
+        Self::new(voters, nodes).expect("members are checked as they are decoded")
     }
 }
 

@@ -107,7 +107,7 @@ fn registration(port: u16, incarnation: u8) -> Registration {
         incarnation: Incarnation([incarnation; 16]),
         reconnecting: false,
         client_address: Address::new("localhost", port),
-        internal_address: Address::new("localhost", port + 100),
+        internal_address: Address::new("localhost", port.wrapping_add(100)),
         rack: None,
         cores: 2,
         was_cut: false,
