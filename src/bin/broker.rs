@@ -86,6 +86,12 @@ struct Flags {
     /// A connection with no request for this long is closed
     #[arg(long, value_name = "TIME", default_value = "10m", value_parser = values::duration)]
     idle_timeout: Duration,
+    /// How much stored data is read each second in search of damage; 0 turns that off
+    #[arg(long, value_name = "SIZE", default_value = "4MiB", value_parser = values::size)]
+    scrub_rate: usize,
+    /// How long after a replica was last searched for damage it is searched again
+    #[arg(long, value_name = "TIME", default_value = "24h", value_parser = values::duration)]
+    scrub_interval: Duration,
     /// How long a new classic group waits for one more member [default: 200ms]
     #[arg(long, value_name = "TIME", value_parser = values::duration)]
     group_join_delay: Option<Duration>,
@@ -171,6 +177,8 @@ fn run() -> Result<(), Box<dyn std::error::Error>> {
         memory_bytes: flags.memory,
         max_connections: flags.max_connections,
         idle_timeout: flags.idle_timeout,
+        scrub_rate: flags.scrub_rate,
+        scrub_interval: flags.scrub_interval,
         groups,
     };
     Ok(millrace_broker::run(&settings, |notice| say(notice))?)

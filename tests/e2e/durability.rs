@@ -155,5 +155,5 @@ fn damage_stops_only_its_own_partition() {
     assert_eq!(client.fetch("t", 1, 0).error_code, ErrorCode::KAFKA_STORAGE_ERROR);
     assert_eq!(client.values("t", 2), [[7; 20_000]]);
     assert!(broker.line_after("partition t-0 is offline: ").contains("the file is missing"));
-    assert!(broker.line_after("cannot serve a read: ").contains(segment(2).to_str().unwrap()));
+    assert!(broker.line_after("partition t-1 is offline: ").contains(segment(2).to_str().unwrap()));
 }

@@ -54,7 +54,10 @@ fn missing_old_or_newer_metadata_deletes_nothing() {
     drop(broker);
 
     let identity = fs::read_to_string(path("identity.toml")).unwrap();
-    fs::write(path("identity.toml"), identity.replace("format = 1", "format = 2")).unwrap();
+    fs::remove_file(path("identity-copy.toml")).unwrap();
+    let newer = "format = 2\n# ";
+    let checksum = millrace_protocol::crc32c(newer.as_bytes());
+    fs::write(path("identity.toml"), format!("{newer}checksum = \"{checksum:08x}\"\n")).unwrap();
     check_refusal(&mut broker_command(data.path(), 1), &["format 2", "newer Millrace"]);
     fs::write(path("identity.toml"), &identity[..20]).unwrap();
     check_refusal(&mut broker_command(data.path(), 1), &["identity.toml is damaged"]);

@@ -33,5 +33,8 @@ pub struct Settings {
     pub memory_bytes: Option<usize>,
     pub max_connections: usize,
     pub idle_timeout: Duration,
+    /// Bytes a second, for all cores together. 0 turns scrubbing off.
+    pub scrub_rate: usize,
+    pub scrub_interval: Duration,
     pub groups: millrace_coordinator::Config,
 }

@@ -1,5 +1,7 @@
 //! Where each leader epoch begins in a log.
 
+use std::ops::Range;
+
 use millrace_protocol::{LeaderEpoch, Offset};
 use serde::{Deserialize, Serialize};
 
@@ -49,6 +51,12 @@ impl Epochs {
         let is_shared = |entry: &&(LeaderEpoch, Offset)| leader.0.binary_search(entry).is_ok();
         let Some(&(epoch, _)) = self.0.iter().rfind(is_shared) else { return Offset(0) };
         self.end_of(epoch, end).min(leader.end_of(epoch, leader_end))
+    }
+
+    /// The epochs of the records at these offsets, each with its own first offset.
+    pub fn within(&self, offsets: Range<Offset>) -> Vec<(LeaderEpoch, Offset)> {
+        let first = self.0.partition_point(|(_, start)| *start <= offsets.start).saturating_sub(1);
+        self.0[first..].iter().copied().take_while(|(_, start)| *start < offsets.end).collect()
     }
 
     /// The epoch in which the record at `offset` was written.

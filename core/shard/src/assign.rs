@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Instant;
 
-use millrace_metadata::{Cluster, ReplicaId, Topic};
+use millrace_metadata::{Cluster, PartitionKey, ReplicaId, Topic};
 use millrace_storage::Disk;
 use rustc_hash::FxHashSet;
 
+use crate::damage::Remains;
 use crate::partition::{Partition, log_id};
 use crate::{Now, Shard};
 
@@ -35,6 +36,7 @@ impl<D: Disk> Shard<D> {
                 self.delete(replica.id);
             }
         }
+        self.clear_remains();
         self.throttle.share(cluster.move_rate_of(self.broker));
         self.reconcile_groups(now);
         self.answer_readers();
@@ -48,7 +50,7 @@ impl<D: Disk> Shard<D> {
         // A replica that the metadata has never heard of was not deleted, and is left alone.
         for &orphan in &self.stored {
             if !assigned.contains(&orphan) && cluster.was_issued(ReplicaId(orphan.0)) {
-                self.store.remove(orphan);
+                self.store.remove_if_sound(orphan);
             }
         }
     }
@@ -120,7 +122,11 @@ impl<D: Disk> Shard<D> {
         if let Some(mut partition) = self.partitions.remove(&id) {
             self.rota.forget(&mut partition);
             self.opening.remove(&id);
-            self.store.remove(log_id(id));
+            let key = PartitionKey { topic: partition.topic.id, index: partition.index };
+            match partition.offline {
+                true => self.remains.push(Remains { log: log_id(id), partition: Some(key) }),
+                false => self.store.remove(log_id(id)),
+            }
         }
     }
 }

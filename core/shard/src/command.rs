@@ -6,7 +6,7 @@ use futures_channel::oneshot::Sender;
 use millrace_metadata::ReplicaId;
 use millrace_protocol::{ErrorCode, LeaderEpoch, Offset};
 use millrace_replica::LastWrite;
-use millrace_storage::{Extent, Incoming, Slices};
+use millrace_storage::{Damage, Extent, Incoming, Slices};
 
 use crate::Handover;
 use crate::groups::GroupCommand;
@@ -35,6 +35,8 @@ pub enum Command<F> {
     Survey(Sender<Vec<LogSummary>>),
     Group(GroupCommand),
     Handover(Handover),
+    /// A cold read met this. A core that does not have the log ignores it.
+    Damage(Box<Damage>),
     /// A replica's last epoch and durable end, whatever its role, for a forced election.
     LogEnd(ReplicaId, Sender<Option<(LeaderEpoch, Offset)>>),
 }

@@ -57,6 +57,16 @@ impl<F> Default for Handovers<F> {
 }
 
 impl<F> Handovers<F> {
+    /// For a replica whose log failed while it was being packed.
+    pub(crate) fn send_without_log(&mut self, id: ReplicaId) -> Option<&mut Partition> {
+        let (to, parcel) = self.packing.remove(&id)?;
+        self.outbox.push_back((to, Kind::Replica(parcel)));
+        match self.outbox.back_mut()? {
+            (_, Kind::Replica(parcel)) => Some(&mut parcel.partition),
+            _ => None,
+        }
+    }
+
     /// Produces and fetches wait by other means, so that their other partitions need not.
     pub(crate) fn must_hold(&self, command: &Command<F>) -> bool {
         let is_due = |id: &ReplicaId| self.arriving.contains_key(id);
@@ -73,6 +83,7 @@ impl<F> Handovers<F> {
             Command::Produce(_)
             | Command::Fetch(_)
             | Command::Unwatch(_)
+            | Command::Damage(_)
             | Command::Handover(_) => false,
         }
     }

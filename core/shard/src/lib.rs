@@ -7,6 +7,7 @@
 mod assign;
 mod cleaning;
 mod command;
+mod damage;
 mod fetch;
 pub mod frames;
 pub mod groups;

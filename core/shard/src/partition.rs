@@ -1,6 +1,7 @@
 //! One partition on its core.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 
 use millrace_metadata::{ReplicaId, Topic};
@@ -41,6 +42,10 @@ impl LogState for State {
         self.ledger.epochs.at(offset)
     }
 
+    fn epoch_starts(&self, offsets: Range<Offset>) -> Vec<(LeaderEpoch, Offset)> {
+        self.ledger.epochs.within(offsets)
+    }
+
     fn encode(&self) -> Vec<u8> {
         [self.ledger.encode().as_slice(), &self.watermark.0.to_le_bytes()].concat()
     }
@@ -62,7 +67,7 @@ pub(crate) struct Partition {
     pub topic: Arc<Topic>,
     pub index: i32,
     pub replica: Replica,
-    /// Its log could not be opened.
+    /// Its log could not be opened, or is damaged.
     pub offline: bool,
     pub is_cut_off: bool,
     pub source: Option<Source>,

@@ -11,6 +11,7 @@ use millrace_storage::{Disk, Done, Event, Job, LogId, StorageError, Store};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::cleaning::Rota;
+use crate::damage::Remains;
 use crate::fetch::Watcher;
 use crate::groups::Groups;
 use crate::handover::Handovers;
@@ -34,6 +35,7 @@ pub struct Shard<D: Disk> {
     pub(crate) topics: FxHashMap<TopicId, Arc<Topic>>,
     pub(crate) partitions: FxHashMap<ReplicaId, Partition>,
     pub(crate) opening: FxHashSet<ReplicaId>,
+    pub(crate) remains: Vec<Remains>,
     pub(crate) handovers: Handovers<D::File>,
 
     pub(crate) produces: Produces,
@@ -80,6 +82,7 @@ impl<D: Disk> Shard<D> {
             topics: FxHashMap::default(),
             partitions: FxHashMap::default(),
             opening: FxHashSet::default(),
+            remains: Vec::new(),
             handovers: Handovers::default(),
             produces: Produces::new(core),
             queued: VecDeque::new(),
@@ -105,6 +108,7 @@ impl<D: Disk> Shard<D> {
         match command {
             _ if self.handovers.must_hold(&command) => self.handovers.held.push(command),
             Command::Handover(handover) => self.handle_handover(handover, now),
+            Command::Damage(damage) => self.store.report(*damage),
             Command::Produce(produce) => self.handle_produce(produce, now),
             Command::Fetch(fetch) => self.handle_fetch(fetch),
             Command::Unwatch(watcher) => self.handle_unwatch(watcher),
@@ -148,6 +152,10 @@ impl<D: Disk> Shard<D> {
                 Event::Failed(LogId(id), error) => {
                     self.take_offline(ReplicaId(id), &error, now.instant)
                 }
+                Event::Spared(log) => {
+                    self.remains.push(Remains { log, partition: None });
+                    self.clear_remains();
+                }
                 Event::Loaded(LogId(id)) => {
                     self.handle_loaded(ReplicaId(id));
                     self.queue_pushes(ReplicaId(id), now.instant, false);
@@ -185,7 +193,9 @@ impl<D: Disk> Shard<D> {
     }
 
     fn handle_opened(&mut self, id: ReplicaId, now: Instant) {
-        self.opening.remove(&id);
+        if self.opening.remove(&id) {
+            self.check_epochs(id);
+        }
         if let (Some(partition), Some(log)) =
             (self.partitions.get_mut(&id), self.store.log(log_id(id)))
         {
@@ -220,17 +230,6 @@ impl<D: Disk> Shard<D> {
         self.acknowledge(id, durable);
         self.answer_deletions(id);
         self.queue_pushes(id, now, false);
-    }
-
-    fn take_offline(&mut self, id: ReplicaId, error: &StorageError, now: Instant) {
-        self.opening.remove(&id);
-        if let Some(partition) = self.partitions.get_mut(&id) {
-            tracing::error!("partition {partition} is offline: {error}");
-            partition.offline = true;
-            self.supervision.watch(id, now);
-            self.dismiss(id);
-            self.notify_watchers(id);
-        }
     }
 
     pub(crate) fn answer_readers(&mut self) {

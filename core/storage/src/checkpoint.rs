@@ -2,13 +2,15 @@
 //!
 //! Two files take turns, so a torn write leaves the previous checkpoint whole.
 
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::contents::Contents;
-use crate::disk::{read_whole, write_padded};
+use crate::disk::{block_ceiling, write_padded};
 use crate::envelope::{self, Stored};
 use crate::layout::LogDirectory;
-use crate::{Disk, StorageError};
+use crate::scan::read_stored;
+use crate::{Disk, StorageError, roster};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Checkpoint {
@@ -48,9 +50,21 @@ impl Checkpoint {
         disk: &D,
         directory: &LogDirectory,
     ) -> Result<(), StorageError> {
-        let file = disk.open(&directory.checkpoint(self.sequence % 2)).await?;
+        let path = directory.checkpoint(self.sequence % 2);
+        let file = match roster::if_found(disk.open(&path).await)? {
+            Some(file) => file,
+            None => {
+                let file = disk.create(&path).await?;
+                disk.sync_directory(&directory.path).await?;
+                file
+            }
+        };
         write_padded(disk, &file, 0, &envelope::seal(self)).await?;
-        Ok(disk.sync(&file).await?)
+        disk.sync(&file).await?;
+        if self.sequence == 0 {
+            roster::enter(disk, &directory.entry()).await?;
+        }
+        Ok(())
     }
 
     pub(crate) async fn save_next<D: Disk>(
@@ -63,18 +77,31 @@ impl Checkpoint {
     }
 }
 
+/// Not synced.
+pub(crate) async fn create_directory<D: Disk>(
+    disk: &D,
+    directory: &LogDirectory,
+) -> Result<(), StorageError> {
+    if roster::if_found(disk.create_directory(&directory.path).await)?.is_none() {
+        roster::revive(disk, directory.parent()).await?;
+        disk.create_directory(&directory.path).await?;
+    }
+    Ok(())
+}
+
 /// Reads both files, making the directory and the files if they are missing. All of it is synced:
 /// a killed process may have left them visible but not durable.
 pub(crate) async fn open_slots<D: Disk>(
     disk: &D,
     directory: &LogDirectory,
 ) -> Result<Slots, StorageError> {
-    disk.create_directory(&directory.path).await?;
+    create_directory(disk, directory).await?;
     let mut found = Vec::new();
     for slot in 0..2 {
         let path = directory.checkpoint(slot);
         let file = disk.create(&path).await?;
-        let data = read_whole(disk, &file).await?;
+        let size = block_ceiling(disk.size(&file).await?) as usize;
+        let data = if size > 0 { read_stored(disk, &file, 0, size).await? } else { Bytes::new() };
         if !data.is_empty() {
             disk.sync(&file).await?;
         }

@@ -1,5 +1,7 @@
 //! What is known about a log's batches without reading them.
 
+use std::ops::Range;
+
 use millrace_protocol::batch::BatchHeader;
 use millrace_protocol::{LeaderEpoch, Offset};
 use serde::{Deserialize, Serialize};
@@ -7,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::Index;
 use crate::compaction::History;
 use crate::layout::Name;
+use crate::scrub::Progress;
 use crate::segment::Segment;
 
 /// State that follows from a log's batches, such as producer sequences. Storage keeps it in step
@@ -21,6 +24,10 @@ pub trait LogState: Default + 'static {
     /// The epoch of the batch at this offset, if the state keeps that history.
     fn epoch_at(&self, _offset: Offset) -> Option<LeaderEpoch> {
         None
+    }
+    /// Where each epoch begins that has batches within `offsets`, if the state keeps that history.
+    fn epoch_starts(&self, _offsets: Range<Offset>) -> Vec<(LeaderEpoch, Offset)> {
+        Vec::new()
     }
     fn encode(&self) -> Vec<u8>;
     /// `None` if this program does not know the encoding.
@@ -39,13 +46,14 @@ pub(crate) struct Contents {
     /// The active segment's index.
     pub index: Index,
     pub history: History,
+    pub scrub: Progress,
 }
 
 impl Contents {
     pub(crate) fn empty(name: impl Into<Name>) -> Self {
         let active = Segment::empty(name, 0);
-        let (sealed, index, history) = Default::default();
-        Self { generation: 0, start: active.base, sealed, active, index, history }
+        let (sealed, index, history, scrub) = Default::default();
+        Self { generation: 0, start: active.base, sealed, active, index, history, scrub }
     }
 
     pub(crate) fn base(&self) -> Offset {

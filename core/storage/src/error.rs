@@ -1,5 +1,5 @@
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 /// Why storage could not do something.
@@ -17,6 +17,22 @@ pub enum StorageError {
 }
 
 impl StorageError {
+    /// Whether stored data is wrong, unreadable or gone, as opposed to the machine being short of
+    /// something or a write having failed.
+    pub fn is_damage(&self) -> bool {
+        match self {
+            Self::Io(error) => {
+                matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::InvalidData)
+            }
+            Self::Damaged { .. } => true,
+            Self::NewerFormat { .. } => false,
+        }
+    }
+
+    pub(crate) fn names(&self, file: &Path) -> bool {
+        matches!(self, Self::Damaged { path, .. } if path == file)
+    }
+
     pub(crate) fn damaged(path: impl Into<PathBuf>, detail: impl Into<String>) -> Self {
         Self::Damaged { path: path.into(), detail: detail.into() }
     }

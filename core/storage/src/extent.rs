@@ -7,8 +7,24 @@ use bytes::Bytes;
 use millrace_protocol::Offset;
 
 use crate::disk::{block_ceiling, block_floor};
-use crate::scan::Continuity;
-use crate::{Disk, ReadLimit, StorageError};
+use crate::layout::Name;
+use crate::scan::{Continuity, EpochStarts, read_stored, unreadable};
+use crate::{Disk, LogId, ReadLimit, StorageError};
+
+/// A segment, as it was when a read began.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Origin {
+    pub log: LogId,
+    pub generation: u64,
+    pub segment: Name,
+}
+
+/// What a cold read met, for [`Store::report`](crate::Store::report) on the core that has the log.
+#[derive(Clone, Debug)]
+pub struct Damage {
+    pub(crate) place: Origin,
+    pub(crate) error: StorageError,
+}
 
 /// A stretch of a segment file that starts and ends on batch boundaries.
 #[derive(Debug)]
@@ -20,6 +36,9 @@ pub struct Extent<F> {
     pub(crate) base: Offset,
     pub(crate) from: Offset,
     pub(crate) limit: ReadLimit,
+    pub(crate) origin: Origin,
+    pub(crate) segment_end: Offset,
+    pub(crate) epochs: EpochStarts,
 }
 
 impl<F> Extent<F> {
@@ -33,23 +52,29 @@ impl<F> Extent<F> {
         ((self.range.end - self.range.start) as usize).min(self.limit.bytes.max(1))
     }
 
+    /// The damage, if any, that the result of [`Extent::read`] shows.
+    pub fn damage<T>(&self, result: &Result<T, StorageError>) -> Option<Damage> {
+        let error = result.as_ref().err().filter(|error| error.is_damage())?;
+        Some(Damage { place: self.origin, error: error.clone() })
+    }
+
     /// The wanted batches, as a slice of the read buffer. Damage is never returned: the result
     /// stops before it, or is an error if the first wanted batch is hit.
     pub async fn read<D: Disk<File = F>>(&self, disk: &D) -> Result<Bytes, StorageError> {
         let at = block_floor(self.range.start);
-        let buffer = disk.read(&self.file, at, self.buffer_bytes()).await?;
+        let buffer = read_stored(disk, &self.file, at, self.buffer_bytes()).await?;
         let within = |position: u64| ((position - at) as usize).min(buffer.len());
         let data = buffer.slice(within(self.range.start)..within(self.range.end));
 
-        let (mut continuity, mut checked) = (Continuity::starting_at(self.base), 0);
+        let mut continuity = Continuity::starting_at(self.base).expecting(self.epochs.clone());
+        let mut checked = 0;
         let headers = std::iter::from_fn(|| {
             continuity.check(&data[checked..]).inspect(|header| checked += header.size())
         });
         let part = self.limit.select(headers, self.from, 0);
         if continuity.next() <= self.from {
-            let (offset, byte) = (continuity.next(), self.range.start + checked as u64);
-            let detail = format!("no valid batch at offset {offset}, byte {byte}");
-            return Err(StorageError::damaged(&self.path, detail));
+            let byte = self.range.start + checked as u64;
+            return Err(unreadable(&self.path, continuity.next()..self.segment_end, byte));
         }
         Ok(data.slice(part))
     }

@@ -18,6 +18,10 @@ impl fmt::Display for LogId {
 
 pub(crate) const JOURNAL: &str = "journal";
 pub(crate) const SPARE: &str = "spare";
+/// A journal file that has lost commits, and is kept but never read.
+pub(crate) const BROKEN: &str = "damaged";
+pub(crate) const SUSPECTS: &str = "suspects";
+const ROSTER: &str = "roster";
 pub(crate) const SEGMENT: &str = "log";
 pub(crate) const INDEX: &str = "index";
 pub(crate) const PARTIAL: &str = "partial";
@@ -72,6 +76,15 @@ impl Layout {
         [self.journals(), self.logs()]
     }
 
+    /// The directory that says what those must hold. A start makes it again if it is missing.
+    pub fn roster(&self) -> PathBuf {
+        self.0.join(ROSTER)
+    }
+
+    pub(crate) fn journal_entry(&self, number: u64) -> PathBuf {
+        self.roster().join(format!("{number:020}.{JOURNAL}"))
+    }
+
     /// The file of an [`inspect::Catalog`](crate::inspect::Catalog).
     pub fn catalog(&self) -> PathBuf {
         self.0.join("catalog")
@@ -107,6 +120,11 @@ pub(crate) struct LogDirectory {
 impl LogDirectory {
     pub(crate) fn parent(&self) -> &Path {
         self.path.parent().expect("a log's directory lies in the data directory")
+    }
+
+    /// Its entry in the roster, made once it has a checkpoint.
+    pub(crate) fn entry(&self) -> PathBuf {
+        self.parent().with_file_name(ROSTER).join(self.path.file_name().unwrap_or_default())
     }
 
     pub(crate) fn file(&self, name: Name, kind: &str) -> PathBuf {

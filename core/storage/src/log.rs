@@ -208,8 +208,16 @@ impl<S: LogState> Log<S> {
     }
 
     /// The segments before this offset may be removed or replaced: nothing else will write them.
-    pub(crate) fn settled_end(&self) -> Offset {
+    pub fn settled_end(&self) -> Offset {
         self.saved.map_or(Offset(0), |saved| saved.sealed_end).min(self.durable)
+    }
+
+    /// How much of a segment a checkpoint covers. It ends with a batch.
+    pub(crate) fn checkpointed_bytes(&self, segment: Segment) -> u64 {
+        match segment.edition {
+            0 => self.checkpointed.saturating_sub(segment.start).min(segment.size),
+            _ => segment.size,
+        }
     }
 
     pub(crate) fn has_deleted_segment(&self) -> bool {

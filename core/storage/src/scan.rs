@@ -1,27 +1,61 @@
 //! Reading a segment's batches in order, believing nothing that is not checked.
 
 use std::io;
+use std::ops::Range;
+use std::path::Path;
 
-use bytes::BytesMut;
+use bytes::{Bytes, BytesMut};
 use millrace_protocol::batch::{self, BatchHeader, HEADER_BYTES};
 use millrace_protocol::{LeaderEpoch, Offset};
 
-use crate::Disk;
 use crate::disk::{PIECE, block_floor};
+use crate::{Disk, StorageError};
 
 /// No request can carry a larger batch, so a larger length is damage and is not worth reading.
 const MAX_BATCH_BYTES: usize = 128 << 20;
+
+/// The first offset of each leader epoch, in order. Empty where the history is not known.
+pub(crate) type EpochStarts = Vec<(LeaderEpoch, Offset)>;
+
+/// The first of `offsets`, which reach to the segment's end, should begin at `byte`.
+pub(crate) fn unreadable(path: &Path, offsets: Range<Offset>, byte: u64) -> StorageError {
+    let Range { start, end } = offsets;
+    let detail = format!(
+        "no valid batch at offset {start}, byte {byte}; offsets {start} up to {end} are in doubt"
+    );
+    StorageError::damaged(path, detail)
+}
+
+/// Reads from a segment that is open. Short of memory, what fails here is the medium.
+pub(crate) async fn read_stored<D: Disk>(
+    disk: &D,
+    file: &D::File,
+    at: u64,
+    length: usize,
+) -> io::Result<Bytes> {
+    use io::ErrorKind::{Interrupted, InvalidData, OutOfMemory, WouldBlock};
+    disk.read(file, at, length).await.map_err(|error| match error.kind() {
+        OutOfMemory | WouldBlock | Interrupted => error,
+        _ => io::Error::new(InvalidData, format!("{error} (from byte {at} on)")),
+    })
+}
 
 /// Checks the two fields that a batch's own checksum leaves out.
 #[derive(Debug)]
 pub(crate) struct Continuity {
     next: Offset,
     epoch: LeaderEpoch,
+    history: EpochStarts,
 }
 
 impl Continuity {
     pub(crate) fn starting_at(next: Offset) -> Self {
-        Self { next, epoch: LeaderEpoch(i32::MIN) }
+        Self { next, epoch: LeaderEpoch(i32::MIN), history: Vec::new() }
+    }
+
+    /// Without the history, only an epoch that falls is caught.
+    pub(crate) fn expecting(self, history: EpochStarts) -> Self {
+        Self { history, ..self }
     }
 
     pub(crate) fn next(&self) -> Offset {
@@ -32,6 +66,10 @@ impl Continuity {
     pub(crate) fn check(&mut self, data: &[u8]) -> Option<BatchHeader> {
         let header = *batch::verify(data).ok()?;
         if header.base_offset() != self.next || header.leader_epoch() < self.epoch {
+            return None;
+        }
+        let begun = self.history.partition_point(|(_, start)| *start <= self.next);
+        if self.history[..begun].last().is_some_and(|(epoch, _)| *epoch != header.leader_epoch()) {
             return None;
         }
         (self.next, self.epoch) = (header.next_offset(), header.leader_epoch());
@@ -59,6 +97,15 @@ impl<'a, D: Disk> Scanner<'a, D> {
     ) -> io::Result<Self> {
         let (file_size, continuity) = (disk.size(file).await?, Continuity::starting_at(offset));
         Ok(Self { disk, file, file_size, window: BytesMut::new(), byte, continuity })
+    }
+
+    pub(crate) fn expecting(self, history: EpochStarts) -> Self {
+        Self { continuity: self.continuity.expecting(history), ..self }
+    }
+
+    /// Whether the next batch has been read already.
+    pub(crate) fn holds_batch(&self) -> bool {
+        BatchHeader::view(&self.window).is_some_and(|header| header.size() <= self.window.len())
     }
 
     /// The next batch's header, or `None` where valid batches end.
@@ -107,7 +154,7 @@ impl<'a, D: Disk> Scanner<'a, D> {
             }
             let at = block_floor(from);
             let length = crate::disk::block_ceiling(self.file_size - at).min(PIECE as u64);
-            let data = self.disk.read(self.file, at, length as usize).await?;
+            let data = read_stored(self.disk, self.file, at, length as usize).await?;
             match data.get((from - at) as usize..) {
                 Some(fresh) if !fresh.is_empty() => self.window.extend_from_slice(fresh),
                 _ => break,

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use crate::disk::{read_whole, write_padded};
 use crate::envelope::{self, Stored};
 use crate::layout::{LogDirectory, Name};
-use crate::scan::Scanner;
-use crate::{Disk, Index, StorageError};
+use crate::scan::{Scanner, unreadable};
+use crate::{Disk, Index, StorageError, roster};
 
 /// One file of consecutive batches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -91,6 +91,27 @@ impl Stored for IndexFile {
     const MAGIC: [u8; 4] = *b"MRix";
 }
 
+pub(crate) const MISSING: &str = "the file is missing";
+
+pub(crate) fn incomplete(
+    directory: &LogDirectory,
+    segment: Segment,
+    problem: &str,
+) -> StorageError {
+    let detail = format!("{problem}; it held offsets {} up to {}", segment.base, segment.next);
+    StorageError::damaged(directory.segment(segment.name()), detail)
+}
+
+/// Opens a segment that must exist.
+pub(crate) async fn open<D: Disk>(
+    disk: &D,
+    directory: &LogDirectory,
+    segment: Segment,
+) -> Result<D::File, StorageError> {
+    let file = roster::if_found(disk.open(&directory.segment(segment.name())).await)?;
+    file.ok_or_else(|| incomplete(directory, segment, MISSING))
+}
+
 /// Not synced: a lost index is rebuilt.
 pub(crate) async fn save_index<D: Disk>(
     disk: &D,
@@ -110,7 +131,7 @@ pub(crate) async fn read_index<D: Disk>(
     segment: Segment,
 ) -> Result<Option<Index>, StorageError> {
     let path = directory.index(segment.name());
-    let data = read_whole(disk, &disk.create(&path).await?).await?;
+    let data = read_whole(disk, &disk.create(&path).await?).await.unwrap_or_default();
     let stored = envelope::unseal::<IndexFile>(&data, &path)?;
     Ok(stored.filter(|stored| stored.shape == segment.shape()).map(|stored| stored.index))
 }
@@ -130,8 +151,8 @@ pub(crate) async fn load_index<D: Disk>(
     let mut scanner = Scanner::new(disk, file, 0, segment.base).await?;
     while rebuilt.size < segment.size {
         let Some(header) = scanner.next().await? else {
-            let detail = format!("no valid batch at offset {}", rebuilt.next);
-            return Err(StorageError::damaged(directory.segment(segment.name()), detail));
+            let path = directory.segment(segment.name());
+            return Err(unreadable(&path, rebuilt.next..segment.next, rebuilt.size));
         };
         rebuilt.push(&header, &mut index);
     }

@@ -36,6 +36,8 @@ pub fn run(example: impl AsyncFnOnce(&str) -> Result<(), Box<dyn Error>>) {
         memory_bytes: Some(64 << 20),
         max_connections: 100,
         idle_timeout: PATIENCE,
+        scrub_rate: 0,
+        scrub_interval: Duration::MAX,
         groups: Default::default(),
     };
     let (sender, ready) = mpsc::channel();

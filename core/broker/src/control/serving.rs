@@ -27,7 +27,8 @@ const CATALOG_DEADLINE: Duration = Duration::from_millis(250);
 
 pub(super) async fn run_executors(site: &mut Site<'_>) -> Result<Ending, BrokerError> {
     let disk = LocalDisk { direct: site.data_dir.has_direct_io() };
-    let recovered = Cores::recover(disk, &site.resources, &site.data_dir.path).await?;
+    let has_served = site.data_dir.identity().broker_id.is_some();
+    let recovered = Cores::recover(disk, &site.resources, &site.data_dir.path, has_served).await?;
     let link = match joining::register(site, &recovered).await? {
         ControlFlow::Continue(link) => link,
         ControlFlow::Break(ending) => {

@@ -1,5 +1,6 @@
 //! Starting and stopping the executors' threads.
 
+use std::num::NonZeroU64;
 use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -10,7 +11,7 @@ use futures_channel::oneshot::{self, Receiver, Sender};
 use glommio::{Latency, LocalExecutorBuilder, Placement, PoolPlacement, Shares};
 use millrace_metadata::{Cluster, CoreId};
 use millrace_shard::{Shard, State};
-use millrace_storage::{Config, JournalPlan, Layout, LogId, Replayed, Store};
+use millrace_storage::{Config, JournalPlan, Layout, LogId, Pace, Replayed, Store};
 
 use super::timers::Timers;
 use super::{Core, Message, Shared, driver};
@@ -39,6 +40,7 @@ pub(crate) struct Recovered {
     pub logs: Vec<LogId>,
     /// Recovery removed an unfinished write, which may have been damage.
     pub was_cut: bool,
+    has_suspects: bool,
     threads: Vec<JoinHandle<()>>,
     starts: Vec<(Sender<Start>, JournalPlan)>,
 }
@@ -48,6 +50,9 @@ struct Start {
     shared: Arc<Shared>,
     plan: JournalPlan,
     logs: Arc<[LogId]>,
+    /// For the first core, after a loss of commits: the assigned logs that have no directory, and
+    /// where to say which logs have one then.
+    suspects: Option<(Vec<LogId>, Sender<Result<Vec<LogId>, BrokerError>>)>,
     cluster: Arc<Cluster>,
     opened: Sender<Result<Receiver<()>, BrokerError>>,
 }
@@ -61,6 +66,8 @@ struct Boot {
     config: Config,
     /// The first core replays all journals, since the number of cores may have changed.
     replayed: Option<Sender<Result<Replayed, BrokerError>>>,
+    /// It must first distrust everything.
+    has_lost_track: bool,
     start: Receiver<Start>,
 }
 
@@ -83,12 +90,22 @@ impl Recovered {
         shared: &Arc<Shared>,
         cluster: Arc<Cluster>,
     ) -> Result<Cores, BrokerError> {
-        let logs = Arc::<[LogId]>::from(self.logs);
+        let mut logs = Arc::<[LogId]>::from(self.logs);
         let mut results = Vec::new();
         for (starter, plan) in self.starts {
             let (opened, result) = oneshot::channel();
-            let (shared, logs, cluster) = (shared.clone(), logs.clone(), cluster.clone());
-            let _ = starter.send(Start { shared, plan, logs, cluster, opened });
+            let (marking, marked) = oneshot::channel();
+            let must_mark = self.has_suspects && results.is_empty();
+            let suspects = must_mark.then(|| {
+                let assigned = cluster.replicas_on(shared.broker).map(|(.., it)| LogId(it.id.0));
+                (assigned.filter(|id| logs.binary_search(id).is_err()).collect(), marking)
+            });
+            let (shared, cluster) = (shared.clone(), cluster.clone());
+            let _ =
+                starter.send(Start { shared, plan, logs: logs.clone(), suspects, cluster, opened });
+            if must_mark {
+                logs = answer(marked).await?.into();
+            }
             results.push(result);
         }
         for result in results {
@@ -104,7 +121,13 @@ impl Cores {
         disk: LocalDisk,
         resources: &Resources,
         data_dir: &Path,
+        has_served: bool,
     ) -> Result<Recovered, BrokerError> {
+        // Without the roster, nothing tells whether the rest held anything.
+        let layout = Layout::new(data_dir);
+        let has_lost_track = has_served
+            && !layout.roster().exists()
+            && layout.directories().iter().any(|directory| !directory.exists());
         let (cores, shares) =
             (resources.cpus.len(), limits::Shares::of(resources.core_memory_bytes));
         let config = Config {
@@ -117,16 +140,19 @@ impl Cores {
         let (mut threads, mut starters) = (Vec::new(), Vec::new());
         for (id, &cpu) in (0..).map(CoreId).zip(&resources.cpus) {
             let (starter, start) = oneshot::channel();
-            let (layout, config, replayed) =
-                (Layout::new(data_dir), config.clone(), replayed.take());
-            threads
-                .push(Boot { id, cores, disk, layout, config, replayed, start }.spawn(cpu).await?);
+            let (layout, config, replayed) = (layout.clone(), config.clone(), replayed.take());
+            threads.push(
+                Boot { id, cores, disk, layout, config, replayed, has_lost_track, start }
+                    .spawn(cpu)
+                    .await?,
+            );
             starters.push(starter);
         }
-        let Replayed { logs, journals, was_cut } = answer(replay_result).await?;
+        let Replayed { logs, journals, was_cut, has_suspects } = answer(replay_result).await?;
         Ok(Recovered {
             logs,
             was_cut,
+            has_suspects,
             threads,
             starts: starters.into_iter().zip(journals).collect(),
         })
@@ -164,24 +190,43 @@ impl Boot {
     }
 
     async fn run(self) {
-        let Self { id, cores, disk, layout, config, replayed, start } = self;
+        let Self { id, cores, disk, layout, config, replayed, has_lost_track, start } = self;
         let mut _timer_task = glommio::spawn_local(Timers::default().run(|_| {}));
         if let Some(replayed) = replayed {
             let memory_bytes = cores * 2 * config.cache_bytes;
-            let result =
-                millrace_storage::replay::<_, State>(&disk, &layout, &config, cores, memory_bytes);
+            let result = async {
+                if has_lost_track {
+                    millrace_storage::distrust_all(&disk, &layout).await?;
+                }
+                millrace_storage::replay::<_, State>(&disk, &layout, &config, cores, memory_bytes)
+                    .await
+            };
             let _ = replayed.send(result.await.map_err(BrokerError::from));
         }
-        let Ok(Start { shared, plan, logs, cluster, opened }) = start.await else { return };
+        let Ok(Start { shared, plan, mut logs, suspects, cluster, opened }) = start.await else {
+            return;
+        };
+        if let Some((absent, marking)) = suspects {
+            match millrace_storage::distrust(&disk, &layout, &absent).await {
+                Ok(marked) => logs = [&logs[..], &marked].concat().into(),
+                Err(error) => return drop(marking.send(Err(error.into()))),
+            }
+            let _ = marking.send(Ok(logs.to_vec()));
+        }
         let (timers, watched) = (Timers::default(), shared.clone());
         _timer_task =
             glommio::spawn_local(timers.clone().run(move |now| watched.note_pulse(id, now)));
         let seed = u128::from_le_bytes(millrace_observer::random_id());
         let seed = seed as u64 ^ (seed >> 64) as u64;
-        let store = match Store::start(disk, layout, config, plan, seed).await {
+        let mut store = match Store::start(disk, layout, config, plan, seed).await {
             Ok(store) => store,
             Err(error) => return drop(opened.send(Err(error.into()))),
         };
+        let rate = shared.settings.scrub_rate.div_ceil(cores) as u64;
+        if let Some(bytes_per_second) = NonZeroU64::new(rate) {
+            let (interval, now) = (shared.settings.scrub_interval, Core::now());
+            store.start_scrubbing(Pace { bytes_per_second, interval }, now.instant, now.timestamp);
+        }
         let groups = shared.settings.groups.clone();
         let mut shard = Shard::new(shared.broker, shared.broker_epoch, id, store, &logs, groups);
         if id == CoreId(0) {

@@ -14,6 +14,8 @@ use crate::BrokerError;
 /// Covers every file under the directory that has no version of its own.
 const FORMAT: i64 = 1;
 pub(super) const IDENTITY: &str = "identity.toml";
+/// The same again, for when the first is damaged or missing.
+pub(super) const IDENTITY_COPY: &str = "identity-copy.toml";
 pub(super) const LOCK: &str = "lock";
 pub(super) const OBSERVER: &str = "observer";
 /// The extension of a replacement that is being written.
@@ -100,14 +102,15 @@ impl DataDir {
             TryLockError::Error(cause) => unusable(&path)(cause),
         })?;
 
-        let identity = match read_identity(&path)? {
-            Some(identity) => identity,
-            None => {
-                let identity = Identity::new();
-                write_identity(&path, &identity).map_err(unusable(&path))?;
-                identity
+        let stored = read_identity(&path)?;
+        let copies = [IDENTITY, IDENTITY_COPY].map(|name| read_file(&path, name).ok().flatten());
+        let identity = stored.clone().unwrap_or_else(Identity::new);
+        if copies.iter().any(|copy| copy.as_ref() != Some(&identity)) {
+            if stored.is_some() && copies[0].is_none() {
+                tracing::warn!("restored {} from its copy", path.join(IDENTITY).display());
             }
-        };
+            write_identity(&path, &identity).map_err(unusable(&path))?;
+        }
         let mut claimed = Self { path, identity: RefCell::new(identity), _lock: lock };
         claimed.finish_clearing().map_err(unusable(&claimed.path))?;
         Ok(claimed)
@@ -145,8 +148,9 @@ impl DataDir {
         if !identity.is_clearing {
             return Ok(());
         }
-        let stored = millrace_storage::Layout::new(&self.path).directories();
-        for directory in stored.into_iter().chain([self.path.join(OBSERVER)]) {
+        let layout = millrace_storage::Layout::new(&self.path);
+        let others = [layout.roster(), self.path.join(OBSERVER)];
+        for directory in layout.directories().into_iter().chain(others) {
             match fs::remove_dir_all(directory) {
                 Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
                 _ => {}
@@ -171,7 +175,21 @@ impl DataDir {
 }
 
 pub(super) fn read_identity(directory: &Path) -> Result<Option<Identity>, BrokerError> {
-    let path = directory.join(IDENTITY);
+    match read_file(directory, IDENTITY) {
+        Err(error @ BrokerError::Identity { .. }) => {
+            read_file(directory, IDENTITY_COPY).ok().flatten().map(Some).ok_or(error)
+        }
+        result => result,
+    }
+}
+
+/// The last line. A changed directory id would pass for a new disk, whose replicas are all void.
+fn checksum_line(text: &str) -> String {
+    format!("checksum = \"{:08x}\"\n", millrace_protocol::crc32c(text.as_bytes()))
+}
+
+fn read_file(directory: &Path, name: &str) -> Result<Option<Identity>, BrokerError> {
+    let path = directory.join(name);
     let bad = |problem: String| BrokerError::Identity { path: path.clone(), problem };
     let text = match fs::read(&path) {
         Ok(text) => String::from_utf8_lossy(&text).into_owned(),
@@ -188,6 +206,10 @@ pub(super) fn read_identity(directory: &Path) -> Result<Option<Identity>, Broker
     };
     let damaged = |error: toml::de::Error| bad(format!("is damaged ({})", error.message().trim()));
     let table: toml::Table = text.parse().map_err(damaged)?;
+    let (body, last) = text.split_at(text.rfind("checksum = ").unwrap_or(0));
+    if last != checksum_line(body) {
+        return Err(bad("is damaged (its checksum is wrong)".into()));
+    }
     if let Some(found) =
         table.get("format").and_then(toml::Value::as_integer).filter(|f| *f > FORMAT)
     {
@@ -221,7 +243,12 @@ fn write_identity(directory: &Path, identity: &Identity) -> io::Result<()> {
         internal_port: identity.internal_port,
         observer_port: identity.observer_port,
     });
-    replace_durably(&directory.join(IDENTITY), text.map_err(io::Error::other)?.as_bytes())
+    let text = text.map_err(io::Error::other)?;
+    // As a comment, since after a table it would belong to that.
+    let text = format!("{text}# ");
+    let text = format!("{text}{}", checksum_line(&text));
+    replace_durably(&directory.join(IDENTITY), text.as_bytes())?;
+    replace_durably(&directory.join(IDENTITY_COPY), text.as_bytes())
 }
 
 /// After a crash the file is either as it was or holds all of `bytes`.

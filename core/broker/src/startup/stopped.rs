@@ -10,7 +10,7 @@ use millrace_shard::State;
 use millrace_storage::inspect::{Finding, Inspector, Limits, LocalFiles, Problem};
 use millrace_storage::{Config, Layout, StorageError};
 
-use super::data_dir::{DRAFT, IDENTITY, LOCK, OBSERVER, read_identity};
+use super::data_dir::{DRAFT, IDENTITY, IDENTITY_COPY, LOCK, OBSERVER, read_identity};
 use crate::BrokerError;
 use crate::limits::INFLATED_BYTES;
 
@@ -95,9 +95,9 @@ impl StoppedDirectory {
             Err(error) => return Err(InspectError::Broker(error)),
         }
 
-        let replaced = [path.join(IDENTITY), layout.catalog()];
+        let replaced = [path.join(IDENTITY), path.join(IDENTITY_COPY), layout.catalog()];
         let others = [LOCK, OBSERVER, "lost+found"].map(|name| path.join(name));
-        let known = [&replaced[..], &others, &layout.directories()].concat();
+        let known = [&replaced[..], &others, &layout.directories(), &[layout.roster()]].concat();
         for entry in entries.into_iter().filter(|entry| !known.contains(entry)) {
             let is_draft = replaced.iter().any(|file| file.with_extension(DRAFT) == entry);
             findings.push(Finding::new(

@@ -76,7 +76,7 @@ pub enum Command {
         broker: BrokerId,
         epoch: BrokerEpoch,
     },
-    /// These replicas are damaged, and so unavailable.
+    /// These replicas are damaged. Each is marked, or starts afresh if another can lead.
     LoseReplicas(Vec<ReplicaId>),
     /// The quorum was rebuilt from a survivor, which may have missed changes that brokers saw.
     Recover,

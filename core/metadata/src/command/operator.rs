@@ -106,6 +106,7 @@ impl Draft<'_> {
             leader: Some(leader),
             isr: vec![leader],
             electable: Vec::new(),
+            unavailable: old.unavailable.iter().copied().filter(|it| *it != leader).collect(),
             ..old.clone()
         };
         let partitions = Vec::from_iter(self.settle(&topic, old, new));

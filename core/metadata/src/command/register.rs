@@ -163,6 +163,10 @@ impl Draft<'_> {
                 counters.next_replica_id.0 += 1;
             } else {
                 partition.leave_isr(old.id);
+                // It may have been repaired. If not, the broker reports it again.
+                if partition.replicas.len() == 1 {
+                    partition.unavailable.clear();
+                }
             }
             let is_preferred = partition.brokers().next() == Some(old.id);
             for replica in partition.replicas.iter_mut().filter(|each| each.broker == old.id) {

@@ -6,6 +6,7 @@ use millrace_protocol::LeaderEpoch;
 use serde::{Deserialize, Serialize};
 
 use super::{Draft, Outcome};
+use crate::change::Fact;
 use crate::{BrokerId, Partition, PartitionKey, Replica, ReplicaId};
 
 /// Ignored unless the epoch is the partition's present one.
@@ -52,15 +53,46 @@ impl Draft<'_> {
                 }
             },
         );
+        // Those that another replica now leads are copied from it. Their brokers keep the old
+        // files until that has succeeded.
+        let mut counters = self.cluster.counters;
+        let is_due = |partition: &Partition, replica: &Replica| {
+            is_lost(replica) && partition.has_source_for(replica.broker)
+        };
+        self.revise(
+            |partition| partition.replicas.iter().any(|replica| is_due(partition, replica)),
+            |_, partition| {
+                for replica in partition.replicas.clone() {
+                    if is_due(partition, &replica) {
+                        partition.renew(replica.broker, counters.next_replica_id);
+                        counters.next_replica_id.0 += 1;
+                    }
+                }
+            },
+        );
+        if counters != self.cluster.counters {
+            self.record(Fact::Counters(counters));
+        }
         Outcome::Done
     }
 }
 
 impl Partition {
     /// Whether it is the one replica of an unreplicated partition, and no move has copied it yet.
-    /// Such a replica is trusted even when it is damaged.
+    /// Such a replica keeps the lead even when it is damaged, so that a repair brings it back.
     pub fn is_only_copy(&self, broker: BrokerId) -> bool {
         self.origin().eq([broker]) && !self.added().iter().any(|&it| self.is_complete_on(it))
+    }
+
+    /// Whether it would change anything to report the broker's replica as damaged.
+    pub fn awaits_loss_of(&self, broker: BrokerId) -> bool {
+        !self.unavailable.contains(&broker)
+            || self.is_complete_on(broker) && !self.is_only_copy(broker)
+            || self.has_source_for(broker)
+    }
+
+    fn has_source_for(&self, broker: BrokerId) -> bool {
+        self.leader.is_some_and(|leader| leader != broker) && !self.is_only_copy(broker)
     }
 
     fn mark(&mut self, broker: BrokerId) {

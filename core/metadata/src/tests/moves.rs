@@ -151,8 +151,28 @@ fn a_mark_needs_the_present_epoch_and_goes_with_its_replica() {
         (rig.partition().replicas[0].id, rig.partition().unavailable.len()),
         (ReplicaId(4), 0)
     );
-    rig.run("lose 4");
-    assert_eq!(rig.partition().unavailable, [BrokerId(4)]);
+}
+
+#[test]
+fn a_damaged_replica_starts_afresh_only_while_another_leads() {
+    for (replicas, script, ids, marked) in [
+        (3, "lose 2", &[1, 4, 3][..], &[][..]),
+        (3, "lose 1", &[4, 2, 3], &[]),
+        (3, "lose 1, lose 2, lose 3", &[4, 5, 3], &[3]),
+        (3, "fence 2, isr 1, fence 3, fence 1, lose 2", &[1, 2, 3], &[2]),
+        (3, "fence 2, isr 1, fence 3, fence 1, lose 2, unfence 3, lose 2", &[1, 4, 3], &[]),
+        (2, "isr 1, lose 1, restart 1", &[1, 2], &[1]),
+        (2, "isr 1, lose 1, restart 1, elect 1", &[1, 2], &[]),
+        (1, "lose 1", &[1], &[1]),
+        (1, "lose 1, restart 1", &[1], &[]),
+    ] {
+        let mut rig = Rig::with_partition(3, replicas, None);
+        assert_eq!(rig.run(script), None, "{script}");
+        let partition = rig.partition();
+        assert_eq!(Vec::from_iter(partition.replicas.iter().map(|it| it.id.0)), ids, "{script}");
+        assert_eq!(Vec::from_iter(partition.unavailable.iter().map(|it| it.0)), marked, "{script}");
+        assert!(partition.unavailable.iter().all(|it| !partition.awaits_loss_of(*it)), "{script}");
+    }
 }
 
 #[test]

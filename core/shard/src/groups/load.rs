@@ -53,10 +53,11 @@ impl<D: Disk> Shard<D> {
 
     pub fn handle_group_read(
         &mut self,
-        GroupRead { replica, number, .. }: GroupRead<D::File>,
+        GroupRead { extent, replica, number }: GroupRead<D::File>,
         result: Result<Bytes, StorageError>,
         now: Now,
     ) {
+        extent.damage(&result).into_iter().for_each(|damage| self.store.report(damage));
         let Some(hosted) = self.groups.hosted.get_mut(&replica) else { return };
         let Stage::Reading(reading) = &mut hosted.stage else { return };
         if reading.awaited.take_if(|awaited| *awaited == number).is_none() {

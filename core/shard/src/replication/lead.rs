@@ -300,7 +300,8 @@ impl<D: Disk> Shard<D> {
         result: Result<Bytes, StorageError>,
         now: Now,
     ) {
-        let CatchUp { peer, replica, session, .. } = read;
+        let CatchUp { extent, peer, replica, session } = read;
+        extent.damage(&result).into_iter().for_each(|damage| self.store.report(damage));
         let push = self.partitions.get_mut(&replica).and_then(|partition| {
             let marks = partition.marks(self.store.log(log_id(replica))?);
             let follower = follower_at(partition, peer).filter(|f| f.session() == Some(session))?;

@@ -108,12 +108,8 @@ impl<D: Disk> Shard<D> {
     fn examine(&mut self, id: ReplicaId, now: Instant) -> bool {
         let Some(partition) = self.partitions.get(&id) else { return false };
         if partition.offline {
-            // The observer never gives up an only copy, even one that is being moved.
-            let is_news = partition.topic.partition(partition.index).is_some_and(|assigned| {
-                let is_marked = assigned.unavailable.contains(&self.broker);
-                !assigned.is_only_copy(self.broker)
-                    && (assigned.is_complete_on(self.broker) || !is_marked)
-            });
+            let assigned = partition.topic.partition(partition.index);
+            let is_news = assigned.is_some_and(|assigned| assigned.awaits_loss_of(self.broker));
             self.supervision.lost.extend(is_news.then_some(id));
             return is_news;
         }

@@ -93,7 +93,17 @@ impl World {
         let pieces = match data {
             None => Vec::new(),
             Some(Data::Cached(slices)) => slices.pieces,
-            Some(Data::Cold(extent)) => vec![disk.complete(extent.read(disk)).unwrap().unwrap()],
+            Some(Data::Cold(extent)) => {
+                let result = disk.complete(extent.read(disk)).unwrap();
+                if let Some(damage) = extent.damage(&result) {
+                    self.reach("damage met by consumers", true);
+                    return self.on(place, Duration::ZERO, move |world| {
+                        let now = world.now();
+                        world.shard(place).handle(Command::Damage(damage.into()), now);
+                    });
+                }
+                vec![result.unwrap()]
+            }
         };
         let (consumer, mut next) = (&mut self.consumers[id], from);
         for (header, bytes) in pieces.iter().flat_map(|piece| batch::split(piece)) {

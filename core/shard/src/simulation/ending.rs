@@ -46,6 +46,7 @@ impl World {
     fn is_whole(&self) -> bool {
         let cluster = &self.observer.cluster;
         cluster.brokers().all(|broker| broker.is_alive() && !broker.is_leaving())
+            && !self.has_unrepaired_damage()
             && self.nodes.iter().all(|node| node.is_running(self.time))
             && topic(cluster).partitions().iter().all(|partition| {
                 partition.leader.is_some() && partition.isr.len() == partition.replicas.len()
@@ -59,6 +60,7 @@ impl World {
         shards.all(|shard| {
             shard.cluster.version() == self.observer.cluster.version()
                 && shard.supervision.next_tick.is_none()
+                && shard.remains.is_empty()
                 && shard.produces.is_empty()
                 && shard.outbound.values().all(|link| link.is_idle())
                 && shard.partitions.values().all(|partition| !partition.is_cut_off)

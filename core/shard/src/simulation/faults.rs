@@ -18,6 +18,9 @@ enum Fault {
     PowerCut,
     Blackout,
     EmptyDisk,
+    FlipBit,
+    DeleteReplica,
+    DeleteJournal,
     HandOver,
     Freeze,
     SlowDisk,
@@ -38,13 +41,16 @@ enum Fault {
     MoveReplicas,
 }
 
-const FAULTS: [Fault; 20] = {
+const FAULTS: [Fault; 23] = {
     use Fault::*;
     [
         Kill,
         PowerCut,
         Blackout,
         EmptyDisk,
+        FlipBit,
+        DeleteReplica,
+        DeleteJournal,
         HandOver,
         Freeze,
         SlowDisk,
@@ -101,6 +107,20 @@ impl World {
                 self.nodes[node].directory = DirectoryId(self.random.u128(..).to_le_bytes());
                 self.reach("empty disks", true);
             }
+            Fault::FlipBit if self.can_spare(broker) => drop(self.flip_bit(node)),
+            Fault::DeleteReplica if self.can_spare(broker) => {
+                if self.random.bool() {
+                    self.kill(node, length);
+                }
+                self.delete_replica(node);
+            }
+            Fault::DeleteJournal
+                if self.can_spare(broker) && !self.nodes[node].cores.is_empty() =>
+            {
+                self.kill(node, length);
+                self.delete_journal(node);
+            }
+            Fault::FlipBit | Fault::DeleteReplica | Fault::DeleteJournal => {}
             Fault::HandOver if has_quorum => {
                 self.commit(Command::HandOver { broker, epoch });
                 let delay = self.up_to(300);
@@ -127,7 +147,7 @@ impl World {
             Fault::LoseObserver => self.nodes[node].no_observer_until = until,
             Fault::LoseQuorum => self.observer.down_until = until,
             Fault::WrongFence if has_quorum => drop(self.commit(Command::Fence { broker, epoch })),
-            Fault::Disconnect if has_quorum && !self.has_unnoticed_empty_disk() => {
+            Fault::Disconnect if has_quorum && !self.has_unnoticed_loss() => {
                 self.commit(Command::Disconnect { broker, force: false });
                 self.after(length, move |world| drop(world.commit(Command::Readmit(broker))));
             }
@@ -150,7 +170,7 @@ impl World {
     }
 
     fn rearrange(&mut self, kind: Fault) {
-        if self.time < self.observer.down_until || self.has_unnoticed_empty_disk() {
+        if self.time < self.observer.down_until || self.has_unnoticed_loss() {
             return;
         }
         let (cluster, random) = (&self.observer.cluster, &mut self.random);
@@ -199,16 +219,17 @@ impl World {
         }
     }
 
-    fn has_unnoticed_empty_disk(&self) -> bool {
+    fn has_unnoticed_loss(&self) -> bool {
         let mut known = self.observer.cluster.brokers().zip(&self.nodes);
         known.any(|(broker, node)| broker.directory != node.directory)
+            || self.has_unrepaired_damage()
     }
 
     /// Whether the rules promise that no committed record goes with this broker's disk. They keep
     /// as many complete replicas as the minimum ISR, and a finished move drops one of them.
     fn can_spare(&self, broker: BrokerId) -> bool {
         let topic = topic(&self.observer.cluster);
-        !self.has_unnoticed_empty_disk()
+        !self.has_unnoticed_loss()
             && topic.partitions().iter().all(|partition| {
                 let complete = partition.isr.len() + partition.electable.len();
                 let is_safe = topic.min_isr(partition) >= 2 && complete >= 2;

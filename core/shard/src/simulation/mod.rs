@@ -3,6 +3,7 @@
 
 mod cleaning;
 mod consumer;
+mod damage;
 mod ending;
 mod faults;
 mod history;
@@ -24,17 +25,21 @@ const STORM: Duration = Duration::from_secs(15);
 const SEEDS: Range<u64> = 0..200;
 
 /// What the default seeds must reach between them, or passing would prove little.
-const GOALS: [&str; 21] = [
+const GOALS: [&str; 26] = [
     "acknowledgements",
     "below-minimum spells",
     "catch-up reads",
     "cut-off leaders",
+    "damage met by consumers",
+    "deleted journals",
+    "deleted replicas",
     "deletions on request",
     "duplicates recognised",
     "elections",
     "elections from outside the ISR",
     "empty disks",
     "evictions",
+    "flipped bits",
     "followers copied afresh",
     "full followers",
     "hand-overs between cores",
@@ -44,6 +49,7 @@ const GOALS: [&str; 21] = [
     "purged tombstones",
     "reads below the start",
     "rearrangements",
+    "repairs from a peer",
     "stale proposals",
     "truncations",
 ];

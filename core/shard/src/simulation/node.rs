@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use futures_channel::oneshot::{self, Sender};
 use millrace_metadata::{BrokerEpoch, BrokerId, Cluster, CoreId, DirectoryId};
 use millrace_storage::simulation::SimulatedDisk;
-use millrace_storage::{Config, Layout, LogId, Store, replay};
+use millrace_storage::{Config, Layout, LogId, Replayed, Store, replay};
 
 use super::world::{Action, World};
 use crate::{Command, LinkId, Peer, Shard, Signal, State};
@@ -58,6 +58,11 @@ pub(super) struct Recovered {
     pub stores: Vec<Store<SimulatedDisk, State>>,
     pub logs: Vec<LogId>,
     pub was_cut: bool,
+    has_suspects: bool,
+}
+
+pub(super) fn layout() -> Layout {
+    Layout::new(Path::new("/"))
 }
 
 pub(super) fn broker_of(node: usize) -> BrokerId {
@@ -103,14 +108,15 @@ impl Node {
     }
 
     pub(super) fn recover(&self, cores: usize, seed: u64) -> Recovered {
-        let (disk, config, layout) = (&self.disk, &self.config, Layout::new(Path::new("/")));
+        let (disk, config, layout) = (&self.disk, &self.config, layout());
         let replayed = disk.complete(replay::<_, State>(disk, &layout, config, cores, 1 << 20));
         let replayed = replayed.unwrap().unwrap();
         let stores = replayed.journals.into_iter().map(|plan| {
             let start = Store::start(disk.clone(), layout.clone(), config.clone(), plan, seed);
             disk.complete(start).unwrap().unwrap()
         });
-        Recovered { stores: stores.collect(), logs: replayed.logs, was_cut: replayed.was_cut }
+        let Replayed { logs, was_cut, has_suspects, .. } = replayed;
+        Recovered { stores: stores.collect(), logs, was_cut, has_suspects }
     }
 }
 
@@ -138,11 +144,14 @@ impl World {
     pub(super) fn start(&mut self, node: usize) {
         let (cores, seed) = (self.random.usize(1..=3), self.random.u64(..));
         let recovered = self.reaches_observer(node).then(|| self.nodes[node].recover(cores, seed));
-        let Some(Recovered { stores, logs, .. }) =
+        let Some(Recovered { stores, mut logs, has_suspects, .. }) =
             recovered.filter(|recovered| self.register(node, cores, recovered.was_cut))
         else {
             return self.after(Duration::from_millis(200), move |world| world.start(node));
         };
+        if has_suspects {
+            self.distrust_absent(node, &mut logs);
+        }
         for (store, core) in stores.into_iter().zip(0..) {
             let epoch = self.nodes[node].epoch;
             let mut shard =
@@ -159,6 +168,7 @@ impl World {
             self.reconcile(place, &self.observer.cluster.clone());
             self.drive(place);
         }
+        self.scrub_if_damaged(node);
     }
 
     /// Ends the process. What it wrote and did not sync stays visible.

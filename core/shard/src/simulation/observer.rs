@@ -105,6 +105,9 @@ impl World {
             self.reach("rearrangements", true);
             self.reach("leaders handing over", new.leader != old.leader);
         }
+        if matches!(command, Command::LoseReplicas(_)) {
+            self.reach("repairs from a peer", new.replicas != old.replicas);
+        }
         if matches!(command, Command::ChangeIsr(_)) {
             self.reach("evictions", new.isr.len() < old.isr.len());
             self.reach("moves", old.is_moving() && !new.is_moving());
@@ -147,12 +150,15 @@ impl World {
         let core = self.core(place);
         let proposals = (!core.is_proposing).then(|| core.shard.poll_proposals()).flatten();
         let Some(Proposals { changes, lost }) = proposals else { return };
-        assert_eq!(lost, [], "no fault damages a log");
         core.is_proposing = true;
+        assert!(lost.iter().all(|id| self.harm.all.contains(id)), "{lost:?} are not all damaged");
         let longest = if self.is_unlucky(4) { 2000 } else { 10 };
         let delay = self.up_to(longest);
         if self.reaches_observer(place.node) && !self.is_unlucky(8) {
             self.after(delay, move |world| {
+                if world.time >= world.observer.down_until && !lost.is_empty() {
+                    world.commit(Command::LoseReplicas(lost));
+                }
                 if world.time >= world.observer.down_until
                     && let Outcome::IsrChanged(taken) = world.commit(Command::ChangeIsr(changes))
                 {

@@ -9,6 +9,7 @@ use rustc_hash::FxHasher;
 
 use super::cleaning::Cleaning;
 use super::consumer::Consumer;
+use super::damage::Harm;
 use super::history::History;
 use super::network::Network;
 use super::node::{Node, Place};
@@ -30,6 +31,7 @@ pub(super) struct World {
     /// One for each partition.
     pub histories: Vec<History>,
     pub cleaning: Cleaning,
+    pub harm: Harm,
     pub is_stormy: bool,
     pub truncates_to_watermark: bool,
     pub reached: BTreeMap<&'static str, u64>,
@@ -54,6 +56,7 @@ impl World {
             observer: Observer::default(),
             producers: Vec::new(),
             consumers: Vec::new(),
+            harm: Harm::default(),
             is_stormy: false,
             truncates_to_watermark,
             reached: BTreeMap::new(),

@@ -1,7 +1,8 @@
-//! A log that cannot be opened, which no fault of the simulation brings about.
+//! A log that cannot be opened, and what becomes of its files.
 
 use millrace_metadata::{Assignment, Layout as Placement};
 use millrace_storage::Disk;
+use millrace_storage::inspect::Source;
 
 use super::*;
 
@@ -32,37 +33,74 @@ fn reported(rig: &mut Rig) -> Option<Vec<ReplicaId>> {
     Some(rig.shard.poll_proposals()?.lost)
 }
 
+fn order(rig: &mut Rig, order: Order) {
+    rig.cluster.apply(&order);
+    rig.shard.reconcile(&rig.cluster, rig.now);
+    rig.run_disk();
+}
+
+fn assigned(rig: &Rig) -> millrace_metadata::Partition {
+    rig.cluster.topic("t").unwrap().partitions()[0].clone()
+}
+
 #[test]
 fn damage_is_reported_until_another_replica_leads() {
     let mut rig = damaged(2);
     assert_eq!([(); 2].map(|()| reported(&mut rig)), [Some(vec![FIRST]), Some(vec![FIRST])]);
-    rig.cluster.apply(&Order::LoseReplicas(vec![FIRST]));
-    rig.shard.reconcile(&rig.cluster, rig.now);
-    assert_eq!(rig.cluster.topic("t").unwrap().partitions()[0].leader, Some(BrokerId(2)));
-    assert_eq!((reported(&mut rig), rig.shard.deadline()), (None, None));
+    order(&mut rig, Order::LoseReplicas(vec![FIRST]));
+    assert_eq!(assigned(&rig).leader, Some(BrokerId(2)));
+    assert_eq!(reported(&mut rig), None);
 }
 
 #[test]
-fn damage_is_reported_though_the_replica_is_out_of_sync() {
+fn damage_is_reported_again_once_there_is_a_replica_to_copy() {
     let mut rig = damaged(2);
-    let (broker, epoch) = (BrokerId(1), rig.cluster.broker(BrokerId(1)).unwrap().epoch);
-    rig.cluster.apply(&Order::Fence { broker, epoch });
-    rig.cluster.apply(&Order::Unfence { broker, epoch });
-    rig.shard.reconcile(&rig.cluster, rig.now);
-    assert!(!rig.cluster.topic("t").unwrap().partitions()[0].is_complete_on(broker));
+    let [first, second] = [1, 2].map(|id| rig.cluster.broker(BrokerId(id)).unwrap().clone());
+    order(&mut rig, Order::Fence { broker: first.id, epoch: first.epoch });
+    order(&mut rig, Order::Fence { broker: second.id, epoch: second.epoch });
+    order(&mut rig, Order::Unfence { broker: first.id, epoch: first.epoch });
     assert_eq!(reported(&mut rig), Some(vec![FIRST]));
+    order(&mut rig, Order::LoseReplicas(vec![FIRST]));
+    assert_eq!(assigned(&rig).unavailable, [first.id]);
+    assert_eq!((reported(&mut rig), rig.shard.deadline()), (None, None));
 
-    rig.cluster.apply(&Order::LoseReplicas(vec![FIRST]));
-    rig.shard.reconcile(&rig.cluster, rig.now);
-    assert_eq!(rig.cluster.topic("t").unwrap().partitions()[0].unavailable, [broker]);
+    order(&mut rig, Order::Unfence { broker: second.id, epoch: second.epoch });
+    assert_eq!(reported(&mut rig), Some(vec![FIRST]));
+}
+
+#[test]
+fn an_only_copy_is_reported_once_even_while_it_is_being_moved() {
+    let mut rig = damaged(1);
+    order(&mut rig, Order::Disconnect { broker: BrokerId(1), force: false });
+    assert_eq!(reported(&mut rig), Some(vec![FIRST]));
+    order(&mut rig, Order::LoseReplicas(vec![FIRST]));
+    assert!(assigned(&rig).is_moving() && assigned(&rig).unavailable == [BrokerId(1)]);
     assert_eq!((reported(&mut rig), rig.shard.deadline()), (None, None));
 }
 
 #[test]
-fn an_only_copy_is_not_reported_even_while_it_is_being_moved() {
-    let mut rig = damaged(1);
-    rig.cluster.apply(&Order::Disconnect { broker: BrokerId(1), force: false });
-    rig.shard.reconcile(&rig.cluster, rig.now);
-    assert!(rig.cluster.topic("t").unwrap().partitions()[0].is_moving());
-    assert_eq!((reported(&mut rig), rig.shard.deadline()), (None, None));
+fn damaged_files_stay_until_their_successor_is_in_sync() {
+    for restarts in [false, true] {
+        let mut rig = damaged(2);
+        order(&mut rig, Order::LoseReplicas(vec![FIRST]));
+        if restarts {
+            rig = Rig::start(rig.disk, rig.cluster, 1 << 20);
+            rig.shard.remove_orphans(&rig.cluster);
+            rig.run_disk();
+        }
+        let is_kept = |rig: &Rig| rig.disk.names(Path::new("/replicas/1")).is_ok();
+        assert!(is_kept(&rig) && assigned(&rig).replicas[0].id != FIRST);
+
+        let (now, brokers) = (assigned(&rig), rig.cluster.brokers());
+        let change = millrace_metadata::IsrChange {
+            topic: rig.cluster.topic("t").unwrap().id,
+            index: 0,
+            leader: now.replicas[1].id,
+            leader_epoch: now.leader_epoch,
+            partition_epoch: now.epoch,
+            isr: brokers.map(|broker| (broker.id, broker.epoch)).collect(),
+        };
+        order(&mut rig, Order::ChangeIsr(vec![change]));
+        assert!(!is_kept(&rig));
+    }
 }

@@ -14,7 +14,7 @@ use super::{Goal, Passed, Pauses, Replacement};
 use crate::contents::Contents;
 use crate::disk::PIECE;
 use crate::layout::{LogDirectory, Name, PARTIAL};
-use crate::scan::Scanner;
+use crate::scan::{EpochStarts, Scanner, unreadable};
 use crate::segment::{self, Segment};
 use crate::{Disk, StorageError};
 
@@ -36,6 +36,7 @@ pub(crate) struct Plan {
     edition: u64,
     secret: (u64, u64),
     pub table_bytes: usize,
+    pub epochs: EpochStarts,
 }
 
 impl Plan {
@@ -63,6 +64,7 @@ impl Plan {
             edition: contents.history.edition,
             secret,
             table_bytes: KeyTable::bytes_for(dirty, max_table_bytes),
+            epochs: Vec::new(),
         }
     }
 
@@ -133,17 +135,15 @@ impl<D: Disk> Cleaning<'_, D> {
         ) -> Result<ControlFlow<()>, StorageError>,
     ) -> Result<ControlFlow<()>, StorageError> {
         let (disk, path) = (self.disk, self.plan.directory.segment(segment.name()));
-        let file = disk.open(&path).await?;
-        let mut scanner = Scanner::new(disk, &file, 0, segment.base).await?;
-        let mut next = segment.base;
+        let file = segment::open(disk, &self.plan.directory, segment).await?;
+        let scanner = Scanner::new(disk, &file, 0, segment.base).await?;
+        let mut scanner = scanner.expecting(self.plan.epochs.clone());
+        let (mut next, mut byte) = (segment.base, 0);
         while next < segment.next {
             let Some((header, batch)) = scanner.next_batch().await? else {
-                return Err(StorageError::damaged(
-                    path,
-                    format!("no valid batch at offset {next}"),
-                ));
+                return Err(unreadable(&path, next..segment.next, byte));
             };
-            next = header.next_offset();
+            (next, byte) = (header.next_offset(), byte + header.size() as u64);
             if next > from && visitor(self, header, batch).await?.is_break() {
                 return Ok(ControlFlow::Break(()));
             }

@@ -5,7 +5,7 @@
 use super::format::Identity;
 use crate::disk::{PIECE, block_floor, write_padded};
 use crate::layout::{JOURNAL, SPARE};
-use crate::{BLOCK, Disk, Layout, StorageError, envelope};
+use crate::{BLOCK, Disk, Layout, StorageError, envelope, roster};
 
 #[derive(Debug)]
 pub(crate) struct JournalFile<F> {
@@ -31,12 +31,12 @@ impl Preparation {
     ) -> Result<JournalFile<D::File>, StorageError> {
         let Self { number, salt, spare, bytes } = self;
         let path = layout.journal(spare.unwrap_or(number), SPARE);
-        let file = disk.create(&path).await?;
-        let identity = Identity { number, salt };
+        let file = roster::create(disk, &path).await?;
+        let mut filled = block_floor(disk.size(&file).await?).max(BLOCK as u64);
+        let identity = Identity { number, salt, bytes: bytes.max(filled) };
         write_padded(disk, &file, 0, &envelope::seal(&identity)).await?;
 
         // Syncing over blocks that were written before needs no file system metadata, and is faster.
-        let mut filled = block_floor(disk.size(&file).await?).max(BLOCK as u64);
         while filled < bytes {
             let length = (bytes - filled).min(PIECE as u64);
             let mut zeros = disk.buffer(length as usize);
@@ -47,6 +47,7 @@ impl Preparation {
         disk.sync(&file).await?;
         disk.rename(&path, &layout.journal(number, JOURNAL)).await?;
         disk.sync_directory(&layout.journals()).await?;
+        roster::enter(disk, &layout.journal_entry(number)).await?;
         let file = disk.open_for_commits(&layout.journal(number, JOURNAL)).await?;
         Ok(JournalFile { number, identity, file, bytes: filled })
     }
@@ -59,7 +60,11 @@ pub(crate) async fn retire<D: Disk>(
     numbers: &[u64],
 ) -> Result<(), StorageError> {
     for &number in numbers {
-        disk.rename(&layout.journal(number, JOURNAL), &layout.journal(number, SPARE)).await?;
+        roster::strike(disk, &layout.journal_entry(number)).await?;
+        // One that was deleted meanwhile is no loss now.
+        let (live, spare) = (layout.journal(number, JOURNAL), layout.journal(number, SPARE));
+        roster::if_found(disk.rename(&live, &spare).await)?;
     }
-    Ok(disk.sync_directory(&layout.journals()).await?)
+    roster::if_found(disk.sync_directory(&layout.journals()).await)?;
+    Ok(())
 }

@@ -1,10 +1,13 @@
 //! The bytes of a journal file: a header block, then commits, each padded to whole blocks.
 
+use std::fmt;
+
 use millrace_protocol::Crc32c;
 use serde::{Deserialize, Serialize};
 use zerocopy::little_endian::{I64, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
+use crate::LogId;
 use crate::envelope::Stored;
 
 /// The header block. Mixing it into every checksum voids what a recycled file held before, and the
@@ -13,18 +16,61 @@ use crate::envelope::Stored;
 pub(crate) struct Identity {
     pub number: u64,
     pub salt: u64,
+    /// The size that the file was given. A shorter one was cut.
+    pub bytes: u64,
 }
 
 impl Stored for Identity {
     const MAGIC: [u8; 4] = *b"MRjn";
 }
 
-/// A position in one of the journal files.
+/// The logs of a commit, by their ids modulo 256. So it may hold others too.
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
+#[repr(C)]
+pub(crate) struct LogSet([u8; 32]);
+
+impl LogSet {
+    pub(crate) const ALL: Self = Self([u8::MAX; 32]);
+
+    pub(crate) fn of(logs: &[LogId]) -> Self {
+        let mut set = Self::default();
+        logs.iter().for_each(|id| set.0[usize::from(id.0 as u8 / 8)] |= 1 << (id.0 % 8));
+        set
+    }
+
+    pub(crate) fn may_hold(&self, id: LogId) -> bool {
+        self.0[usize::from(id.0 as u8 / 8)] & 1 << (id.0 % 8) != 0
+    }
+
+    pub(crate) fn merge(&mut self, other: Self) {
+        self.0.iter_mut().zip(other.0).for_each(|(own, other)| *own |= other);
+    }
+
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        let mut set = Self::default();
+        for (at, byte) in set.0.iter_mut().enumerate() {
+            *byte = u8::from_str_radix(text.get(2 * at..2 * at + 2)?, 16).ok()?;
+        }
+        Some(set)
+    }
+}
+
+impl fmt::Display for LogSet {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().try_for_each(|byte| write!(f, "{byte:02x}"))
+    }
+}
+
+/// A commit in one of the journal files, as the next one describes it.
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
 #[repr(C)]
 pub(crate) struct Place {
     pub file: U64,
+    /// Where it ends.
     pub byte: U64,
+    pub start: U64,
+    /// Should it be damaged, only these have lost anything.
+    pub logs: LogSet,
 }
 
 #[derive(FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]

@@ -8,9 +8,9 @@ use std::collections::VecDeque;
 
 pub(crate) use files::{JournalFile, Preparation, retire};
 
-use self::format::Place;
+use self::format::{LogSet, Place};
 use crate::disk::BLOCK;
-use crate::{Config, Disk, Layout, StorageError};
+use crate::{Config, Disk, Layout, LogId, StorageError};
 
 /// A core's share of the journal directory.
 #[derive(Clone, Debug)]
@@ -27,6 +27,8 @@ pub struct JournalPlan {
 pub(crate) struct Journal<F> {
     pub current: JournalFile<F>,
     position: u64,
+    /// Where the last commit began, and its logs.
+    last: (u64, LogSet),
     next: Option<JournalFile<F>>,
     /// Full files that recovery still needs, oldest first, as number and bytes used.
     closed: VecDeque<(u64, u64)>,
@@ -53,7 +55,8 @@ impl<F> Journal<F> {
         let current = first.run(disk, layout).await?;
         let closed = VecDeque::new();
         let position = BLOCK as u64;
-        Ok(Self { current, position, next: None, closed, closed_bytes: 0, plan, random })
+        let last = (position, LogSet::default());
+        Ok(Self { current, position, last, next: None, closed, closed_bytes: 0, plan, random })
     }
 
     /// What a restart would have to replay, apart from the current file.
@@ -63,12 +66,13 @@ impl<F> Journal<F> {
 
     /// Where the last commit ended.
     pub(crate) fn end(&self) -> Place {
-        Place { file: self.current.number.into(), byte: self.position.into() }
+        let (file, byte) = (self.current.number.into(), self.position.into());
+        Place { file, byte, start: self.last.0.into(), logs: self.last.1 }
     }
 
     /// Finds the place for a commit. If the next file is not ready the current one grows, since a
     /// slower sync is better than a stall.
-    pub(crate) fn reserve(&mut self, bytes: u64) -> u64 {
+    pub(crate) fn reserve(&mut self, bytes: u64, logs: &[LogId]) -> u64 {
         if self.position + bytes > self.current.bytes
             && let Some(next) = self.next.take()
         {
@@ -77,6 +81,7 @@ impl<F> Journal<F> {
             self.closed_bytes += self.position;
             self.position = BLOCK as u64;
         }
+        self.last = (self.position, LogSet::of(logs));
         self.position += bytes;
         self.position - bytes
     }

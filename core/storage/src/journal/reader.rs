@@ -6,8 +6,7 @@ use std::path::Path;
 use zerocopy::FromBytes;
 
 use super::format::{COMMIT_HEADER_BYTES, CommitHeader, Identity, Place, RecordHeader};
-use crate::layout::JOURNAL;
-use crate::{BLOCK, Layout, StorageError, envelope};
+use crate::{BLOCK, StorageError, envelope};
 
 /// How a file's run of whole commits begins and ends.
 #[derive(Debug)]
@@ -52,16 +51,6 @@ fn commit_at<'a>(identity: &Identity, data: &'a [u8], position: usize) -> Found<
     }
 }
 
-fn damaged(path: &Path, detail: &str) -> StorageError {
-    let cure = "restore the data directory from a copy, or move this file away to start without \
-                the records that only it holds";
-    StorageError::damaged(path, format!("{detail}; {cure}"))
-}
-
-fn not_last(path: &Path, position: u64) -> StorageError {
-    damaged(path, &format!("the commit at byte {position} is broken, and is not the last"))
-}
-
 /// The files that were not read as far as the point where another continues them.
 pub(crate) fn unfinished(spans: &BTreeMap<u64, Span>) -> impl Iterator<Item = u64> {
     let is_beyond = |place: &Place| {
@@ -70,50 +59,48 @@ pub(crate) fn unfinished(spans: &BTreeMap<u64, Span>) -> impl Iterator<Item = u6
     spans.values().filter_map(|span| span.follows).filter(is_beyond).map(|place| place.file.get())
 }
 
-/// Makes sure that each file which another continues was read to its end.
-pub(crate) fn check_links(
-    layout: &Layout,
-    spans: &BTreeMap<u64, Span>,
-) -> Result<(), StorageError> {
-    match unfinished(spans).next() {
-        Some(number) => Err(not_last(&layout.journal(number, JOURNAL), spans[&number].end)),
-        None => Ok(()),
-    }
-}
-
-/// Like [`survey`], but damage is an error.
-pub(crate) fn read(
-    data: &[u8],
-    number: u64,
-    path: &Path,
-    visit: impl FnMut(&RecordHeader, &[u8]),
-) -> Result<Span, StorageError> {
-    let span = survey(data, number, path, visit)?;
-    match span.ending {
-        End::Clean | End::Torn => Ok(span),
-        End::BadHeader => Err(damaged(path, "its header is not valid")),
-        End::Malformed => {
-            Err(damaged(path, &format!("the commit at byte {} is malformed", span.end)))
-        }
-        End::NotLast => Err(not_last(path, span.end)),
-    }
-}
-
 /// Calls `visit` with each record of each whole commit, up to the first that is not.
 pub(crate) fn survey(
     data: &[u8],
     number: u64,
     path: &Path,
-    mut visit: impl FnMut(&RecordHeader, &[u8]),
+    visit: impl FnMut(&RecordHeader, &[u8]),
 ) -> Result<Span, StorageError> {
-    let identity = envelope::unseal::<Identity>(data, path)?;
-    let Some(identity) = identity.filter(|identity| identity.number == number) else {
-        return Ok(Span { follows: None, end: 0, ending: End::BadHeader });
-    };
+    Ok(match identity(data, number, path)? {
+        Some(identity) => run(&identity, data, BLOCK, visit),
+        None => Span { follows: None, end: 0, ending: End::BadHeader },
+    })
+}
 
-    let (mut position, mut follows) = (BLOCK, None);
+/// The file's header, if that is valid.
+pub(crate) fn identity(
+    data: &[u8],
+    number: u64,
+    path: &Path,
+) -> Result<Option<Identity>, StorageError> {
+    Ok(envelope::unseal::<Identity>(data, path)?.filter(|identity| identity.number == number))
+}
+
+/// The first whole commit from the block at `from` on: its position, and what it follows.
+pub(crate) fn next_whole(identity: &Identity, data: &[u8], from: usize) -> Option<(usize, Place)> {
+    let is_tagged = |at: &usize| data[*at..].starts_with(&identity.tag(*at as u64).to_le_bytes());
+    let mut begun = (from..data.len()).step_by(BLOCK).filter(is_tagged);
+    begun.find_map(|at| match commit_at(identity, data, at) {
+        Found::Whole(follows, _) => Some((at, follows)),
+        Found::Broken | Found::Nothing => None,
+    })
+}
+
+/// Like [`survey`], from the commit at `position`.
+pub(crate) fn run(
+    identity: &Identity,
+    data: &[u8],
+    mut position: usize,
+    mut visit: impl FnMut(&RecordHeader, &[u8]),
+) -> Span {
+    let mut follows = None;
     let mut ending = loop {
-        let mut records = match commit_at(&identity, data, position) {
+        let mut records = match commit_at(identity, data, position) {
             Found::Whole(place, records) => {
                 follows.get_or_insert(place);
                 records
@@ -127,7 +114,7 @@ pub(crate) fn survey(
                 Some((header, rest.split_at_checked(header.length.get() as usize)?))
             });
             let Some((header, (payload, rest))) = split else {
-                return Ok(Span { follows, end: position as u64, ending: End::Malformed });
+                return Span { follows, end: position as u64, ending: End::Malformed };
             };
             visit(header, payload);
             records = rest;
@@ -139,5 +126,5 @@ pub(crate) fn survey(
     if (position + BLOCK..data.len()).step_by(BLOCK).any(is_tagged) {
         ending = End::NotLast;
     }
-    Ok(Span { follows, end: position as u64, ending })
+    Span { follows, end: position as u64, ending }
 }

@@ -2,14 +2,14 @@
 
 use millrace_protocol::Offset;
 
-use super::log::Recovered;
+use super::log::{Recovered, noting};
 use super::{Overlay, recover, strays};
 use crate::checkpoint::Checkpoint;
 use crate::compaction::History;
 use crate::contents::Contents;
 use crate::disk::{block_ceiling, block_floor, read_tail, write_padded};
 use crate::layout::LogDirectory;
-use crate::scan::Scanner;
+use crate::scan::{Scanner, unreadable};
 use crate::segment::{self, Segment};
 use crate::{Disk, Index, LogState, StorageError};
 
@@ -33,7 +33,8 @@ pub(crate) async fn truncate<D: Disk, S: LogState>(
         contents.active = Segment::empty(target.base.min(offset), contents.active.end());
         (contents.index, checkpoint.tail) = (Index::default(), Vec::new());
     } else {
-        checkpoint.tail = shorten(disk, directory, contents, target, offset).await?;
+        let shortened = shorten(disk, directory, contents, target, offset).await;
+        checkpoint.tail = noting(disk, directory, shortened).await?;
     }
     let end = contents.active.next;
     contents.start = contents.start.min(end);
@@ -101,8 +102,8 @@ async fn shorten<D: Disk>(
             Some(header) if header.next_offset() <= offset => contents.push(&header),
             Some(_) => break,
             None => {
-                let detail = format!("no valid batch at offset {}", contents.active.next);
-                return Err(StorageError::damaged(path, detail));
+                let Segment { next, size, .. } = contents.active;
+                return Err(unreadable(&path, next..target.next, size));
             }
         }
     }

@@ -2,14 +2,15 @@
 
 use millrace_protocol::Offset;
 
+use super::note::{read_note, write_note};
 use super::{Overlay, cut, strays};
 use crate::checkpoint::{self, Checkpoint};
 use crate::contents::Contents;
-use crate::disk::{block_floor, read_tail, read_whole, write_padded};
+use crate::disk::{block_floor, read_tail};
 use crate::layout::{DAMAGE_NOTE, LogDirectory, Name, SEGMENT, named};
 use crate::scan::Scanner;
-use crate::segment::{self, Segment};
-use crate::{Disk, LogState, StorageError};
+use crate::segment::{self, MISSING, Segment, incomplete};
+use crate::{Disk, LogState, StorageError, roster};
 
 /// A log whose files hold exactly what its checkpoint says, durably.
 #[derive(Debug)]
@@ -26,7 +27,7 @@ pub(crate) async fn recover<D: Disk, S: LogState>(
     directory: &LogDirectory,
     overlay: Overlay,
 ) -> Result<Recovered<S>, StorageError> {
-    let slots = checkpoint::open_slots(disk, directory).await?;
+    let slots = noting(disk, directory, checkpoint::open_slots(disk, directory).await).await?;
     let names = disk.list(&directory.path).await?;
     if names.iter().any(|name| name == DAMAGE_NOTE)
         && let Some(detail) = read_note(disk, directory).await?
@@ -34,41 +35,40 @@ pub(crate) async fn recover<D: Disk, S: LogState>(
         return Err(StorageError::damaged(&directory.path, detail));
     }
 
-    let result = restore(disk, directory, slots, &named(&names, SEGMENT), overlay).await;
-    if let Err(StorageError::Damaged { path, detail }) = &result {
-        // The evidence may be in a journal that is about to be retired.
-        let text = format!("{NOTE_START}{}: {detail}\n", path.display());
-        let file = disk.create(&directory.damage_note()).await?;
-        write_padded(disk, &file, 0, text.as_bytes()).await?;
-        disk.sync(&file).await?;
-        disk.sync_directory(&directory.path).await?;
-    }
-    result
+    let restoring = restore(disk, directory, slots, named(&names, SEGMENT), overlay);
+    noting(disk, directory, restoring.await).await
 }
 
-const NOTE_START: &str = "Millrace will not open this replica while this file exists.\n";
-
-/// The damage that a log's note describes.
-pub(crate) async fn read_note<D: Disk>(
+/// Notes any damage, since the evidence may be in a journal that is about to be retired.
+pub(super) async fn noting<D: Disk, T>(
     disk: &D,
     directory: &LogDirectory,
-) -> Result<Option<String>, StorageError> {
-    let file = disk.open(&directory.damage_note()).await?;
-    // A killed process may have left it readable but not durable.
-    disk.sync(&file).await?;
-    let text = read_whole(disk, &file).await?;
-    // An empty note was torn by a crash; the journal that proves the damage is then still there.
-    let text = String::from_utf8_lossy(&text);
-    Ok(text.trim_end_matches(['\0', '\n']).strip_prefix(NOTE_START).map(str::to_owned))
+    result: Result<T, StorageError>,
+) -> Result<T, StorageError> {
+    let Some(error) = result.as_ref().err().filter(|error| error.is_damage()) else {
+        return result;
+    };
+    write_note(disk, directory, error).await?;
+    Err(match error {
+        StorageError::Io(cause) => StorageError::damaged(&directory.path, cause.to_string()),
+        other => other.clone(),
+    })
 }
 
 async fn restore<D: Disk, S: LogState>(
     disk: &D,
     directory: &LogDirectory,
     slots: checkpoint::Slots,
-    on_disk: &[Name],
-    overlay: Overlay,
+    on_disk: Vec<Name>,
+    mut overlay: Overlay,
 ) -> Result<Recovered<S>, StorageError> {
+    let (on_disk, doubt) = (on_disk.as_slice(), overlay.doubt.take());
+    let is_entered = roster::has(disk, &directory.entry()).await?;
+    if is_entered && slots.newest.is_none() && on_disk.is_empty() {
+        let detail = "its files are missing, with every offset that they held";
+        let error = StorageError::damaged(&directory.path, detail);
+        return refuse(disk, directory, overlay, &Checkpoint::first(Vec::new()), error).await;
+    }
     let lost = slots.newest.is_none() && !on_disk.is_empty();
     let mut checkpoint = match slots.newest {
         Some(newest) => newest,
@@ -81,7 +81,9 @@ async fn restore<D: Disk, S: LogState>(
             first
         }
     };
-    check_active(disk, directory, checkpoint.contents.active, on_disk).await?;
+    if let Err(error) = check_active(disk, directory, checkpoint.contents.active, on_disk).await {
+        return refuse(disk, directory, overlay, &checkpoint, error).await;
+    }
     let is_missing = |segment: &Segment| on_disk.binary_search(&segment.name()).is_err();
     let missing = checkpoint.contents.sealed.iter().copied().find(is_missing);
     if checkpoint.cutting {
@@ -107,7 +109,17 @@ async fn restore<D: Disk, S: LogState>(
     if active.next < overlay.durable {
         let (from, to) = (active.next, overlay.durable);
         let detail = format!("the acknowledged offsets from {from} up to {to} cannot be read");
-        return Err(StorageError::damaged(path, detail));
+        overlay.rescue(disk, directory).await?;
+        return Err(match doubt {
+            Some(doubt) => doubt.damage(&detail),
+            None => StorageError::damaged(path, detail),
+        });
+    }
+    if let Some(doubt) = doubt.filter(|doubt| !doubt.shows || !clean) {
+        let loss = format!("acknowledged records from offset {} on may be missing", active.next);
+        // What the journal holds beyond a hole is in the segments now, and must stay there.
+        overlay.rescue(disk, directory).await?;
+        return Err(doubt.damage(&loss));
     }
     if lost && !clean {
         let detail = format!("its checkpoints are lost, and offset {} cannot be read", active.next);
@@ -124,6 +136,9 @@ async fn restore<D: Disk, S: LogState>(
     } else if lost || active != saved {
         checkpoint.save_next(disk, directory).await?;
     }
+    if !is_entered {
+        roster::enter(disk, &directory.entry()).await?;
+    }
     // Reported last, so that the journal's records are saved for when the file is put back.
     match missing {
         Some(segment) => Err(incomplete(directory, segment, MISSING)),
@@ -134,16 +149,25 @@ async fn restore<D: Disk, S: LogState>(
     }
 }
 
+/// Gives up on a log whose files cannot take the journals' records in the usual way. The note
+/// comes first, since writing those hides that a file was missing or short.
+async fn refuse<D: Disk, T>(
+    disk: &D,
+    directory: &LogDirectory,
+    overlay: Overlay,
+    checkpoint: &Checkpoint,
+    error: StorageError,
+) -> Result<T, StorageError> {
+    if overlay.is_last_copy && error.is_damage() {
+        write_note(disk, directory, &error).await?;
+        overlay.after(checkpoint).rescue(disk, directory).await?;
+    }
+    Err(error)
+}
+
 fn newest_at(names: &[Name], base: Offset) -> Option<Name> {
     let after = names.partition_point(|name| name.base <= base);
     names[..after].last().copied().filter(|name| name.base == base)
-}
-
-const MISSING: &str = "the file is missing";
-
-fn incomplete(directory: &LogDirectory, segment: Segment, problem: &str) -> StorageError {
-    let detail = format!("{problem}; it held offsets {} up to {}", segment.base, segment.next);
-    StorageError::damaged(directory.segment(segment.name()), detail)
 }
 
 /// Makes sure that what the checkpoint counts on is there, before any write could hide its absence.

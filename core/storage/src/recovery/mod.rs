@@ -1,23 +1,29 @@
 //! Bringing logs back after a stop of any kind. Every step can be repeated after a second crash.
 
 mod cut;
+mod gaps;
 mod log;
+mod note;
 mod overlay;
 pub(crate) mod strays;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures_util::{StreamExt, stream};
 
 pub use self::cut::Restart;
 pub(crate) use self::cut::{restart, truncate};
-pub(crate) use self::log::{Recovered, read_note, recover};
+use self::gaps::Gaps;
+pub use self::gaps::{distrust, distrust_all};
+pub(crate) use self::log::{Recovered, recover};
+pub(crate) use self::note::{read_note, write_note};
 pub(crate) use self::overlay::Overlay;
 use crate::disk::read_whole;
 use crate::journal;
-use crate::journal::reader::{self, End};
-use crate::layout::{JOURNAL, SPARE, numbered};
-use crate::{Config, Disk, JournalPlan, Layout, LogId, LogState, StorageError};
+use crate::journal::format::LogSet;
+use crate::journal::reader::End;
+use crate::layout::{BROKEN, JOURNAL, SPARE, numbered};
+use crate::{Config, Disk, JournalPlan, Layout, LogId, LogState, StorageError, roster};
 
 /// Logs recovered at once. Their syncs overlap in the device.
 const CONCURRENT_LOGS: usize = 32;
@@ -25,12 +31,14 @@ const CONCURRENT_LOGS: usize = 32;
 /// The state of a data directory whose journals are empty.
 #[derive(Debug)]
 pub struct Replayed {
-    /// The logs that have a directory.
+    /// The logs that have a directory, or should have one.
     pub logs: Vec<LogId>,
     /// One for each core.
     pub journals: Vec<JournalPlan>,
     /// An unfinished write was removed. It may have been damage, which looks the same.
     pub was_cut: bool,
+    /// Commits are lost, so [`distrust`] must be called before any log is created.
+    pub has_suspects: bool,
 }
 
 /// Moves what all journals hold into the logs, whichever cores wrote them, and retires the
@@ -42,7 +50,7 @@ pub async fn replay<D: Disk, S: LogState>(
     cores: usize,
     memory_bytes: usize,
 ) -> Result<Replayed, StorageError> {
-    for directory in [layout.journals(), layout.logs()] {
+    for directory in [layout.roster(), layout.journals(), layout.logs()] {
         disk.create_directory(&directory).await?;
         disk.sync_directory(&directory).await?;
     }
@@ -60,21 +68,38 @@ pub async fn replay<D: Disk, S: LogState>(
     }
 
     let passes = live_bytes.div_ceil(memory_bytes as u64).max(1);
-    let mut was_cut = false;
+    let (mut was_cut, mut gaps) = (false, Gaps::default());
+    let entries = disk.list(&layout.roster()).await?;
+    let mut missing = BTreeSet::from_iter(numbered(&entries, JOURNAL));
+    missing.retain(|number| live.iter().all(|(present, _)| present != number));
+    let stored = stored_logs(disk, layout).await?;
     for pass in 0..passes {
         let mut overlays = BTreeMap::<LogId, Overlay>::new();
         let mut spans = BTreeMap::new();
+        gaps = Gaps::default();
+        missing.iter().for_each(|it| gaps.add(*it, LogSet::ALL, "the file is missing".into()));
         for (number, file) in &live {
-            let path = layout.journal(*number, JOURNAL);
             let data = read_whole(disk, file).await?;
-            let span = reader::read(&data, *number, &path, |header, payload| {
+            let span = gaps.read(layout, *number, &data, |header, payload| {
                 if header.log.get() % passes == pass {
                     overlays.entry(LogId(header.log.get())).or_default().add(header, payload);
                 }
             })?;
-            spans.insert(*number, span);
+            spans.extend(span.map(|span| (*number, span)));
         }
-        reader::check_links(layout, &spans)?;
+        gaps.check_links(&spans);
+        if pass == 0 {
+            gaps.publish(disk, layout).await?;
+        }
+        for &id in stored.iter().filter(|id| id.0 % passes == pass) {
+            if gaps.doubt(layout, id).is_some() {
+                overlays.entry(id).or_default();
+            }
+        }
+        for (id, overlay) in &mut overlays {
+            (overlay.doubt, overlay.is_last_copy) = (gaps.doubt(layout, *id), true);
+        }
+        spans.retain(|number, _| !gaps.has(*number));
         for (number, span) in spans.iter().filter(|(_, span)| span.ending == End::Torn && pass == 0)
         {
             let path = layout.journal(*number, JOURNAL);
@@ -97,11 +122,18 @@ pub async fn replay<D: Disk, S: LogState>(
         }
     }
 
-    let mut spares: Vec<u64> = live.into_iter().map(|(number, _)| number).collect();
+    let numbers = live.into_iter().map(|(number, _)| number).chain(missing);
+    let (broken, mut spares): (Vec<u64>, Vec<u64>) = numbers.partition(|number| gaps.has(*number));
+    for &number in &broken {
+        roster::strike(disk, &layout.journal_entry(number)).await?;
+        let (from, to) = (layout.journal(number, JOURNAL), layout.journal(number, BROKEN));
+        roster::if_found(disk.rename(&from, &to).await)?;
+    }
     journal::retire(disk, layout, &spares).await?;
     spares.extend(numbered(&names, SPARE));
     spares.sort_unstable_by(|a, b| b.cmp(a));
-    let first_number = spares.first().map_or(1, |highest| highest + 1);
+    let used = spares.iter().copied().chain(broken).chain(numbered(&names, BROKEN));
+    let first_number = used.max().map_or(1, |highest| highest + 1);
     let useful = cores * (config.replay_bytes / config.journal_file_bytes + 3) as usize;
     for number in spares.split_off(useful.min(spares.len())) {
         disk.remove(&layout.journal(number, SPARE)).await?;
@@ -114,7 +146,13 @@ pub async fn replay<D: Disk, S: LogState>(
         })
         .collect();
 
-    let names = disk.list(&layout.logs()).await?;
-    let logs = names.iter().filter_map(|name| name.parse().ok()).map(LogId).collect();
-    Ok(Replayed { logs, journals, was_cut })
+    let logs = stored_logs(disk, layout).await?.into_iter().collect();
+    let entries = disk.list(&layout.roster()).await?;
+    let has_suspects = entries.iter().any(|entry| gaps::suspects(entry).is_some());
+    Ok(Replayed { logs, journals, was_cut, has_suspects })
+}
+
+async fn stored_logs<D: Disk>(disk: &D, layout: &Layout) -> Result<BTreeSet<LogId>, StorageError> {
+    let names = [disk.list(&layout.logs()).await?, disk.list(&layout.roster()).await?].concat();
+    Ok(names.iter().filter_map(|name| name.parse().ok()).map(LogId).collect())
 }

@@ -1,11 +1,15 @@
 //! One log's bytes from the journals, and writing them into its segments.
 
+use std::collections::BTreeSet;
+
 use millrace_protocol::Offset;
 
+use super::gaps::Doubt;
 use crate::checkpoint::Checkpoint;
 use crate::disk::{PIECE, block_floor, write_padded};
 use crate::journal::format::RecordHeader;
 use crate::layout::LogDirectory;
+use crate::scan::read_stored;
 use crate::{BLOCK, Disk, StorageError};
 
 /// Bytes that belong at a place in a segment file.
@@ -23,6 +27,10 @@ pub(crate) struct Overlay {
     pub generation: u64,
     /// Records before this offset were acknowledged.
     pub durable: Offset,
+    /// Set if the journals may have lost some of its records.
+    pub doubt: Option<Doubt>,
+    /// The journals are about to be retired, so even a damaged log must take what it can.
+    pub is_last_copy: bool,
     patches: Vec<Patch>,
 }
 
@@ -66,6 +74,22 @@ impl Overlay {
         kept
     }
 
+    /// Fills what blanks it can in a log that is noted as damaged, durably.
+    pub(crate) async fn rescue<D: Disk>(
+        &self,
+        disk: &D,
+        directory: &LogDirectory,
+    ) -> Result<(), StorageError> {
+        self.apply(disk, directory, false).await.or_else(|error| match error.is_damage() {
+            true => Ok(()),
+            false => Err(error),
+        })?;
+        for segment in BTreeSet::from_iter(self.patches.iter().map(|patch| patch.segment)) {
+            disk.sync(&disk.create(&directory.segment(segment)).await?).await?;
+        }
+        Ok(disk.sync_directory(&directory.path).await?)
+    }
+
     /// Writes the patches, unsynced. Unless `overwrite` is set they may only fill blanks.
     pub(crate) async fn apply<D: Disk>(
         &self,
@@ -84,7 +108,7 @@ impl Overlay {
                 byte += piece.len() as u64;
 
                 let length = (skip + piece.len()).next_multiple_of(BLOCK);
-                let mut blocks = disk.read(&file, at, length).await?.to_vec();
+                let mut blocks = read_stored(disk, &file, at, length).await?.to_vec();
                 let stored = blocks.len();
                 blocks.resize(length, 0);
                 let old = &mut blocks[skip..skip + piece.len()];

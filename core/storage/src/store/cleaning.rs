@@ -149,8 +149,10 @@ impl<D: Disk, S: LogState> Store<D, S> {
             return None;
         }
         // A file must not go while it is being opened, and a log that is not ready takes its own along.
-        let is_free =
-            |key: &(LogId, Name)| self.log(key.0).is_some() && !self.loading.contains(key);
+        let is_free = |key: &(LogId, Name)| {
+            let is_scrubbed = self.scrubber.as_ref().is_some_and(|it| it.is_reading(key));
+            self.log(key.0).is_some() && !self.loading.contains(key) && !is_scrubbed
+        };
         let at = self.cleaner.discards.iter().position(is_free)?;
         let (id, name) = self.cleaner.discards.remove(at)?;
         self.logs.get_mut(&id)?.loads += 1;
@@ -200,7 +202,8 @@ impl<D: Disk, S: LogState> Store<D, S> {
             let needed = entry.log.state().needed_batches();
             let (directory, contents) = (self.layout.log(id), &mut entry.log.contents);
             let (table_bytes, secret) = (self.config.key_table_bytes, self.cleaner.secret);
-            let plan = Plan::new(directory, contents, goal, needed, table_bytes, secret);
+            let mut plan = Plan::new(directory, contents, goal, needed, table_bytes, secret);
+            plan.epochs = entry.log.state().epoch_starts(entry.log.base()..goal.until);
             self.cleaner.running = Some(Running {
                 id,
                 step_began: now,
@@ -231,6 +234,14 @@ impl<D: Disk, S: LogState> Store<D, S> {
                 }
             }
             Step::Ended(Ok(passed)) => self.end_compaction(Some(passed)),
+            // A batch that is intact but cannot be decoded is blamed on the directory, and every
+            // replica has the same one.
+            Step::Ended(Err(error))
+                if error.is_damage() && !error.names(&self.layout.log(id).path) =>
+            {
+                self.condemn(id, error);
+                self.end_compaction(None);
+            }
             // Nothing depends on what it wrote, so the log is as sound as before.
             Step::Ended(Err(error)) => {
                 tracing::error!("cannot compact {}: {error}", self.layout.log(id).path.display());

@@ -72,7 +72,7 @@ impl<D: Disk, S: LogState> Store<D, S> {
             self.logs[&LogId(header.log.get())].log.cache.copy(*position, payload);
         }
         let follows = self.journal.end();
-        let at = self.journal.reserve(padded as u64);
+        let at = self.journal.reserve(padded as u64, &logs);
         self.journal.current.identity.seal(at, follows, buffer.as_mut(), length);
 
         let (disk, file) = (self.disk.clone(), self.journal.current.file.clone());

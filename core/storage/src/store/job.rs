@@ -11,6 +11,7 @@ use crate::flush::Flushed;
 use crate::journal::JournalFile;
 use crate::layout::Name;
 use crate::recovery::Recovered;
+use crate::scrub::Checked;
 use crate::{Disk, LogId, StorageError};
 
 /// Jobs are limited by kind, so that one kind cannot crowd out another.
@@ -22,6 +23,7 @@ pub(super) enum Lane {
     Journal,
     Removal,
     Compaction,
+    Scrub,
     Background,
 }
 
@@ -33,6 +35,11 @@ pub(super) enum Outcome<F, S> {
     Committed(Vec<LogId>),
     /// With the pin that a checkpoint releases.
     Flushed(LogId, Option<u64>, Flushed<F>),
+    /// A flush met damage. With its pin.
+    Spoiled(LogId, Option<u64>, StorageError),
+    Scrubbed(Box<Result<Checked, StorageError>>),
+    /// Whether a log that is not open is noted as damaged.
+    Examined(LogId, bool),
     Opened(LogId, Box<Result<Recovered<S>, StorageError>>),
     /// With nothing if the segment had gone meanwhile.
     Loaded(LogId, Name, Option<OpenSegment<F>>),

@@ -7,7 +7,7 @@ use millrace_protocol::Offset;
 use super::{Entry, Event, Job, Lane, Outcome, Phase, Store};
 use crate::log::Depth;
 use crate::recovery::{self, Overlay, Recovered, Restart};
-use crate::{Disk, Log, LogId, LogState, StorageError};
+use crate::{Disk, Log, LogId, LogState, StorageError, roster};
 
 #[derive(Debug)]
 pub(super) enum Cut<S> {
@@ -22,6 +22,7 @@ enum Step {
     Cut,
     Discard,
     Pack,
+    Note,
 }
 
 impl<S: LogState> Entry<S> {
@@ -32,6 +33,7 @@ impl<S: LogState> Entry<S> {
             busy: false,
             loads: 0,
             cut: None,
+            failure: None,
             goal: None,
             is_compacting: false,
             compact_after: None,
@@ -48,13 +50,19 @@ impl<S: LogState> Entry<S> {
             _ if self.busy => None,
             Phase::Opening => Some(Step::Recover),
             Phase::Removing => (self.loads == 0).then_some(Step::Discard),
-            Phase::Truncating | Phase::Leaving if self.pin.is_some() || log.must_save() => {
+            Phase::Failing if self.failure.as_ref().is_some_and(|it| it.is_unwritable) => {
+                (self.loads == 0).then_some(Step::Note)
+            }
+            Phase::Truncating | Phase::Leaving | Phase::Failing
+                if self.pin.is_some() || log.must_save() =>
+            {
                 Some(Step::Checkpoint)
             }
             _ if log.needs_sync() => Some(Step::Bypass),
             _ if log.durable() < log.end() || self.loads > 0 => None,
             Phase::Truncating => Some(Step::Cut),
             Phase::Leaving => Some(Step::Pack),
+            Phase::Failing => Some(Step::Note),
             Phase::Ready => None,
         }
     }
@@ -137,6 +145,7 @@ impl<D: Disk, S: LogState> Store<D, S> {
                     self.pack(id);
                     continue;
                 }
+                Some(Step::Note) => return Some(self.note_failure(id)),
                 Some(Step::Recover) => None,
                 Some(Step::Cut) => entry.cut.take().map(|cut| *cut),
             };
@@ -149,7 +158,7 @@ impl<D: Disk, S: LogState> Store<D, S> {
                     None => recovery::recover(&disk, &directory, Overlay::default()).await,
                 };
                 match result {
-                    Err(error @ StorageError::Io(_)) => Err(error),
+                    Err(error @ StorageError::Io(_)) if !error.is_damage() => Err(error),
                     result => Ok(Outcome::Opened(id, Box::new(result))),
                 }
             }));
@@ -195,10 +204,12 @@ impl<D: Disk, S: LogState> Store<D, S> {
         if self.running[Lane::Removal as usize] > 0 {
             return None;
         }
-        let directory = self.layout.log(self.doomed.pop_front()?);
+        let Some(id) = self.doomed.pop_front() else { return self.poll_orphan() };
+        let directory = self.layout.log(id);
         let disk = self.disk.clone();
         // Not synced: a directory that comes back belongs to no replica, and is removed again.
         Some(Job::new(Lane::Removal, async move {
+            roster::strike(&disk, &directory.entry()).await?;
             disk.remove_directory(&directory.path).await?;
             Ok(Outcome::Removed)
         }))

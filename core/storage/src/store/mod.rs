@@ -2,10 +2,12 @@
 
 mod cleaning;
 mod commit;
+mod damage;
 mod job;
 mod lifecycle;
 mod parcel;
 mod read;
+mod scrubbing;
 mod upkeep;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -18,12 +20,15 @@ use millrace_protocol::batch::Stamp;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use self::cleaning::Cleaner;
+use self::damage::Failure;
 pub use self::job::{Done, Job};
 use self::job::{Lane, Outcome};
 use self::lifecycle::Cut;
 pub use self::parcel::Parcel;
 use self::read::OpenSegment;
 pub use self::read::{Lookup, Read, ReadLimit};
+pub use self::scrubbing::Pace;
+use self::scrubbing::Scrubber;
 use self::upkeep::Pin;
 use crate::compaction::Goal;
 use crate::journal::{self, Journal};
@@ -35,8 +40,10 @@ use crate::{Config, Disk, Incoming, JournalPlan, Layout, Log, LogId, LogState, S
 pub enum Event {
     /// The log is ready, after [`Store::open`], [`Store::truncate`] or [`Store::restart`].
     Opened(LogId),
-    /// The log could not be opened, and stays closed. Nothing damaged is cut or removed.
+    /// The log could not be opened or is damaged, and stays closed. Nothing is cut or removed.
     Failed(LogId, StorageError),
+    /// [`Store::remove_if_sound`] has left a damaged log alone.
+    Spared(LogId),
     /// [`Log::durable`] has moved.
     Durable(LogId),
     /// A read that was [`Read::Loading`] can be tried again, if the log is still ready.
@@ -52,6 +59,7 @@ enum Phase {
     Truncating,
     Removing,
     Leaving,
+    Failing,
 }
 
 /// A log with its place in the store's queues.
@@ -64,6 +72,7 @@ struct Entry<S> {
     /// Other jobs that open or remove its files.
     loads: u32,
     cut: Option<Box<Cut<S>>>,
+    failure: Option<Box<Failure>>,
     /// What a compaction that waits for its turn is to do.
     goal: Option<Goal>,
     /// Its segments stay as they are, but for what the compaction replaces.
@@ -101,8 +110,10 @@ pub struct Store<D: Disk, S> {
     /// Logs that need a checkpoint because they were cleaned.
     unsaved: VecDeque<LogId>,
     doomed: VecDeque<LogId>,
+    orphans: VecDeque<LogId>,
     parcels: VecDeque<(LogId, Parcel<S>)>,
     cleaner: Cleaner,
+    scrubber: Option<Scrubber>,
     /// Appends that no finished checkpoint covers, oldest first.
     pins: BTreeMap<u64, Pin>,
     next_pin: u64,
@@ -146,8 +157,10 @@ impl<D: Disk, S: LogState> Store<D, S> {
             behind: VecDeque::new(),
             unsaved: VecDeque::new(),
             doomed: VecDeque::new(),
+            orphans: VecDeque::new(),
             parcels: VecDeque::new(),
             cleaner: Cleaner::new(seed),
+            scrubber: None,
             pins: BTreeMap::new(),
             next_pin: 0,
             bytes_past_checkpoints: 0,
@@ -218,7 +231,8 @@ impl<D: Disk, S: LogState> Store<D, S> {
             .or_else(|| self.poll_load())
             .or_else(|| self.poll_journal_upkeep())
             .or_else(|| self.poll_removal())
-            .or_else(|| self.poll_unhurried(now))?;
+            .or_else(|| self.poll_unhurried(now))
+            .or_else(|| self.poll_scrub(now))?;
         self.running[job.lane as usize] += 1;
         Some(job)
     }
@@ -236,6 +250,9 @@ impl<D: Disk, S: LogState> Store<D, S> {
         match done.outcome? {
             Outcome::Committed(logs) => self.handle_committed(&logs),
             Outcome::Flushed(id, pin, flushed) => self.handle_flushed(id, pin, flushed),
+            Outcome::Spoiled(id, pin, error) => self.handle_spoiled(id, pin, error),
+            Outcome::Scrubbed(result) => self.handle_scrubbed(*result),
+            Outcome::Examined(id, is_damaged) => self.handle_examined(id, is_damaged),
             Outcome::Opened(id, result) => self.handle_opened(id, *result),
             Outcome::Loaded(id, name, segment) => self.handle_loaded(id, name, segment),
             Outcome::Stepped(id, step) => self.handle_stepped(id, *step),

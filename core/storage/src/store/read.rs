@@ -6,6 +6,7 @@ use millrace_protocol::Offset;
 use millrace_protocol::batch::BatchHeader;
 
 use super::{Event, Job, Lane, Outcome, Phase, Store};
+use crate::extent::Origin;
 use crate::layout::Name;
 use crate::segment::{self, Segment};
 use crate::{Disk, Extent, Index, LogId, LogState, Slices, StorageError};
@@ -73,7 +74,7 @@ pub enum Lookup {
 pub(super) enum OpenSegment<F> {
     /// The log itself holds the index of a segment that is still being written.
     Ready { file: F, index: Option<Index> },
-    /// Reported to one reader. The next tries again.
+    /// Unless it is damage, it is reported to one reader, and the next tries again.
     Failed(StorageError),
 }
 
@@ -109,6 +110,8 @@ impl<D: Disk, S: LogState> Store<D, S> {
             true => segment.size,
             false => segment.size.min(log.cache.start() - segment.start),
         };
+        let origin =
+            Origin { log: id, generation: log.contents.generation, segment: segment.name() };
         let path = self.layout.log(id).segment(segment.name());
         let Some((file, index)) = self.open_segment(id, segment)? else { return Ok(Read::Loading) };
         // Ending on an index entry lets the next read start exactly there, so none is wasted.
@@ -118,7 +121,9 @@ impl<D: Disk, S: LogState> Store<D, S> {
         let shortest = ends.next().expect("the chain is not empty");
         let end = ends.take_while(|end| end - first.byte <= limit.bytes as u64).last();
         let range = first.byte..end.unwrap_or(shortest);
-        Ok(Read::Cold(Extent { file: file.clone(), path, range, base: first.offset, from, limit }))
+        let (file, base, segment_end) = (file.clone(), first.offset, segment.next);
+        let epochs = self.logs[&id].log.state().epoch_starts(base..segment_end);
+        Ok(Read::Cold(Extent { file, path, range, base, from, limit, origin, segment_end, epochs }))
     }
 
     /// Where to start looking for the first record of a ready log that is not older than `timestamp`,
@@ -188,7 +193,7 @@ impl<D: Disk, S: LogState> Store<D, S> {
         let needs_index = log.index_in_memory(segment).is_none();
         let (disk, directory) = (self.disk.clone(), self.layout.log(id));
         let load = async move {
-            let file = disk.open(&directory.segment(name)).await?;
+            let file = segment::open(&disk, &directory, segment).await?;
             let index = match needs_index {
                 true => Some(segment::load_index(&disk, &directory, segment, &file).await?),
                 false => None,
@@ -208,11 +213,13 @@ impl<D: Disk, S: LogState> Store<D, S> {
     ) {
         let entry = &self.logs[&id];
         self.loading.remove(&(id, name));
-        if let Some(segment) = segment.filter(|_| entry.log.contents.holds(name)) {
-            self.segments.put((id, name), segment);
-        }
         if entry.phase != Phase::Removing {
             self.events.push_back(Event::Loaded(id));
+        }
+        match segment.filter(|_| entry.log.contents.holds(name)) {
+            Some(OpenSegment::Failed(error)) if error.is_damage() => self.condemn(id, error),
+            Some(segment) => drop(self.segments.put((id, name), segment)),
+            None => {}
         }
         self.release_files(id);
     }

@@ -44,7 +44,8 @@ impl<D: Disk, S: LogState> Store<D, S> {
         // A running job's end is a reason to poll anyway.
         let oldest = self.pins.first_key_value().filter(|_| self.is_idle());
         let checkpoint = oldest.map(|(_, pin)| pin.since + self.config.checkpoint_age);
-        checkpoint.into_iter().chain(self.cleaner.deadline()).min()
+        let scrub = self.scrubber.as_ref().and_then(|scrubber| scrubber.deadline());
+        checkpoint.into_iter().chain(self.cleaner.deadline()).chain(scrub).min()
     }
 
     fn is_far_behind(&self) -> bool {
@@ -114,7 +115,12 @@ impl<D: Disk, S: LogState> Store<D, S> {
         });
         self.cached_bytes += entry.log.cache.used_bytes() - used;
         let disk = self.disk.clone();
-        Job::new(lane, async move { Ok(Outcome::Flushed(id, pin, flush.run(&disk).await?)) })
+        Job::new(lane, async move {
+            match flush.run(&disk).await {
+                Err(error) if error.is_damage() => Ok(Outcome::Spoiled(id, pin, error)),
+                result => Ok(Outcome::Flushed(id, pin, result?)),
+            }
+        })
     }
 
     pub(super) fn handle_flushed(

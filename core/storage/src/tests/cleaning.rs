@@ -294,9 +294,18 @@ fn damage_stops_a_compaction_and_removes_nothing() {
     case.write("a a a z").rig.age();
     let path = layout().log(case.id).segment(Offset(1));
     case.rig.disk.edit(&path, |data| data[70] ^= 1);
-    case.wait(0).rig.disk.edit(&path, |data| data[70] ^= 1);
-    assert_eq!(case.wait(0).shown(), "aaaz");
-    case.wait(61).expect("..az");
+    let end = case.rig.models[&case.id].end();
+    case.rig.tend(case.id, end);
+    while case.rig.models[&case.id].failure.is_none() {
+        case.rig.now = case.rig.store(case.id).deadline().unwrap_or(case.rig.now);
+        assert!(case.rig.step(), "the compaction ended without meeting the damage");
+    }
+
+    case.rig.disk.edit(&path, |data| data[70] ^= 1);
+    super::recovery::delete(&case.rig, &layout().log(case.id).damage_note());
+    assert!(case.rig.restart(1).unwrap());
+    assert_eq!(case.shown(), "aaaz");
+    case.wait(0).expect("..az");
 }
 
 #[test]

@@ -1,8 +1,10 @@
 mod cleaning;
 mod crash;
+mod damage;
 mod inspection;
 mod limits;
 mod model;
 mod reads;
 mod recovery;
 mod rig;
+mod scrubbing;

@@ -25,7 +25,7 @@ pub(super) fn written(sizes: &[usize]) -> Rig {
     rig
 }
 
-fn append(rig: &mut Rig, sizes: &[usize]) {
+pub(super) fn append(rig: &mut Rig, sizes: &[usize]) {
     for &size in sizes {
         assert!(rig.append(LOG, size));
         rig.settle();
@@ -54,7 +54,7 @@ pub(super) fn flip(rig: &Rig, path: &std::path::Path, byte: usize) {
     rig.disk.edit(path, |data| data[byte] ^= 1);
 }
 
-fn contents(rig: &Rig, path: &std::path::Path) -> Vec<u8> {
+pub(super) fn contents(rig: &Rig, path: &std::path::Path) -> Vec<u8> {
     let mut copy = Vec::new();
     rig.disk.edit(path, |data| copy.clone_from(data));
     copy
@@ -65,7 +65,7 @@ pub(super) fn delete(rig: &Rig, path: &std::path::Path) {
 }
 
 #[track_caller]
-fn check_whole(mut rig: Rig) -> Rig {
+pub(super) fn check_whole(mut rig: Rig) -> Rig {
     assert!(rig.restart(1).unwrap());
     rig.check_all();
     rig
@@ -93,48 +93,6 @@ fn a_broken_last_commit_is_cut() {
         rig.models.get_mut(&LOG).unwrap().acknowledged = kept;
         assert_eq!(check_whole(rig).models[&LOG].end(), kept);
     }
-}
-
-#[test]
-fn a_broken_earlier_commit_or_header_stops_the_start() {
-    for byte in [5, 2 * BLOCK, 2 * BLOCK + 500] {
-        let mut rig = written(&[SMALL; 3]);
-        flip(&rig, &journal(), byte);
-        let before = contents(&rig, &journal());
-        assert!(
-            matches!(rig.restart(1), Err(StorageError::Damaged { path, .. }) if path == journal())
-        );
-        assert!(contents(&rig, &journal()) == before);
-    }
-}
-
-#[test]
-fn a_broken_commit_that_ends_an_earlier_file_stops_the_start() {
-    let damages: [fn(&mut Vec<u8>); 4] = [
-        |data| data[3 * BLOCK + 500] ^= 1,
-        |data| data[3 * BLOCK..].fill(0),
-        |data| data.truncate(2 * BLOCK),
-        Vec::clear,
-    ];
-    for damage in damages {
-        let mut rig = Rig::new(1);
-        assert!(rig.restart(1).unwrap());
-        let (_, other) = (rig.create(), rig.create());
-        append(&mut rig, &[SMALL; 3]);
-        assert!(rig.append(other, SMALL));
-        rig.settle();
-        rig.disk.edit(&journal(), damage);
-        assert!(
-            matches!(rig.restart(1), Err(StorageError::Damaged { path, .. }) if path == journal())
-        );
-    }
-}
-
-#[test]
-fn an_emptied_journal_stops_the_start() {
-    let mut rig = written(&[SMALL]);
-    rig.disk.edit(&journal(), Vec::clear);
-    assert!(matches!(rig.restart(1), Err(StorageError::Damaged { .. })));
 }
 
 #[test]

@@ -15,7 +15,7 @@ use super::model::{Ends, Model};
 use crate::simulation::SimulatedDisk;
 use crate::{
     BLOCK, Config, Done, Event, Incoming, Layout, LogId, Read, ReadLimit, Restart, StorageError,
-    Store, replay,
+    Store, distrust, replay,
 };
 
 type TestStore = Store<SimulatedDisk, Ends>;
@@ -83,7 +83,14 @@ impl Rig {
             (self.disk.clone(), layout(), self.random.usize(64 << 10..1 << 20));
         let replayed =
             disk.complete(replay::<_, Ends>(&disk, &layout, &self.config, cores, memory));
-        let Some(replayed) = replayed.transpose()? else { return Ok(false) };
+        let Some(mut replayed) = replayed.transpose()? else { return Ok(false) };
+        if replayed.has_suspects {
+            let mut absent = self.ids();
+            absent.retain(|id| !replayed.logs.contains(id));
+            let marked = disk.complete(distrust(&disk, &layout, &absent));
+            let Some(marked) = marked.transpose()? else { return Ok(false) };
+            replayed.logs.extend(marked);
+        }
         for plan in replayed.journals {
             let (config, seed) = (self.config.clone(), self.random.u64(..));
             let store =
@@ -294,6 +301,7 @@ impl Rig {
         match event {
             Event::Opened(id) => self.handle_opened(id, true),
             Event::Failed(id, error) => self.models.get_mut(&id).unwrap().failure = Some(error),
+            Event::Spared(id) => panic!("log {id} was not to be spared"),
             Event::Durable(id) => {
                 let durable = self.store(id).log(id).unwrap().durable();
                 self.models.get_mut(&id).unwrap().acknowledged = durable;

@@ -7,12 +7,12 @@ use futures_util::FutureExt;
 use futures_util::future::{Either, ready};
 use millrace_protocol::messages::fetch::{FetchableTopicResponse, PartitionData};
 use millrace_protocol::{ErrorCode, Offset, batch};
-use millrace_shard::{Data, View};
+use millrace_shard::{Command, Data, View};
 
 use super::gather::Gathered;
 use super::session::Session;
 use crate::disk::File;
-use crate::executor::Core;
+use crate::executor::{Core, Message};
 
 /// What clients take for a watermark that is not known.
 const UNKNOWN: Offset = Offset(-1);
@@ -26,8 +26,16 @@ pub(in crate::handlers) fn load(
         Data::Cached(slices) => return Either::Left(ready(Ok(slices.pieces))),
         Data::Cold(extent) => extent,
     };
-    let disk = core.shared.disk;
-    let read = glommio::spawn_local_into(async move { extent.read(&disk).await }, core.background);
+    let reader = core.clone();
+    let read = async move {
+        let result = extent.read(&reader.shared.disk).await;
+        if let Some(damage) = extent.damage(&result) {
+            // The replica may have changed core meanwhile.
+            reader.tell_every_core(|| Message::Command(Command::Damage(damage.clone().into())));
+        }
+        result
+    };
+    let read = glommio::spawn_local_into(read, core.background);
     Either::Right(read.expect("task queues outlive connections").map(|result| match result {
         Ok(piece) => Ok(vec![piece]),
         Err(error) => {

@@ -1,0 +1,41 @@
+//! The file that keeps a damaged log closed, and says why.
+
+use crate::disk::{read_whole, write_padded};
+use crate::layout::LogDirectory;
+use crate::{Disk, StorageError, checkpoint};
+
+const NOTE_START: &str = "Millrace will not open this replica while this file exists.\n";
+
+/// Makes the log's directory too, if that is gone.
+pub(crate) async fn write_note<D: Disk>(
+    disk: &D,
+    directory: &LogDirectory,
+    damage: &StorageError,
+) -> Result<(), StorageError> {
+    let text = match damage {
+        StorageError::Damaged { path, detail } => {
+            format!("{NOTE_START}{}: {detail}\n", path.display())
+        }
+        other => format!("{NOTE_START}{other}\n"),
+    };
+    checkpoint::create_directory(disk, directory).await?;
+    let file = disk.create(&directory.damage_note()).await?;
+    write_padded(disk, &file, 0, text.as_bytes()).await?;
+    disk.sync(&file).await?;
+    disk.sync_directory(&directory.path).await?;
+    Ok(disk.sync_directory(directory.parent()).await?)
+}
+
+/// The damage that a log's note describes.
+pub(crate) async fn read_note<D: Disk>(
+    disk: &D,
+    directory: &LogDirectory,
+) -> Result<Option<String>, StorageError> {
+    let file = disk.open(&directory.damage_note()).await?;
+    // A killed process may have left it readable but not durable.
+    disk.sync(&file).await?;
+    let text = read_whole(disk, &file).await?;
+    // An empty note was torn by a crash; the journal that proves the damage is then still there.
+    let text = String::from_utf8_lossy(&text);
+    Ok(text.trim_end_matches(['\0', '\n']).strip_prefix(NOTE_START).map(str::to_owned))
+}

@@ -1,0 +1,101 @@
+//! Closing a log that turns out to be damaged while it is open. Nothing of it is removed.
+
+use std::path::Path;
+
+use millrace_protocol::Offset;
+
+use super::{Event, Job, Lane, Outcome, Phase, Store};
+use crate::layout::DAMAGE_NOTE;
+use crate::recovery::write_note;
+use crate::{Damage, Disk, LogId, LogState, StorageError, roster};
+
+/// Why a log is being closed.
+#[derive(Debug)]
+pub(super) struct Failure {
+    error: StorageError,
+    /// Its files can no longer be written, so no last checkpoint is tried.
+    pub is_unwritable: bool,
+}
+
+impl<D: Disk, S: LogState> Store<D, S> {
+    /// The data directory.
+    pub fn directory(&self) -> &Path {
+        self.layout.root()
+    }
+
+    /// Takes what a cold read met. It is ignored if the log has since been cut or cleaned, since
+    /// the read may then have met that.
+    pub fn report(&mut self, Damage { place, error }: Damage) {
+        let is_current = self.log(place.log).is_some_and(|log| {
+            log.contents.generation == place.generation && log.contents.holds(place.segment)
+        });
+        if is_current {
+            self.condemn(place.log, error);
+        }
+    }
+
+    /// Closes a ready log whose batches from `offset` on cannot be right.
+    pub fn reject(&mut self, id: LogId, offset: Offset, detail: String) {
+        let Some(log) = self.log(id) else { return };
+        let path = self.layout.log(id).segment(log.contents.segment_of(offset).name());
+        self.condemn(id, StorageError::damaged(path, detail));
+    }
+
+    /// The log is no longer ready. [`Event::Failed`] follows once what was only in the cache and
+    /// the journal is in its segments, and the damage is noted.
+    pub(super) fn condemn(&mut self, id: LogId, error: StorageError) {
+        let Some(entry) = self.logs.get_mut(&id) else { return };
+        if !matches!(entry.phase, Phase::Removing | Phase::Failing) {
+            entry.phase = Phase::Failing;
+            entry.failure = Some(Box::new(Failure { error, is_unwritable: false }));
+        }
+        self.attend(id);
+    }
+
+    /// A flush found the log's files shortened or gone.
+    pub(super) fn handle_spoiled(&mut self, id: LogId, pin: Option<u64>, error: StorageError) {
+        let entry = self.logs.get_mut(&id).expect("a busy log stays");
+        // The journal must keep its records until the note is durable.
+        if let Some(later) = pin.and_then(|pin| entry.pin.replace(pin)) {
+            self.pins.remove(&later);
+        }
+        self.condemn(id, error);
+        let entry = self.logs.get_mut(&id).expect("it was just found");
+        entry.busy = false;
+        entry.failure.iter_mut().for_each(|failure| failure.is_unwritable = true);
+        self.attend(id);
+    }
+
+    pub(super) fn note_failure(&mut self, id: LogId) -> Job<D, S> {
+        let entry = self.logs.get_mut(&id).expect("the caller found the log");
+        entry.busy = true;
+        let error = entry.failure.take().expect("a failing log has a failure").error;
+        let (disk, directory) = (self.disk.clone(), self.layout.log(id));
+        Job::new(Lane::Urgent, async move {
+            write_note(&disk, &directory, &error).await?;
+            Ok(Outcome::Opened(id, Box::new(Err(error))))
+        })
+    }
+
+    /// Like [`Store::remove`] for a log that is not open, but one that is damaged is left alone.
+    /// [`Event::Spared`] then follows.
+    pub fn remove_if_sound(&mut self, id: LogId) {
+        self.orphans.push_back(id);
+    }
+
+    pub(super) fn poll_orphan(&mut self) -> Option<Job<D, S>> {
+        let id = self.orphans.pop_front()?;
+        let (disk, directory) = (self.disk.clone(), self.layout.log(id));
+        Some(Job::new(Lane::Removal, async move {
+            let names = roster::if_found(disk.list(&directory.path).await)?.unwrap_or_default();
+            Ok(Outcome::Examined(id, names.iter().any(|name| name == DAMAGE_NOTE)))
+        }))
+    }
+
+    pub(super) fn handle_examined(&mut self, id: LogId, is_damaged: bool) {
+        match is_damaged {
+            true => self.events.push_back(Event::Spared(id)),
+            false => self.doomed.push_back(id),
+        }
+    }
+}

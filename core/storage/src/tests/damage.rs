@@ -1,0 +1,218 @@
+//! Journals that have lost commits, files that were deleted, and damage that an open log meets.
+
+use std::path::Path;
+
+use millrace_protocol::Offset;
+
+use super::recovery::{
+    LARGE, LOG, SMALL, append, base, check_whole, closed, contents, delete, first_segment, flip,
+    journal, written,
+};
+use super::rig::{Rig, layout};
+use crate::layout::BROKEN;
+use crate::{BLOCK, Damage, Disk, LogId, Read, ReadLimit};
+
+/// Each of these logs gets one commit, in this order. Log 3 is never written.
+fn committed(order: &[u64]) -> Rig {
+    let mut rig = written(&[]);
+    (1..4).for_each(|_| _ = rig.create());
+    for &id in order {
+        assert!(rig.append(LogId(id), SMALL));
+        rig.settle();
+    }
+    rig
+}
+
+pub(super) fn failed(rig: &Rig) -> Vec<u64> {
+    rig.models.iter().filter(|(_, model)| model.failure.is_some()).map(|(id, _)| id.0).collect()
+}
+
+/// The rig itself demands that every other log has all that was acknowledged.
+#[track_caller]
+fn check_failures(rig: &mut Rig, expected: &[u64]) {
+    for _ in 0..2 {
+        assert!(rig.restart(1).unwrap());
+        assert_eq!(failed(rig), expected);
+    }
+}
+
+fn delete_tree(rig: &Rig, path: &Path) {
+    rig.disk.complete(rig.disk.remove_directory(path)).unwrap().unwrap();
+}
+
+#[test]
+fn a_broken_commit_costs_only_the_logs_that_it_held() {
+    for (order, expected) in [([0, 1, 2, 0], [1]), ([0, 0, 2, 0], [0]), ([1, 1, 0, 2], [1])] {
+        for byte in [0, 9, 20, 100, 500] {
+            let mut rig = committed(&order);
+            flip(&rig, &journal(), 2 * BLOCK + byte);
+            let before = contents(&rig, &journal());
+            check_failures(&mut rig, &expected);
+            assert!(contents(&rig, &layout().journal(1, BROKEN)) == before);
+        }
+    }
+}
+
+#[test]
+fn a_broken_commit_costs_nothing_if_the_segment_has_its_records() {
+    let mut rig = written(&[SMALL; 30]);
+    flip(&rig, &journal(), 2 * BLOCK + 500);
+    check_failures(&mut rig, &[]);
+    rig.check_all();
+}
+
+#[test]
+fn a_loss_of_unknown_extent_costs_every_log() {
+    let damages: [fn(&mut Vec<u8>); 5] = [
+        |data| data[5] ^= 1,
+        |data| data[2 * BLOCK..4 * BLOCK].fill(0),
+        |data| data.truncate(3 * BLOCK),
+        |data| data.truncate(4 * BLOCK + 200),
+        Vec::clear,
+    ];
+    for damage in damages {
+        let mut rig = committed(&[0, 1, 2, 1]);
+        rig.disk.edit(&journal(), damage);
+        check_failures(&mut rig, &[0, 1, 2, 3]);
+    }
+    for path in [journal(), layout().journals()] {
+        let mut rig = committed(&[0, 1]);
+        delete_tree(&rig, &path);
+        check_failures(&mut rig, &[0, 1, 2, 3]);
+    }
+}
+
+#[test]
+fn a_journal_that_lost_only_its_unused_end_costs_nothing() {
+    let mut rig = committed(&[0, 1]);
+    rig.disk.edit(&journal(), |data| data.truncate(8 * BLOCK));
+    check_failures(&mut rig, &[]);
+}
+
+#[test]
+fn a_broken_commit_that_ends_an_earlier_file_is_no_torn_write() {
+    let mut rig = Rig::new(1);
+    assert!(rig.restart(1).unwrap());
+    let (_, other) = (rig.create(), rig.create());
+    append(&mut rig, &[SMALL; 3]);
+    assert!(rig.append(other, SMALL));
+    rig.settle();
+    rig.disk.edit(&journal(), |data| data[3 * BLOCK..].fill(0));
+    check_failures(&mut rig, &[0]);
+}
+
+#[test]
+fn a_lost_journal_is_remembered_through_any_crash() {
+    for steps in 0..400 {
+        let mut rig = committed(&[0, 1, 0]);
+        flip(&rig, &journal(), if steps % 2 == 0 { 5 } else { 2 * BLOCK + 500 });
+        rig.disk.stop_after(steps);
+        rig.restart(1).unwrap();
+        rig.disk.stop_after(u64::MAX);
+        rig.disk.cut_power();
+        check_failures(&mut rig, if steps % 2 == 0 { &[0, 1, 2, 3] } else { &[1] });
+    }
+}
+
+#[test]
+fn a_deleted_directory_is_missed() {
+    let directory = layout().log(LOG).path;
+    for path in [&directory, &layout().logs()] {
+        let mut rig = committed(&[0]);
+        rig.close();
+        delete_tree(&rig, path);
+        check_failures(&mut rig, &[0]);
+    }
+
+    let mut rig = closed(&[SMALL]);
+    for name in rig.disk.complete(rig.disk.list(&directory)).unwrap().unwrap() {
+        delete(&rig, &directory.join(name));
+    }
+    check_failures(&mut rig, &[0]);
+}
+
+#[test]
+fn a_deleted_roster_is_made_again() {
+    let rig = closed(&[SMALL]);
+    delete_tree(&rig, &layout().roster());
+    let mut rig = check_whole(rig);
+    delete_tree(&rig, &layout().log(LOG).path);
+    check_failures(&mut rig, &[0]);
+}
+
+#[test]
+fn journalled_records_are_kept_though_their_segment_is_gone() {
+    let mut rig = written(&[LARGE]);
+    rig.age();
+    append(&mut rig, &[SMALL]);
+    delete(&rig, &first_segment());
+    check_failures(&mut rig, &[0]);
+    let batches = &rig.models[&LOG].batches;
+    assert!(contents(&rig, &first_segment())[batches[0].len()..].starts_with(&batches[1]));
+}
+
+#[test]
+fn a_running_store_outlives_the_deletion_of_what_it_can_write_again() {
+    let checkpoint = layout().log(LOG).checkpoint(0);
+    for path in [layout().journals(), journal(), layout().roster(), checkpoint] {
+        let mut rig = written(&[SMALL]);
+        rig.age();
+        delete_tree(&rig, &path);
+        append(&mut rig, &[SMALL; 80]);
+        rig.age();
+        rig.close();
+        check_whole(rig);
+    }
+}
+
+#[test]
+fn a_directory_deleted_while_in_use_fails_only_its_log() {
+    for path in [layout().log(LOG).path, layout().logs()] {
+        let mut rig = committed(&[0]);
+        rig.age();
+        delete_tree(&rig, &path);
+        append(&mut rig, &[SMALL]);
+        assert!(rig.append(LogId(1), SMALL));
+        rig.age();
+        assert_eq!(failed(&rig), [0]);
+        rig.close();
+        check_failures(&mut rig, &[0]);
+    }
+}
+
+/// What a read of the second batch meets once that is damaged.
+fn meet_damage(rig: &mut Rig) -> Damage {
+    let (from, at) = (base(rig, 1), rig.models[&LOG].batches[0].len() + 300);
+    let limit = ReadLimit { until: rig.models[&LOG].end(), bytes: 1, at_least_one: true };
+    flip(rig, &first_segment(), at);
+    rig.begin_read(LOG, from);
+    rig.settle();
+    let Ok(Read::Cold(extent)) = rig.store(LOG).read(LOG, from, limit) else { panic!("not cold") };
+    extent.damage(&rig.disk.complete(extent.read(&rig.disk)).unwrap()).unwrap()
+}
+
+#[test]
+fn reported_damage_closes_the_log_with_all_its_records_in_its_segments() {
+    let mut rig = check_whole(closed(&[SMALL; 20]));
+    let damage = meet_damage(&mut rig);
+    assert!(rig.append(LOG, SMALL));
+    rig.store(LOG).report(damage);
+    rig.settle();
+    let failure = rig.models[&LOG].failure.as_ref().unwrap().to_string();
+    assert!(failure.contains(&format!("at offset {}", base(&rig, 1))), "{failure}");
+    rig.disk.lose_unsynced();
+    check_failures(&mut rig, &[0]);
+    let (last, earlier) = rig.models[&LOG].batches.split_last().unwrap();
+    assert!(contents(&rig, &first_segment())[earlier.concat().len()..].starts_with(last));
+}
+
+#[test]
+fn a_read_that_a_truncation_overtook_blames_nobody() {
+    let mut rig = check_whole(closed(&[SMALL; 20]));
+    let damage = meet_damage(&mut rig);
+    rig.truncate(LOG, Offset(0));
+    rig.settle();
+    rig.store(LOG).report(damage);
+    rig.settle();
+    assert_eq!(failed(&rig), []);
+}
