@@ -4,33 +4,20 @@ use std::fs;
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use glommio::io::{Directory, DmaBuffer, DmaFile, OpenOptions, OwnedDmaFile, ReadResult};
-use millrace_storage::Disk;
+use millrace_space::{Reserve, Shortage};
+use millrace_storage::{BLOCK, Disk};
 use send_wrapper::SendWrapper;
 
-/// A file system's size, and how much of it this user may still fill.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Room {
-    pub free_bytes: u64,
-    pub total_bytes: u64,
-}
-
-impl Room {
-    /// Blocks. `None` if the file system cannot be measured.
-    pub(crate) fn at(path: &Path) -> Option<Self> {
-        let found = rustix::fs::statvfs(path).ok()?;
-        let bytes = |blocks: u64| blocks.saturating_mul(found.f_frsize);
-        Some(Self { free_bytes: bytes(found.f_bavail), total_bytes: bytes(found.f_blocks) })
-    }
-}
-
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct LocalDisk {
     /// Whether the file system takes O_DIRECT.
     pub direct: bool,
+    pub reserve: Reserve,
 }
 
 #[derive(Clone, Debug)]
@@ -84,7 +71,58 @@ fn ignore(result: io::Result<()>, harmless: io::ErrorKind) -> io::Result<()> {
     result.or_else(|error| if error.kind() == harmless { Ok(()) } else { Err(error) })
 }
 
+/// A write that is cut short does not say why, but writing the rest does.
+async fn write_whole(file: &DmaFile, mut at: u64, mut buffer: Rc<DmaBuffer>) -> io::Result<()> {
+    loop {
+        let written = file.write_rc_at(buffer.clone(), at).await.map_err(described)?;
+        if written == buffer.len() {
+            return Ok(());
+        }
+        let whole = written - written % BLOCK;
+        if whole == 0 {
+            let message = format!("a write to {:?} was cut short", file.path());
+            return Err(io::Error::new(io::ErrorKind::StorageFull, message));
+        }
+        let mut rest = glommio::allocate_dma_buffer_global(buffer.len() - whole);
+        rest.as_bytes_mut().copy_from_slice(&buffer.as_bytes()[whole..]);
+        (at, buffer) = (at + whole as u64, Rc::new(rest));
+    }
+}
+
+impl File {
+    fn path(&self) -> &Path {
+        match self {
+            Self::Direct(file) | Self::WriteThrough(file) => {
+                file.path().unwrap_or(Path::new("a file"))
+            }
+            Self::Buffered(file) => &file.1,
+        }
+    }
+}
+
 impl LocalDisk {
+    /// Repeats `attempt` until it has had space. A sync must never be repeated. A direct write that
+    /// includes one may be, since it sends all its bytes again.
+    async fn insist<T>(
+        &self,
+        path: &Path,
+        attempt: impl AsyncFn() -> io::Result<T>,
+    ) -> io::Result<T> {
+        let mut shortage = self.reserve.begin();
+        loop {
+            let error = match attempt().await {
+                Err(error) if Shortage::is_cause_of(&error) => error,
+                result => return result,
+            };
+            let (reserve, path) = (self.reserve.clone(), path.to_owned());
+            let relief =
+                move || (reserve.relieve_and_refuse(&mut shortage, &path, error), shortage);
+            let pause;
+            (pause, shortage) = glommio::executor().spawn_blocking(relief).await;
+            glommio::timer::sleep(pause?).await;
+        }
+    }
+
     async fn open_file(&self, path: &Path, create: bool) -> io::Result<File> {
         if self.direct {
             let mut options = OpenOptions::new();
@@ -112,7 +150,7 @@ impl Disk for LocalDisk {
     }
 
     async fn create(&self, path: &Path) -> io::Result<File> {
-        self.open_file(path, true).await
+        self.insist(path, async || self.open_file(path, true).await).await
     }
 
     async fn open_for_commits(&self, path: &Path) -> io::Result<File> {
@@ -155,32 +193,29 @@ impl Disk for LocalDisk {
     }
 
     async fn write(&self, file: &File, at: u64, buffer: DmaBuffer) -> io::Result<()> {
-        match file {
+        let buffer = Rc::new(buffer);
+        self.insist(file.path(), async || match file {
             File::Direct(file) | File::WriteThrough(file) => {
-                let length = buffer.len();
-                if local(file).write_at(buffer, at).await.map_err(described)? < length {
-                    let path = file.path().unwrap_or(Path::new("a file")).display();
-                    let message = format!("a write to {path} was cut short: the disk may be full");
-                    return Err(io::Error::new(io::ErrorKind::WriteZero, message));
-                }
-                Ok(())
+                write_whole(&local(file), at, buffer.clone()).await
             }
             File::Buffered(file) => {
                 let data = buffer.as_bytes().to_vec();
                 buffered("write", file, move |file| file.write_all_at(&data, at)).await
             }
-        }
+        })
+        .await
     }
 
     async fn truncate(&self, file: &File, size: u64) -> io::Result<()> {
-        match file {
+        self.insist(file.path(), async || match file {
             File::Direct(file) | File::WriteThrough(file) => {
                 local(file).truncate(size).await.map_err(described)
             }
             File::Buffered(file) => {
                 buffered("truncate", file, move |file| file.set_len(size)).await
             }
-        }
+        })
+        .await
     }
 
     async fn sync(&self, file: &File) -> io::Result<()> {
@@ -203,8 +238,8 @@ impl Disk for LocalDisk {
     }
 
     async fn create_directory(&self, directory: &Path) -> io::Result<()> {
-        let result = blocking("create", directory, |path| fs::create_dir(path)).await;
-        ignore(result, io::ErrorKind::AlreadyExists)
+        let attempt = async || blocking("create", directory, |path| fs::create_dir(path)).await;
+        ignore(self.insist(directory, attempt).await, io::ErrorKind::AlreadyExists)
     }
 
     /// One file at a time, so that the blocking thread is free for others in between.
@@ -227,12 +262,16 @@ impl Disk for LocalDisk {
     }
 
     async fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
-        let to = to.to_owned();
-        blocking("rename", from, move |from| fs::rename(from, to)).await
+        self.insist(from, async || {
+            let to = to.to_owned();
+            blocking("rename", from, move |from| fs::rename(from, to)).await
+        })
+        .await
     }
 
     async fn remove(&self, path: &Path) -> io::Result<()> {
-        blocking("remove", path, |path| fs::remove_file(path)).await
+        self.insist(path, async || blocking("remove", path, |path| fs::remove_file(path)).await)
+            .await
     }
 
     async fn compute<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use millrace_metadata::{Address, Cluster};
+use millrace_space::Reserve;
 use openraft::async_runtime::WatchReceiver;
 use tokio::sync::Mutex;
 use tokio::task::JoinSet;
@@ -54,6 +55,16 @@ pub struct Observer {
     /// Ends only with an error.
     seat: Mutex<JoinSet<ObserverError>>,
     released: Released,
+    patience: Patience,
+}
+
+/// While it lives, a write to a full disk waits for space.
+struct Patience(Reserve);
+
+impl Drop for Patience {
+    fn drop(&mut self) {
+        self.0.stop_waiting();
+    }
 }
 
 impl Observer {
@@ -75,12 +86,13 @@ impl Observer {
 
         let path = data_dir.clone();
         let mut store = blocking(move || Store::open(&path)).await?;
+        let patience = Patience(store.reserve.clone());
         if start == Start::Recover
             && !store.rebuild_quorum(&address).await.map_err(ObserverError::io(&data_dir))?
         {
             return Err(ObserverError::NothingToRecover(data_dir));
         }
-        let Store { node_id, log, machine, released } = store;
+        let Store { node_id, log, machine, released, .. } = store;
         let feed = machine.feed();
         let caller = Arc::new(Caller::new(node_id, address, log.clone()));
         let (config, network) = (raft::config(entries_per_snapshot), Network(caller.clone()));
@@ -91,6 +103,7 @@ impl Observer {
         let node =
             Arc::new(Node { raft, feed, proposer, caller, liveness, leads, helm, reshaping });
         if let Err(error) = lead_if_alone(&node, &start).await {
+            drop(patience);
             let _ = node.raft.shutdown().await;
             return Err(error);
         }
@@ -112,7 +125,7 @@ impl Observer {
             let Err(error) = quorum::keep_seat(&this, &targets).await;
             error
         });
-        Ok(Self { node, tasks, seat: Mutex::new(seat), released })
+        Ok(Self { node, tasks, seat: Mutex::new(seat), released, patience })
     }
 
     /// Where brokers reach it.
@@ -146,7 +159,7 @@ impl Observer {
         operator::run(&self.node, line, &sink).await
     }
 
-    /// Resolves if the observer can commit nothing more, as after a write to a full disk, or has
+    /// Resolves if the observer can commit nothing more, as after a failed write, or has
     /// no place in its quorum. Each cause is reported once.
     pub async fn failure(&self) -> ObserverError {
         let mut metrics = self.node.raft.metrics();
@@ -171,7 +184,8 @@ impl Observer {
 
     /// Closes the listener and the connections, and returns once the directory is unlocked.
     pub async fn shutdown(self) {
-        let Self { node, mut tasks, seat, released } = self;
+        let Self { node, mut tasks, seat, released, patience } = self;
+        drop(patience);
         tasks.shutdown().await;
         seat.into_inner().shutdown().await;
         let _ = node.raft.shutdown().await;

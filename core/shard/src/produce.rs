@@ -7,7 +7,7 @@ use millrace_metadata::{CoreId, ReplicaId, TimestampType};
 use millrace_protocol::batch::{BatchHeader, Stamp};
 use millrace_protocol::{ErrorCode, Offset};
 use millrace_replica::Admission;
-use millrace_storage::Disk;
+use millrace_storage::{Claim, Disk};
 use slab::Slab;
 
 use crate::partition::log_id;
@@ -15,6 +15,8 @@ use crate::{Acks, Append, Appended, Now, Produce, Refusal, Shard};
 
 /// What clients take to mean that a batch may or may not have been written.
 const UNKNOWN_OUTCOME: ErrorCode = ErrorCode::REQUEST_TIMED_OUT;
+
+const DISK_FULL: &str = "the broker's disk is full; writes resume once space is freed";
 
 /// A produce command whose appends have not all come to an end.
 #[derive(Debug)]
@@ -136,8 +138,8 @@ impl<D: Disk> Shard<D> {
             appends: appends.into_iter(),
             is_replicated: false,
         });
-        // Behind others it has to wait for the same room as they do.
-        if self.queued.len() == 1 {
+        // Behind others it has to wait for the same room as they do, unless all are refused.
+        if self.queued.len() == 1 || self.store.is_full(Claim::Produce) {
             self.append_queued(now);
         }
     }
@@ -145,7 +147,12 @@ impl<D: Disk> Shard<D> {
     pub(crate) fn append_queued(&mut self, now: Now) {
         while let Some(mut queued) = self.queued.pop_front() {
             while let Some(next) = queued.appends.as_slice().first() {
-                if !self.store.make_room(next.incoming.batch.len()) {
+                let bytes = next.incoming.batch.len();
+                // Only an offsets partition can have space when producers have none.
+                let has_space = self.store.has_space(bytes, Claim::Produce)
+                    || self.partitions.get(&next.replica).is_some_and(|it| it.topic.is_internal())
+                        && self.store.has_space(bytes, Claim::Coordinate);
+                if has_space && !self.store.make_room(bytes) {
                     return self.queued.push_front(queued);
                 }
                 let append = queued.appends.next().expect("it was just looked at");
@@ -153,7 +160,7 @@ impl<D: Disk> Shard<D> {
                     self.produces.pending[queued.produce].holds += 1;
                     held.push(Queued { appends: vec![append].into_iter(), ..queued });
                 } else {
-                    let result = self.append(append, &mut queued, now);
+                    let result = self.append(append, has_space, &mut queued, now);
                     self.produces.record(queued.produce, queued.result, result);
                 }
                 queued.result += 1;
@@ -167,6 +174,7 @@ impl<D: Disk> Shard<D> {
     fn append(
         &mut self,
         append: Append,
+        has_space: bool,
         queued: &mut Queued,
         now: Now,
     ) -> Result<Appended, Refusal> {
@@ -184,12 +192,16 @@ impl<D: Disk> Shard<D> {
             .is_some_and(|log| log.state().ledger.producers.knows(header.producer_id()));
         if is_known {
             partition.gaps.close(header);
-        } else if served.is_err() {
+        } else if served.is_err() || !has_space {
             partition.gaps.open((), header);
         }
         let (log, leader_epoch) = served?;
 
         let producers = &log.state().ledger.producers;
+        if !has_space && !matches!(producers.admit(header), Ok(Admission::Duplicate { .. })) {
+            let message = Some(DISK_FULL.into());
+            return Err(Refusal { code: ErrorCode::KAFKA_STORAGE_ERROR, message });
+        }
         // A producer's first batch may have gone to the previous leader, and no further.
         let has_followers = partition.replica.leader().is_some_and(|it| !it.followers.is_empty());
         let lacks_start = has_followers && leader_epoch.0 > 0 && producers.lacks_start_of(header);

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use millrace_space::Space;
+
 /// The limits of one core's [`crate::Store`].
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -30,6 +32,8 @@ pub struct Config {
     pub write_jobs: usize,
     /// What a compaction borrows from the cache to remember keys. More keys take more passes.
     pub key_table_bytes: usize,
+    /// The disk's free space, which all cores share.
+    pub space: Space,
 }
 
 impl Config {
@@ -42,12 +46,24 @@ impl Config {
             write_behind_bytes: 256 << 10,
             commit_bytes: 1 << 20,
             first_journal_bytes: 1 << 20,
-            journal_file_bytes: crate::disk::block_floor(replay_bytes / 4).clamp(1 << 20, 16 << 20),
+            journal_file_bytes: journal_file_bytes(replay_bytes),
             replay_bytes,
             checkpoint_age: Duration::from_secs(30),
             open_files: 512,
             write_jobs: 8,
             key_table_bytes: (cache_bytes / 8).min(64 << 20),
+            space: Space::default(),
         }
     }
+
+    /// For a core whose share of the disk is `disk_bytes`. Its journal files then take about a
+    /// fortieth of that, and it owes the segments no more than a thirtieth.
+    pub fn on_disk(self, space: Space, disk_bytes: u64) -> Self {
+        let replay_bytes = self.replay_bytes.min((disk_bytes / 64).max(1 << 20));
+        Self { replay_bytes, journal_file_bytes: journal_file_bytes(replay_bytes), space, ..self }
+    }
+}
+
+fn journal_file_bytes(replay_bytes: u64) -> u64 {
+    crate::disk::block_floor(replay_bytes / 4).clamp(1 << 20, 16 << 20)
 }

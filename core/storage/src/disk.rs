@@ -13,7 +13,8 @@ pub const BLOCK: usize = 4096;
 /// the device waits for about a millisecond. Tests use less, so that their transfers split too.
 pub(crate) const PIECE: usize = if cfg!(test) { 16 << 10 } else { 512 << 10 };
 
-/// A file system. Nothing is durable until synced, and errors name their path.
+/// A file system. Nothing is durable until synced, and errors name their path. An operation that
+/// finds the disk full waits for space, unless its directory is abandoned.
 #[allow(async_fn_in_trait, reason = "a disk's futures never leave their core")]
 pub trait Disk: Clone + 'static {
     /// An open file, which another core may read through its own `Disk`.

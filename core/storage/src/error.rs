@@ -33,6 +33,12 @@ impl StorageError {
         matches!(self, Self::Damaged { path, .. } if path == file)
     }
 
+    /// Whether it is a write that gave up waiting for space, because its log is being removed.
+    pub(crate) fn is_abandoned(&self) -> bool {
+        let Self::Io(error) = self else { return false };
+        error.get_ref().is_some_and(|cause| cause.is::<millrace_space::Abandoned>())
+    }
+
     pub(crate) fn damaged(path: impl Into<PathBuf>, detail: impl Into<String>) -> Self {
         Self::Damaged { path: path.into(), detail: detail.into() }
     }

@@ -40,6 +40,7 @@ pub use index::Index;
 pub use journal::JournalPlan;
 pub use layout::{Layout, LogId};
 pub use log::Log;
+pub use millrace_space::Claim;
 pub use policy::{Bounds, Compaction, Policy};
 pub use recovery::{Replayed, Restart, distrust, distrust_all, replay};
 pub use store::{Done, Event, Job, Lookup, Pace, Parcel, Read, ReadLimit, Store};

@@ -272,6 +272,11 @@ impl<S: LogState> Log<S> {
         self.whole_blocks().saturating_sub(self.written)
     }
 
+    /// The bytes and the rolls that its files lack, and whether it has no directory yet.
+    pub(crate) fn backlog(&self) -> (u64, u64, bool) {
+        (self.end_position() - self.written, self.unsaved.len() as u64, self.saved.is_none())
+    }
+
     pub(crate) fn bytes_past_checkpoint(&self) -> u64 {
         self.end_position() - self.checkpointed
     }

@@ -9,6 +9,7 @@ use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 
 use bytes::Bytes;
+use millrace_space::Amount;
 
 use crate::{BLOCK, Disk};
 
@@ -63,6 +64,7 @@ struct State {
     stop_at: u64,
     ignores_sync: fn(&Path) -> bool,
     bytes_written: u64,
+    capacity: Option<Amount>,
 }
 
 impl State {
@@ -82,6 +84,16 @@ impl State {
         self.operations += 1;
         self.nodes[node].visible.apply(&change);
         self.nodes[node].unsynced.push((self.operations, change));
+        if let Some(capacity) = self.capacity {
+            let used = self.used(ROOT);
+            assert!(capacity.covers(used), "the disk overflowed: it holds {used:?}");
+        }
+    }
+
+    fn used(&self, node: usize) -> Amount {
+        let Content { data, names } = &self.nodes[node].visible;
+        let own = Amount { bytes: data.len().next_multiple_of(BLOCK) as u64, files: 1 };
+        names.values().fold(own, |sum, child| sum + self.used(*child))
     }
 
     fn create(&mut self, path: &Path) -> io::Result<usize> {
@@ -113,6 +125,7 @@ impl SimulatedDisk {
             stop_at: u64::MAX,
             ignores_sync: |_| false,
             bytes_written: 0,
+            capacity: None,
         })))
     }
 
@@ -174,6 +187,15 @@ impl SimulatedDisk {
         edit(&mut node.visible.data);
         node.durable = node.visible.clone();
         node.unsynced.clear();
+    }
+
+    /// From now on a change that leaves it holding more is a bug, and panics.
+    pub fn set_capacity(&self, capacity: Amount) {
+        self.0.borrow_mut().capacity = Some(capacity);
+    }
+
+    pub fn used(&self) -> Amount {
+        self.0.borrow().used(ROOT)
     }
 
     pub fn bytes_written(&self) -> u64 {

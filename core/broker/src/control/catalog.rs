@@ -6,16 +6,18 @@ use std::sync::Arc;
 
 use futures_util::future;
 use millrace_metadata::{BrokerId, Cluster, Version};
+use millrace_space::Reserve;
 use millrace_storage::Layout;
 use millrace_storage::inspect::{Catalog, Label};
 use tokio::sync::watch;
 use tokio::task::spawn_blocking;
 
-use crate::startup::data_dir::replace_durably;
+use crate::startup::data_dir::{DataDir, replace_durably};
 
 /// The writer of the catalog. The broker never depends on the file, so a failure only warns.
 pub(super) struct Cataloguer {
     path: PathBuf,
+    reserve: Reserve,
     broker: BrokerId,
     /// What the file lists, or `None` if it is unusable.
     listed: Option<Vec<(u64, Label)>>,
@@ -32,15 +34,16 @@ fn read(path: &Path) -> Option<Catalog> {
 }
 
 impl Cataloguer {
-    pub(super) async fn start(directory: &Path, broker: BrokerId, cluster: &Cluster) -> Self {
-        let path = Layout::new(directory).catalog();
+    pub(super) async fn start(directory: &DataDir, broker: BrokerId, cluster: &Cluster) -> Self {
+        let path = Layout::new(&directory.path).catalog();
         let copy = path.clone();
         let stored = spawn_blocking(move || read(&copy)).await.ok().flatten();
         // One with later ids is from a cluster that this broker has left.
         let listed =
             stored.filter(|it| it.next_id <= cluster.next_replica_id().0).map(|it| it.logs);
         let done = watch::Sender::default();
-        let mut started = Self { path, broker, listed, has_warned: false, done };
+        let reserve = directory.reserve.clone();
+        let mut started = Self { path, reserve, broker, listed, has_warned: false, done };
         started.update(cluster).await;
         started
     }
@@ -71,8 +74,10 @@ impl Cataloguer {
             let logs = held()
                 .map(|(id, topic, partition)| (id, Label { topic: topic.clone(), partition }));
             let catalog = Catalog { next_id: cluster.next_replica_id().0, logs: logs.collect() };
-            let path = self.path.clone();
-            let write = move || replace_durably(&path, &catalog.encode()).map(|()| catalog.logs);
+            let (path, reserve) = (self.path.clone(), self.reserve.clone());
+            let write = move || {
+                reserve.attempt(|| replace_durably(&path, &catalog.encode())).map(|()| catalog.logs)
+            };
             let written = spawn_blocking(write).await.unwrap_or_else(|error| Err(error.into()));
             if let Err(cause) = &written
                 && !self.has_warned

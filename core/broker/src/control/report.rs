@@ -5,8 +5,8 @@ use millrace_metadata::OFFSETS_PARTITIONS;
 use millrace_metadata::message::{GroupOffset, GroupReport, LoadReport, ReplicaLoad, Report};
 use millrace_shard::groups::GroupCommand;
 use millrace_shard::{Command, LogSummary, Traffic};
+use millrace_space::Room;
 
-use crate::disk::Room;
 use crate::executor::{Message, Shared};
 
 fn describe(group: GroupSummary) -> GroupReport {
@@ -46,7 +46,7 @@ pub(super) async fn load(shared: &Shared) -> LoadReport {
     let path = shared.settings.data_dir.clone();
     // Heartbeats go out from this thread, and must not wait for a file system.
     let room = tokio::task::spawn_blocking(move || Room::at(&path)).await;
-    let Room { free_bytes, total_bytes } = room.ok().flatten().unwrap_or_default();
+    let Room { free_bytes, total_bytes, .. } = room.ok().flatten().unwrap_or_default();
     let replicas = survey(shared).await.map(|log| {
         let Traffic { bytes_in, bytes_out, requests } = log.traffic;
         ReplicaLoad { replica: log.replica, bytes_in, bytes_out, requests, disk_bytes: log.bytes }

@@ -26,9 +26,10 @@ const HAND_OVER_DEADLINE: Duration = Duration::from_secs(3);
 const CATALOG_DEADLINE: Duration = Duration::from_millis(250);
 
 pub(super) async fn run_executors(site: &mut Site<'_>) -> Result<Ending, BrokerError> {
-    let disk = LocalDisk { direct: site.data_dir.has_direct_io() };
+    let reserve = site.data_dir.reserve.clone();
+    let disk = LocalDisk { direct: site.data_dir.has_direct_io(), reserve };
     let has_served = site.data_dir.identity().broker_id.is_some();
-    let recovered = Cores::recover(disk, &site.resources, &site.data_dir.path, has_served).await?;
+    let recovered = Cores::recover(&disk, &site.resources, &site.data_dir.path, has_served).await?;
     let link = match joining::register(site, &recovered).await? {
         ControlFlow::Continue(link) => link,
         ControlFlow::Break(ending) => {
@@ -41,7 +42,8 @@ pub(super) async fn run_executors(site: &mut Site<'_>) -> Result<Ending, BrokerE
     let identity = data_dir::Identity { cluster_id, broker_id, ..site.identity(&observers) };
     site.data_dir.remember(identity).await?;
 
-    let (shared, called) = Shared::new(site.settings, &site.resources, site.bound, &link, disk);
+    let (shared, called) =
+        Shared::new(site.settings, &site.resources, site.bound, &link, disk.clone());
     let shared = Arc::new(shared);
     let mut changes = link.cluster();
     let cluster = changes.borrow_and_update().clone();
@@ -50,12 +52,12 @@ pub(super) async fn run_executors(site: &mut Site<'_>) -> Result<Ending, BrokerE
         return Err(BrokerError::MetadataTooOld(unknown));
     }
     shared.published.send_replace(cluster.version());
-    let catalog = Cataloguer::start(&site.data_dir.path, link.broker_id(), &cluster).await;
+    let catalog = Cataloguer::start(&site.data_dir, link.broker_id(), &cluster).await;
     let catalogued = catalog.done.subscribe();
     let cores = recovered.serve(&shared, cluster).await?;
     let watched = shared.clone();
     link.beat_while(move || watched.are_cores_responsive());
-    announce(site, &link, disk);
+    announce(site, &link, &disk);
 
     let internal = accept::callers(std::slice::from_ref(&site.internal));
     let identify = || identity_in(site, &link);
@@ -70,7 +72,7 @@ pub(super) async fn run_executors(site: &mut Site<'_>) -> Result<Ending, BrokerE
     Ok(ending)
 }
 
-fn announce(site: &Site<'_>, link: &Link, disk: LocalDisk) {
+fn announce(site: &Site<'_>, link: &Link, disk: &LocalDisk) {
     let path = site.data_dir.path.display();
     if !disk.direct {
         tracing::warn!(

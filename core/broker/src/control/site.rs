@@ -5,6 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use millrace_metadata::Address;
 use millrace_metadata::message::Invitation;
 use millrace_observer::{BalancerConfig, LinkConfig, Observer, ObserverConfig, Start};
+use millrace_space::Keeper;
 use tokio::net::TcpListener;
 
 use super::{Notice, Stop};
@@ -20,6 +21,8 @@ pub(super) struct Site<'a> {
     pub notify: &'a dyn Fn(Notice<'_>),
     pub stop: Stop,
     pub resources: Resources,
+    /// Ends before the directory is unlocked.
+    _keeper: Keeper,
     pub data_dir: DataDir,
     pub clients: Vec<TcpListener>,
     pub internal: TcpListener,
@@ -70,7 +73,14 @@ impl<'a> Site<'a> {
             true => client_address.host.clone(),
             false => bound.ip().to_string(),
         };
+        let keeper = Keeper::start(data_dir.reserve.clone(), resources.cpus.len());
+        let (stopping, reserve) = (Stop(stop.0.clone()), data_dir.reserve.clone());
+        tokio::spawn(async move {
+            stopping.wait().await;
+            reserve.stop_waiting();
+        });
         Ok(Self {
+            _keeper: keeper.map_err(BrokerError::system("start a thread"))?,
             settings,
             notify,
             stop,

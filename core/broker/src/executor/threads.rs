@@ -11,6 +11,7 @@ use futures_channel::oneshot::{self, Receiver, Sender};
 use glommio::{Latency, LocalExecutorBuilder, Placement, PoolPlacement, Shares};
 use millrace_metadata::{Cluster, CoreId};
 use millrace_shard::{Shard, State};
+use millrace_space::Room;
 use millrace_storage::{Config, JournalPlan, Layout, LogId, Pace, Replayed, Store};
 
 use super::timers::Timers;
@@ -118,7 +119,7 @@ impl Recovered {
 impl Cores {
     /// Starts the executors and replays the journals, which needs no metadata.
     pub(crate) async fn recover(
-        disk: LocalDisk,
+        disk: &LocalDisk,
         resources: &Resources,
         data_dir: &Path,
         has_served: bool,
@@ -135,12 +136,15 @@ impl Cores {
             write_jobs: (shares.write_buffers >> 21).clamp(1, 8),
             ..Config::new(shares.cache)
         };
+        let disk_bytes = Room::at(data_dir).map_or(u64::MAX, |room| room.total_bytes);
+        let config = config.on_disk(disk.reserve.space().clone(), disk_bytes / cores as u64);
         let (replayed, replay_result) = oneshot::channel();
         let mut replayed = Some(replayed);
         let (mut threads, mut starters) = (Vec::new(), Vec::new());
         for (id, &cpu) in (0..).map(CoreId).zip(&resources.cpus) {
             let (starter, start) = oneshot::channel();
-            let (layout, config, replayed) = (layout.clone(), config.clone(), replayed.take());
+            let (disk, layout, config, replayed) =
+                (disk.clone(), layout.clone(), config.clone(), replayed.take());
             threads.push(
                 Boot { id, cores, disk, layout, config, replayed, has_lost_track, start }
                     .spawn(cpu)

@@ -7,6 +7,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use millrace_metadata::{Address, BrokerId, ClusterId, DirectoryId};
+use millrace_space::Reserve;
 use serde::{Deserialize, Serialize};
 
 use crate::BrokerError;
@@ -75,6 +76,7 @@ struct IdentityFile {
 #[derive(Debug)]
 pub(crate) struct DataDir {
     pub path: PathBuf,
+    pub reserve: Reserve,
     identity: RefCell<Identity>,
     _lock: File,
 }
@@ -102,6 +104,7 @@ impl DataDir {
             TryLockError::Error(cause) => unusable(&path)(cause),
         })?;
 
+        let reserve = Reserve::within(&path);
         let stored = read_identity(&path)?;
         let copies = [IDENTITY, IDENTITY_COPY].map(|name| read_file(&path, name).ok().flatten());
         let identity = stored.clone().unwrap_or_else(Identity::new);
@@ -109,9 +112,9 @@ impl DataDir {
             if stored.is_some() && copies[0].is_none() {
                 tracing::warn!("restored {} from its copy", path.join(IDENTITY).display());
             }
-            write_identity(&path, &identity).map_err(unusable(&path))?;
+            reserve.attempt(|| write_identity(&path, &identity)).map_err(unusable(&path))?;
         }
-        let mut claimed = Self { path, identity: RefCell::new(identity), _lock: lock };
+        let mut claimed = Self { path, reserve, identity: RefCell::new(identity), _lock: lock };
         claimed.finish_clearing().map_err(unusable(&claimed.path))?;
         Ok(claimed)
     }
@@ -123,8 +126,9 @@ impl DataDir {
     /// Syncs on another thread, since the caller's sends the heartbeats.
     pub(crate) async fn remember(&self, identity: Identity) -> Result<(), BrokerError> {
         if identity != self.identity() {
-            let (path, copy) = (self.path.clone(), identity.clone());
-            let written = tokio::task::spawn_blocking(move || write_identity(&path, &copy)).await;
+            let (path, reserve, copy) = (self.path.clone(), self.reserve.clone(), identity.clone());
+            let write = move || reserve.insist(&path, || write_identity(&path, &copy));
+            let written = tokio::task::spawn_blocking(write).await;
             written.unwrap_or_else(|error| Err(error.into())).map_err(unusable(&self.path))?;
             self.identity.replace(identity);
         }
@@ -138,7 +142,9 @@ impl DataDir {
         let (has_joined, is_clearing) = (true, true);
         let identity =
             Identity { port, internal_port, has_joined, observers, is_clearing, ..Identity::new() };
-        write_identity(&self.path, &identity).map_err(unusable(&self.path))?;
+        self.reserve
+            .attempt(|| write_identity(&self.path, &identity))
+            .map_err(unusable(&self.path))?;
         self.identity.replace(identity);
         self.finish_clearing().map_err(unusable(&self.path))
     }
@@ -158,7 +164,7 @@ impl DataDir {
         }
         File::open(&self.path)?.sync_all()?;
         identity.is_clearing = false;
-        write_identity(&self.path, identity)
+        self.reserve.attempt(|| write_identity(&self.path, identity))
     }
 
     pub(crate) fn observer(&self) -> PathBuf {
@@ -251,7 +257,8 @@ fn write_identity(directory: &Path, identity: &Identity) -> io::Result<()> {
     replace_durably(&directory.join(IDENTITY_COPY), text.as_bytes())
 }
 
-/// After a crash the file is either as it was or holds all of `bytes`.
+/// After a crash the file is either as it was or holds all of `bytes`. It may be repeated after
+/// any failure, since each attempt writes a new draft.
 pub(crate) fn replace_durably(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let draft = path.with_extension(DRAFT);
     let mut file = File::create(&draft)?;

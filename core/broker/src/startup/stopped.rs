@@ -7,6 +7,7 @@ use std::rc::Rc;
 
 use millrace_observer::ObserverError;
 use millrace_shard::State;
+use millrace_space::Reserve;
 use millrace_storage::inspect::{Finding, Inspector, Limits, LocalFiles, Problem};
 use millrace_storage::{Config, Layout, StorageError};
 
@@ -96,7 +97,7 @@ impl StoppedDirectory {
         }
 
         let replaced = [path.join(IDENTITY), path.join(IDENTITY_COPY), layout.catalog()];
-        let others = [LOCK, OBSERVER, "lost+found"].map(|name| path.join(name));
+        let others = [LOCK, OBSERVER, Reserve::NAME, "lost+found"].map(|name| path.join(name));
         let known = [&replaced[..], &others, &layout.directories(), &[layout.roster()]].concat();
         for entry in entries.into_iter().filter(|entry| !known.contains(entry)) {
             let is_draft = replaced.iter().any(|file| file.with_extension(DRAFT) == entry);

@@ -3,8 +3,10 @@
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
+use millrace_space::{Amount, Reserve};
 use tokio::sync::oneshot;
 
 use crate::ObserverError;
@@ -12,12 +14,18 @@ use crate::ObserverError;
 /// A process that was just killed holds its lock for a moment.
 const LOCK_WAIT: Duration = Duration::from_secs(2);
 
+/// What the log can grow by on a disk that another program has filled: some thousands of changes.
+const RESERVE: Amount = Amount { bytes: 4 << 20, files: 4 };
+
 /// Resolves once nothing can write to the directory any more, and it is unlocked.
 pub(crate) type Released = oneshot::Receiver<()>;
 
 #[derive(Debug)]
 pub(super) struct Directory {
     path: PathBuf,
+    pub(super) reserve: Reserve,
+    /// The longest file so far. A replacement lies beside it for a moment.
+    longest: AtomicU64,
     /// Holds the lock, and so is dropped before `_released`.
     handle: File,
     _released: oneshot::Sender<()>,
@@ -43,7 +51,8 @@ impl Directory {
         // The last owner may have died between a rename and its sync.
         sync(&handle, &path);
         let (_released, released) = oneshot::channel();
-        Ok((Self { path, handle, _released }, released))
+        let (reserve, longest) = (Reserve::within(&path), AtomicU64::new(0));
+        Ok((Self { path, reserve, longest, handle, _released }, released))
     }
 
     pub(super) fn path_of(&self, name: &str) -> PathBuf {
@@ -53,12 +62,22 @@ impl Directory {
     /// After a crash the file is either as it was or holds all of `bytes`.
     pub(super) fn replace(&self, name: &str, bytes: &[u8]) -> Result<File, ObserverError> {
         let (draft, path) = (self.path_of(&format!("{name}.new")), self.path_of(name));
-        let mut file = File::create(&draft).map_err(ObserverError::io(&draft))?;
-        file.write_all(bytes).map_err(ObserverError::io(&draft))?;
+        let write =
+            || File::create(&draft).and_then(|mut file| file.write_all(bytes).map(|()| file));
+        let file = self.reserve.insist(&draft, write).map_err(ObserverError::io(&draft))?;
         sync(&file, &draft);
-        fs::rename(&draft, &path).map_err(ObserverError::io(&path))?;
+        self.reserve
+            .insist(&path, || fs::rename(&draft, &path))
+            .map_err(ObserverError::io(&path))?;
         sync(&self.handle, &self.path);
+        self.restock(bytes.len() as u64);
         Ok(file)
+    }
+
+    /// Retakes what the reserve has given up, and makes it cover a file of this length.
+    pub(super) fn restock(&self, length: u64) {
+        let longest = self.longest.fetch_max(length, Ordering::Relaxed).max(length);
+        self.reserve.keep(RESERVE + Amount::of_bytes(longest >> 20 << 20), Amount::NONE);
     }
 }
 

@@ -15,6 +15,7 @@ use std::sync::Arc;
 
 pub(crate) use directory::Released;
 pub(crate) use log::LogStore;
+use millrace_space::Reserve;
 pub(crate) use state_machine::StateMachine;
 
 use self::directory::Directory;
@@ -27,6 +28,7 @@ pub(crate) struct Store {
     pub(crate) log: LogStore,
     pub(crate) machine: StateMachine,
     pub(crate) released: Released,
+    pub(crate) reserve: Reserve,
 }
 
 impl Store {
@@ -45,12 +47,15 @@ impl Store {
         };
         let node_id = log.node_id();
         check_pair(path, snapshot.as_ref(), node_id, log.purged().is_some())?;
+        let snapshot_length = snapshot.as_ref().map_or(0, Contents::length);
+        directory.restock(snapshot_length.max(log.file_length()));
+        let reserve = directory.reserve.clone();
         let machine = StateMachine::recover(directory, node_id, snapshot.as_ref())?;
         if machine.applied() < log.purged() {
             return Err(ObserverError::damaged(&snapshot_path, "it is older than the log's start"));
         }
         let node_id = log.seat().map_or(node_id, |seat| seat.node);
-        Ok(Self { node_id, log, machine, released })
+        Ok(Self { node_id, log, machine, released, reserve })
     }
 }
 

@@ -65,6 +65,10 @@ pub(super) struct Contents {
 }
 
 impl Contents {
+    pub(super) fn length(&self) -> u64 {
+        self.bytes.len() as u64
+    }
+
     /// Where an unfinished write begins, if the file ends with one.
     pub(super) fn torn_at(&self) -> Option<u64> {
         (self.sound_length < self.bytes.len()).then_some(self.sound_length as u64)
@@ -178,9 +182,11 @@ impl RecordFile {
     pub(super) fn append<T: Serialize>(&mut self, record: &T) -> Result<(), ObserverError> {
         let path = self.directory.path_of(self.kind.name());
         let bytes = frame(record, self.length, self.node_id);
-        self.file.write_all_at(&bytes, self.length).map_err(ObserverError::io(&path))?;
+        let write = || self.file.write_all_at(&bytes, self.length);
+        self.directory.reserve.insist(&path, write).map_err(ObserverError::io(&path))?;
         sync(&self.file, &path);
         self.length += bytes.len() as u64;
+        self.directory.restock(self.length);
         Ok(())
     }
 

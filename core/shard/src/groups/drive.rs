@@ -6,7 +6,7 @@ use futures_channel::oneshot;
 use millrace_coordinator::Coordinator;
 use millrace_metadata::ReplicaId;
 use millrace_protocol::ErrorCode;
-use millrace_storage::{Disk, Incoming};
+use millrace_storage::{Claim, Disk, Incoming};
 
 use super::hosted::{Append, Hosted, Stage, Term};
 use crate::{Acks, Now, Produce, Shard};
@@ -19,7 +19,8 @@ impl<D: Disk> Shard<D> {
     pub(super) fn check_term(&mut self, id: ReplicaId) {
         let partition = self.partitions.get(&id).filter(|it| !it.offline && !it.is_cut_off);
         let term = partition.filter(|_| !self.groups.is_stopped).and_then(|partition| {
-            let is_writable = partition.replica.leader()?.has_enough_replicas();
+            let is_writable = partition.replica.leader()?.has_enough_replicas()
+                && !self.store.is_full(Claim::Coordinate);
             Some(Term { epoch: partition.replica.epoch(), is_writable })
         });
         if self.groups.hosted.get(&id).map(|hosted| hosted.term) == term {

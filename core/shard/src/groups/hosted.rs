@@ -20,8 +20,8 @@ const PAUSE: Duration = Duration::from_millis(500);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Term {
     pub epoch: LeaderEpoch,
-    /// Without enough replicas the log takes no appends. Then only reads are served, and no session
-    /// ends; once they are back, a new coordinator starts every session anew.
+    /// Without enough replicas or space the log takes no appends. Then only reads are served, and no
+    /// session ends; afterwards a new coordinator starts every session anew.
     pub is_writable: bool,
 }
 

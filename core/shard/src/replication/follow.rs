@@ -7,11 +7,11 @@ use bytes::{Buf, Bytes};
 use millrace_metadata::ReplicaId;
 use millrace_protocol::batch;
 use millrace_replica::{Marks, Session};
-use millrace_storage::{Disk, Incoming};
+use millrace_storage::{Claim, Disk, Incoming};
 
 use super::probe::Verdict;
 use super::{Answer, AnswerKind, LinkId, Probe, Push, PushKind, Signal, Synced};
-use crate::partition::log_id;
+use crate::partition::{Partition, log_id};
 use crate::{Now, Shard};
 
 /// Refused probes that are remembered. The leaders of any others try again by themselves.
@@ -41,6 +41,12 @@ enum Taken {
     NoRoom,
     Refused,
     Stranded,
+    /// Waiting for space would hold up the link's other partitions, and deletions too.
+    Full,
+}
+
+fn claim_of(partition: &Partition) -> Claim {
+    if partition.topic.is_internal() { Claim::Coordinate } else { Claim::Follow }
 }
 
 impl<D: Disk> Shard<D> {
@@ -102,6 +108,11 @@ impl<D: Disk> Shard<D> {
                 Taken::All => {}
                 Taken::Refused => self.answer(source, AnswerKind::Refused),
                 Taken::Stranded => self.answer(source, AnswerKind::Stranded),
+                Taken::Full => {
+                    self.follow_marks(push.follower);
+                    self.partitions.entry(push.follower).and_modify(|it| it.source = None);
+                    self.answer(source, AnswerKind::Full);
+                }
                 Taken::NoRoom => {
                     return self.inbound.entry(link).or_default().pushes.push_front(push);
                 }
@@ -134,6 +145,9 @@ impl<D: Disk> Shard<D> {
                 "partition {partition} loses its committed records from {common} on, which its leader lacks"
             );
         }
+        let is_full = matches!(verdict, Verdict::Continue)
+            && log.end() < probe.end
+            && self.store.is_full(claim_of(partition));
         let origin = Some(probe.origin(source.leader));
         // What another leader adds makes it a copy of neither.
         partition.chores.copied_from.take_if(|copied| Some(*copied) != origin);
@@ -154,6 +168,9 @@ impl<D: Disk> Shard<D> {
         source.marks.start = probe.start;
         if let Some(replaced) = partition.source.replace(source) {
             self.answer(replaced, AnswerKind::Refused);
+        }
+        if is_full {
+            return Taken::Full;
         }
         self.follow_marks(id);
         self.report(id);
@@ -196,6 +213,9 @@ impl<D: Disk> Shard<D> {
                     partition.source = None;
                     return Taken::Refused;
                 };
+                if !self.store.has_space(header.size(), claim_of(partition)) {
+                    return Taken::Full;
+                }
                 if !self.store.make_room(header.size()) {
                     return Taken::NoRoom;
                 }

@@ -20,6 +20,8 @@ const MESSAGE_PUSHES: usize = 4096;
 const CATCH_UP_READS: usize = 2;
 /// A refusal mostly means that the follower's metadata is a moment behind.
 const REFUSAL_RETRY: Duration = Duration::from_millis(20);
+/// Each probe also tells a full follower what it may delete.
+const FULL_RETRY: Duration = Duration::from_millis(500);
 const READ_FAILURE_RETRY: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Default)]
@@ -355,6 +357,7 @@ impl<D: Disk> Shard<D> {
                     follower.handle_durable(synced.end, log.end(), at);
                 }
                 (AnswerKind::Ready, _) => follower.restart(at, at),
+                (AnswerKind::Full, _) => follower.restart(at, at + FULL_RETRY),
                 (AnswerKind::Stranded, _) => {
                     follower.is_stranded = true;
                     follower.restart(at, at);

@@ -102,6 +102,8 @@ pub enum AnswerKind {
     Refused,
     /// What made it refuse the last probe may have passed.
     Ready,
+    /// The session is over, because its disk has no space for the next records.
+    Full,
 }
 
 /// The edges of a follower's log that survive a power cut.

@@ -84,6 +84,7 @@ impl Node {
             open_files: 4,
             write_jobs: 3,
             key_table_bytes: 1 << 10,
+            space: Default::default(),
         };
         Self {
             disk: SimulatedDisk::new(random.u64(..)),

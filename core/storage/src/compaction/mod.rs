@@ -15,6 +15,7 @@ use std::task::Poll;
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 use millrace_protocol::Offset;
+use millrace_space::Account;
 
 pub(crate) use self::history::History;
 pub(crate) use self::pass::Plan;
@@ -74,9 +75,9 @@ pub(crate) enum Step {
 }
 
 impl Pass {
-    pub(crate) fn new<D: Disk>(disk: D, plan: Plan) -> Self {
+    pub(crate) fn new<D: Disk>(disk: D, account: Account, plan: Plan) -> Self {
         let pauses = Rc::<Pauses>::default();
-        Self { work: pass::run(disk, plan, pauses.clone()).boxed_local(), pauses }
+        Self { work: pass::run(disk, account, plan, pauses.clone()).boxed_local(), pauses }
     }
 
     /// Works until the next pause.

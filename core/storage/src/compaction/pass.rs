@@ -1,11 +1,13 @@
 //! One pass over a log's sealed segments.
 
+use std::cell::RefCell;
 use std::ops::ControlFlow;
 use std::rc::Rc;
 
 use bytes::BytesMut;
 use millrace_protocol::Offset;
 use millrace_protocol::batch::{BatchError, BatchHeader, Compression};
+use millrace_space::Account;
 
 use super::keys::KeyTable;
 use super::sieve::Sieve;
@@ -78,6 +80,7 @@ type Work<T> = fn(&mut Sieve, &[u8], usize) -> Result<T, BatchError>;
 
 struct Cleaning<'a, D> {
     disk: &'a D,
+    account: &'a RefCell<Account>,
     plan: &'a Plan,
     pauses: &'a Pauses,
     /// Absent while another thread has it.
@@ -87,13 +90,16 @@ struct Cleaning<'a, D> {
 
 pub(super) async fn run<D: Disk>(
     disk: D,
+    account: Account,
     plan: Plan,
     pauses: Rc<Pauses>,
 ) -> Result<Passed, StorageError> {
     let keys = KeyTable::new(plan.table_bytes, plan.first_dirty, plan.secret);
     let dirty = plan.first_dirty..plan.goal.until.max(plan.first_dirty);
     let sieve = Some(Box::new(Sieve::new(keys, plan.start, dirty, plan.goal.purge_before)));
-    let mut cleaning = Cleaning { disk: &disk, plan: &plan, pauses: &pauses, sieve, effort: 0 };
+    let account = &RefCell::new(account);
+    let mut cleaning =
+        Cleaning { disk: &disk, account, plan: &plan, pauses: &pauses, sieve, effort: 0 };
 
     for segment in plan.segments.iter().filter(|segment| segment.next > plan.first_dirty) {
         if segment.base < cleaning.sieve().end {
@@ -207,7 +213,7 @@ impl<D: Disk> Cleaning<'_, D> {
         let name = Name { base: first.base, edition: self.plan.edition };
         let partial = directory.file(name, PARTIAL);
         let file = disk.create(&partial).await?;
-        let mut writer = Writer::new(disk, file, Segment::empty(name, first.start));
+        let mut writer = Writer::new(disk, self.account, file, Segment::empty(name, first.start));
         for segment in group {
             let copying = self.read(*segment, segment.base, async |this, header, mut batch| {
                 let sifted = this.apply(&header, &mut batch, Sieve::sift).await?;

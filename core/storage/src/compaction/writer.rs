@@ -1,12 +1,14 @@
 //! Writing a compacted segment, whose offsets are as consecutive as any other's.
 
+use std::cell::RefCell;
 use std::io;
 
 use bytes::{Buf, BytesMut};
 use millrace_protocol::Offset;
 use millrace_protocol::batch::{self, BatchHeader, MAX_SPAN};
+use millrace_space::{Account, Amount, Claim};
 
-use crate::disk::{PIECE, write_padded};
+use crate::disk::{PIECE, block_ceiling, write_padded};
 use crate::segment::Segment;
 use crate::{Disk, Index};
 
@@ -20,6 +22,7 @@ struct Held {
 
 pub(super) struct Writer<'a, D: Disk> {
     disk: &'a D,
+    account: &'a RefCell<Account>,
     file: D::File,
     segment: Segment,
     index: Index,
@@ -29,9 +32,14 @@ pub(super) struct Writer<'a, D: Disk> {
 }
 
 impl<'a, D: Disk> Writer<'a, D> {
-    pub(super) fn new(disk: &'a D, file: D::File, segment: Segment) -> Self {
+    pub(super) fn new(
+        disk: &'a D,
+        account: &'a RefCell<Account>,
+        file: D::File,
+        segment: Segment,
+    ) -> Self {
         let (index, held, unwritten, written) = Default::default();
-        Self { disk, file, segment, index, held, unwritten, written }
+        Self { disk, account, file, segment, index, held, unwritten, written }
     }
 
     /// Adds the next batch. An exact one keeps its header even without records.
@@ -70,8 +78,16 @@ impl<'a, D: Disk> Writer<'a, D> {
         Ok(())
     }
 
+    /// Space is claimed as it is used, since most copies are far smaller than their originals.
     async fn write(&mut self, bytes: usize) -> io::Result<()> {
+        let (need, mut debt) = (Amount::of_bytes(block_ceiling(bytes as u64)), Amount::NONE);
+        if !self.account.borrow_mut().admits(need, Claim::Compact) {
+            let message = "the disk has no space for the compacted copy of a segment";
+            return Err(io::Error::new(io::ErrorKind::StorageFull, message));
+        }
+        self.account.borrow_mut().revise(&mut debt, need);
         write_padded(self.disk, &self.file, self.written, &self.unwritten[..bytes]).await?;
+        self.account.borrow_mut().revise(&mut debt, Amount::NONE);
         self.unwritten.advance(bytes);
         self.written += bytes as u64;
         Ok(())

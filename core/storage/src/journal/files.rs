@@ -24,6 +24,11 @@ pub(crate) struct Preparation {
 }
 
 impl Preparation {
+    /// What it adds to the disk. Only the first few spares are smaller than they will be made.
+    pub(crate) fn growth(&self) -> u64 {
+        if self.spare.is_some() { 0 } else { self.bytes }
+    }
+
     pub(crate) async fn run<D: Disk>(
         self,
         disk: &D,

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use millrace_protocol::Offset;
+use millrace_space::{Account, Claim};
 
 use super::{Event, Job, Lane, Outcome, Phase, Store};
 use crate::compaction::{Pass, Passed, Plan, Replacement, Step};
@@ -15,6 +16,7 @@ use crate::{Bounds, Disk, LogId, LogState, Policy};
 
 /// A compaction rests for as long as its last step took, up to this.
 const LONGEST_REST: Duration = Duration::from_millis(100);
+const SPACE_RETRY: Duration = Duration::from_secs(5);
 const FAILURE_RETRY: Duration = Duration::from_secs(60);
 
 #[derive(Debug)]
@@ -104,6 +106,8 @@ impl<D: Disk, S: LogState> Store<D, S> {
         log.delete_before(policy.start(&log.contents, committed, &mut calendar));
 
         let pause = entry.compact_after.and_then(|after| after.checked_duration_since(now));
+        let lacks_space = policy.compaction.is_some() && self.config.space.refuses(Claim::Compact);
+        let pause = pause.or(lacks_space.then_some(SPACE_RETRY));
         let compaction = policy.compaction.filter(|_| !entry.is_compacting && pause.is_none());
         let goal = compaction.and_then(|compaction| {
             let mut goal_before =
@@ -211,7 +215,11 @@ impl<D: Disk, S: LogState> Store<D, S> {
                 table_bytes: plan.table_bytes,
                 outputs: plan.outputs(),
                 is_called_off: false,
-                pass: Some(Pass::new(self.disk.clone(), plan)),
+                pass: Some(Pass::new(
+                    self.disk.clone(),
+                    Account::new(self.config.space.clone()),
+                    plan,
+                )),
             });
             self.evict_for(0);
             return;

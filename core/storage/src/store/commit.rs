@@ -1,5 +1,6 @@
 //! Group commit: all that was appended during one commit goes into the next.
 
+use millrace_space::Amount;
 use zerocopy::IntoBytes;
 
 use super::{Event, Job, Lane, Outcome, Phase, Store};
@@ -73,6 +74,9 @@ impl<D: Disk, S: LogState> Store<D, S> {
         }
         let follows = self.journal.end();
         let at = self.journal.reserve(padded as u64, &logs);
+        if at + padded as u64 > self.journal.current.bytes {
+            self.account.revise(&mut self.commit_debt, Amount::of_bytes(padded as u64));
+        }
         self.journal.current.identity.seal(at, follows, buffer.as_mut(), length);
 
         let (disk, file) = (self.disk.clone(), self.journal.current.file.clone());
@@ -85,6 +89,7 @@ impl<D: Disk, S: LogState> Store<D, S> {
 
     pub(super) fn handle_committed(&mut self, logs: &[LogId]) {
         self.committed += 1;
+        self.account.revise(&mut self.commit_debt, Amount::NONE);
         for &id in logs {
             self.settle(id);
         }

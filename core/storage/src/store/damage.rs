@@ -72,8 +72,10 @@ impl<D: Disk, S: LogState> Store<D, S> {
         let error = entry.failure.take().expect("a failing log has a failure").error;
         let (disk, directory) = (self.disk.clone(), self.layout.log(id));
         Job::new(Lane::Urgent, async move {
-            write_note(&disk, &directory, &error).await?;
-            Ok(Outcome::Opened(id, Box::new(Err(error))))
+            match write_note(&disk, &directory, &error).await {
+                Err(failure) if !failure.is_abandoned() => Err(failure),
+                _ => Ok(Outcome::Opened(id, Box::new(Err(error)))),
+            }
         })
     }
 

@@ -40,6 +40,8 @@ pub(super) enum Outcome<F, S> {
     Scrubbed(Box<Result<Checked, StorageError>>),
     /// Whether a log that is not open is noted as damaged.
     Examined(LogId, bool),
+    /// A flush of a log that is being removed found the disk full.
+    Abandoned(LogId, Option<u64>),
     Opened(LogId, Box<Result<Recovered<S>, StorageError>>),
     /// With nothing if the segment had gone meanwhile.
     Loaded(LogId, Name, Option<OpenSegment<F>>),

@@ -38,6 +38,7 @@ impl<S: LogState> Entry<S> {
             is_compacting: false,
             compact_after: None,
             pin: None,
+            debt: Default::default(),
             in_urgent: false,
             in_behind: false,
             in_unsaved: false,
@@ -104,13 +105,17 @@ impl<D: Disk, S: LogState> Store<D, S> {
             Some(entry) => entry.phase = Phase::Removing,
             None => self.doomed.push_back(id),
         }
+        self.abandon_writes(id);
         self.attend(id);
     }
 
     /// Queues whatever work the log's state calls for.
     pub(super) fn attend(&mut self, id: LogId) {
         let Some(entry) = self.logs.get_mut(&id) else { return };
-        if entry.urgent_step().is_some() {
+        if let Some(Step::Discard) = entry.urgent_step() {
+            // It needs no job, and so does not queue behind any that wait for space.
+            self.condemned.push_back(id);
+        } else if entry.urgent_step().is_some() {
             if !std::mem::replace(&mut entry.in_urgent, true) {
                 self.urgent.push_back(id);
             }
@@ -124,22 +129,23 @@ impl<D: Disk, S: LogState> Store<D, S> {
     }
 
     pub(super) fn poll_urgent(&mut self, now: Instant) -> Option<Job<D, S>> {
+        while let Some(id) = self.condemned.pop_front() {
+            if let Some(Step::Discard) = self.logs.get(&id).and_then(Entry::urgent_step) {
+                self.forget(id);
+                self.doomed.push_back(id);
+            }
+        }
         while self.running[Lane::Urgent as usize] < self.config.write_jobs {
             let id = self.urgent.pop_front()?;
             let Some(entry) = self.logs.get_mut(&id) else { continue };
             entry.in_urgent = false;
             let cut = match entry.urgent_step() {
-                None => continue,
+                None | Some(Step::Discard) => continue,
                 Some(Step::Bypass) => {
                     return Some(self.flush(id, self.bypass_depth(id, now), Lane::Urgent));
                 }
                 Some(Step::Checkpoint) => {
                     return Some(self.flush(id, Depth::Checkpoint, Lane::Urgent));
-                }
-                Some(Step::Discard) => {
-                    self.forget(id);
-                    self.doomed.push_back(id);
-                    continue;
                 }
                 Some(Step::Pack) => {
                     self.pack(id);
@@ -158,7 +164,11 @@ impl<D: Disk, S: LogState> Store<D, S> {
                     None => recovery::recover(&disk, &directory, Overlay::default()).await,
                 };
                 match result {
-                    Err(error @ StorageError::Io(_)) if !error.is_damage() => Err(error),
+                    Err(error @ StorageError::Io(_))
+                        if !error.is_damage() && !error.is_abandoned() =>
+                    {
+                        Err(error)
+                    }
                     result => Ok(Outcome::Opened(id, Box::new(result))),
                 }
             }));
@@ -181,7 +191,8 @@ impl<D: Disk, S: LogState> Store<D, S> {
 
     /// Drops all that the store holds for a log.
     pub(super) fn forget(&mut self, id: LogId) -> Option<Entry<S>> {
-        let entry = self.logs.remove(&id)?;
+        let mut entry = self.logs.remove(&id)?;
+        self.write_off(id, &mut entry);
         if let Some(pin) = entry.pin {
             self.pins.remove(&pin);
         }

@@ -8,6 +8,7 @@ mod lifecycle;
 mod parcel;
 mod read;
 mod scrubbing;
+mod space;
 mod upkeep;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -17,6 +18,7 @@ use std::time::Instant;
 
 use lru::LruCache;
 use millrace_protocol::batch::Stamp;
+use millrace_space::{Account, Amount};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use self::cleaning::Cleaner;
@@ -81,6 +83,8 @@ struct Entry<S> {
     compact_after: Option<Instant>,
     /// Set from its first append until a checkpoint begins.
     pin: Option<u64>,
+    /// What the store's account holds for it.
+    debt: Amount,
     in_urgent: bool,
     in_behind: bool,
     in_unsaved: bool,
@@ -94,6 +98,12 @@ pub struct Store<D: Disk, S> {
     config: Config,
     logs: FxHashMap<LogId, Entry<S>>,
     events: VecDeque<Event>,
+
+    account: Account,
+    /// What the account holds for the journal file that is being made, and for a commit that
+    /// makes the current one grow.
+    preparation_debt: Amount,
+    commit_debt: Amount,
 
     journal: Journal<D::File>,
     /// Logs with appends that are in no commit yet.
@@ -109,6 +119,8 @@ pub struct Store<D: Disk, S> {
     behind: VecDeque<LogId>,
     /// Logs that need a checkpoint because they were cleaned.
     unsaved: VecDeque<LogId>,
+    /// Logs that are being removed, and that no job uses any more.
+    condemned: VecDeque<LogId>,
     doomed: VecDeque<LogId>,
     orphans: VecDeque<LogId>,
     parcels: VecDeque<(LogId, Parcel<S>)>,
@@ -145,6 +157,9 @@ impl<D: Disk, S: LogState> Store<D, S> {
         let open_files = NonZeroUsize::new(config.open_files).unwrap_or(NonZeroUsize::MIN);
         Ok(Self {
             journal: Journal::start(&disk, &layout, &config, plan, seed).await?,
+            account: Account::new(config.space.clone()),
+            preparation_debt: Amount::NONE,
+            commit_debt: Amount::NONE,
             disk,
             layout,
             config,
@@ -156,6 +171,7 @@ impl<D: Disk, S: LogState> Store<D, S> {
             urgent: VecDeque::new(),
             behind: VecDeque::new(),
             unsaved: VecDeque::new(),
+            condemned: VecDeque::new(),
             doomed: VecDeque::new(),
             orphans: VecDeque::new(),
             parcels: VecDeque::new(),
@@ -221,6 +237,8 @@ impl<D: Disk, S: LogState> Store<D, S> {
         if log.cache.chunk_count() > chunks {
             self.chunks.push_back(id);
         }
+        let debt = entry.reckon();
+        self.account.revise(&mut entry.debt, debt);
     }
 
     /// The next piece of disk work. Call it until it gives `None`, after every other call.
@@ -253,11 +271,15 @@ impl<D: Disk, S: LogState> Store<D, S> {
             Outcome::Spoiled(id, pin, error) => self.handle_spoiled(id, pin, error),
             Outcome::Scrubbed(result) => self.handle_scrubbed(*result),
             Outcome::Examined(id, is_damaged) => self.handle_examined(id, is_damaged),
+            Outcome::Abandoned(id, pin) => self.handle_abandoned(id, pin),
             Outcome::Opened(id, result) => self.handle_opened(id, *result),
             Outcome::Loaded(id, name, segment) => self.handle_loaded(id, name, segment),
             Outcome::Stepped(id, step) => self.handle_stepped(id, *step),
             Outcome::Discarded(id) => self.release_files(id),
-            Outcome::Prepared(file) => self.journal.handle_prepared(file),
+            Outcome::Prepared(file) => {
+                self.account.revise(&mut self.preparation_debt, Amount::NONE);
+                self.journal.handle_prepared(file);
+            }
             Outcome::Retired(number) => self.journal.handle_retired(number),
             Outcome::Removed => {}
         }

@@ -2,6 +2,8 @@
 
 use std::time::Instant;
 
+use millrace_space::Amount;
+
 use super::read::OpenSegment;
 use super::{Entry, Event, Job, Lane, Outcome, Phase, Store};
 use crate::flush::Flushed;
@@ -77,7 +79,11 @@ impl<D: Disk, S: LogState> Store<D, S> {
         let hurried = self.closing || self.starved || self.is_far_behind();
         // One job at a time staggers checkpoints, and leaves the device free for commits.
         let allowed = if hurried { self.config.write_jobs } else { 1 };
-        if self.running[Lane::Background as usize] >= allowed {
+        let is_crowded = self.running[Lane::Background as usize] >= allowed;
+        // A deletion makes space, so it does not queue behind writes that wait for some.
+        let is_stalled = self.config.space.is_stalled();
+        let most = allowed + if is_stalled { self.config.write_jobs } else { 0 };
+        if self.running[Lane::Background as usize] >= most {
             return None;
         }
 
@@ -87,6 +93,9 @@ impl<D: Disk, S: LogState> Store<D, S> {
             if entry.is_unsaved() {
                 return Some(self.flush(id, Depth::Checkpoint, Lane::Background));
             }
+        }
+        if is_crowded {
+            return None;
         }
         let oldest = self.pins.values().find(|pin| self.logs[&pin.log].can_flush());
         if let Some(pin) = oldest.filter(|pin| hurried || self.is_due(pin, now)) {
@@ -118,6 +127,7 @@ impl<D: Disk, S: LogState> Store<D, S> {
         Job::new(lane, async move {
             match flush.run(&disk).await {
                 Err(error) if error.is_damage() => Ok(Outcome::Spoiled(id, pin, error)),
+                Err(error) if error.is_abandoned() => Ok(Outcome::Abandoned(id, pin)),
                 result => Ok(Outcome::Flushed(id, pin, result?)),
             }
         })
@@ -135,6 +145,8 @@ impl<D: Disk, S: LogState> Store<D, S> {
         let edges = |log: &crate::Log<S>| (log.durable_start(), log.settled_end());
         let before = edges(&entry.log);
         entry.log.handle_flushed(&flushed);
+        let debt = entry.reckon();
+        self.account.revise(&mut entry.debt, debt);
         if edges(&entry.log) != before && entry.phase == Phase::Ready {
             self.events.push_back(Event::Cleaned(id));
         }
@@ -167,6 +179,9 @@ impl<D: Disk, S: LogState> Store<D, S> {
             return None;
         }
         let preparation = self.journal.plan_next(&self.config)?;
+        let debt =
+            Amount { bytes: preparation.growth(), files: preparation.spare.is_none().into() };
+        self.account.revise(&mut self.preparation_debt, debt);
         let (disk, layout) = (self.disk.clone(), self.layout.clone());
         Some(Job::new(Lane::Journal, async move {
             Ok(Outcome::Prepared(preparation.run(&disk, &layout).await?))

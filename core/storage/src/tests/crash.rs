@@ -9,6 +9,7 @@ use millrace_protocol::Offset;
 
 use super::inspection::Forecast;
 use super::rig::Rig;
+use super::space::SmallDisk;
 use crate::{Compaction, LogId, Policy};
 
 const LIVES: usize = 10;
@@ -114,6 +115,7 @@ fn run(seed: u64, ignores_sync: fn(&Path) -> bool, is_inspected: bool) {
     // Tiny segments put several rolls into one commit or flush, and a tiny cache makes reads cold.
     rig.segment_bytes = [100_000, 100_000, 16 << 10, 3000][rig.random.usize(..4)];
     rig.config.cache_bytes >>= rig.random.u8(..3);
+    let small_disk = seed.is_multiple_of(3).then(|| SmallDisk::under(&mut rig));
     let pace = rig.random.usize(2..80);
     for _ in 0..LIVES {
         // Short lives end during recovery, long ones well after it.
@@ -126,6 +128,9 @@ fn run(seed: u64, ignores_sync: fn(&Path) -> bool, is_inspected: bool) {
             rig.check_all();
         }
         while !rig.disk.is_stopped() {
+            if let Some(disk) = small_disk.as_ref().filter(|_| rig.random.u8(..10) == 0) {
+                disk.measure(&rig);
+            }
             act(&mut rig);
             for _ in 0..rig.random.usize(..pace) {
                 rig.step();
@@ -144,6 +149,9 @@ fn run(seed: u64, ignores_sync: fn(&Path) -> bool, is_inspected: bool) {
     assert!(rig.restart(1).unwrap());
     rig.check_all();
     rig.check_rest();
+    if let Some(disk) = small_disk {
+        disk.enlarge(&rig);
+    }
     rig.ids().into_iter().for_each(|id| rig.check_cleaning_ends(id));
 }
 

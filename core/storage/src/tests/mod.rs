@@ -8,3 +8,4 @@ mod reads;
 mod recovery;
 mod rig;
 mod scrubbing;
+mod space;

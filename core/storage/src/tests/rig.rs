@@ -14,8 +14,8 @@ use millrace_protocol::{LeaderEpoch, Offset};
 use super::model::{Ends, Model};
 use crate::simulation::SimulatedDisk;
 use crate::{
-    BLOCK, Config, Done, Event, Incoming, Layout, LogId, Read, ReadLimit, Restart, StorageError,
-    Store, distrust, replay,
+    BLOCK, Claim, Config, Done, Event, Incoming, Layout, LogId, Read, ReadLimit, Restart,
+    StorageError, Store, distrust, replay,
 };
 
 type TestStore = Store<SimulatedDisk, Ends>;
@@ -52,6 +52,7 @@ impl Rig {
             open_files: 4,
             write_jobs: 3,
             key_table_bytes: 200,
+            space: Default::default(),
         };
         let began = Instant::now();
         Self {
@@ -214,7 +215,8 @@ impl Rig {
     }
 
     pub(super) fn append_batch(&mut self, id: LogId, batch: Bytes, max_timestamp: i64) -> bool {
-        if !self.store(id).make_room(batch.len()) {
+        let store = self.store(id);
+        if !store.has_space(batch.len(), Claim::Produce) || !store.make_room(batch.len()) {
             return false;
         }
         let model = self.models.get_mut(&id).unwrap();

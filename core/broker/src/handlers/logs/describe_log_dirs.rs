@@ -9,8 +9,8 @@ use millrace_protocol::messages::describe_log_dirs::{
 };
 use millrace_protocol::messages::{DescribeLogDirsRequest, DescribeLogDirsResponse};
 use millrace_shard::Command;
+use millrace_space::Room;
 
-use crate::disk::Room;
 use crate::executor::Core;
 use crate::handlers::{Call, Handler, Reply};
 
