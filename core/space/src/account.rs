@@ -24,7 +24,8 @@ impl Account {
             return false;
         }
         if !self.credit.covers(need) {
-            let advance = need - self.credit + ADVANCE;
+            let lacking = need - self.credit;
+            let advance = if lacking.bytes > 0 { lacking + ADVANCE } else { lacking };
             if !self.space.take(advance, claim) {
                 return false;
             }

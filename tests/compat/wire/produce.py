@@ -14,6 +14,7 @@ class Produced:
     offset: int
     append_time: int
     start: int | None
+    message: str | None = None
 
     @property
     def outcome(self) -> tuple[int, int]:
@@ -23,7 +24,8 @@ class Produced:
 def read_produced(r: Reader) -> list[Produced]:
     def partition() -> Produced:
         row = Produced(r.i32(), r.i16(), r.i64(), r.i64(), r.since(5, r.i64))
-        r.since(8, lambda: (r.structs(lambda: (r.i32(), r.text())), r.text()))
+        r.since(8, lambda: r.structs(lambda: (r.i32(), r.text())))
+        row.message = r.since(8, r.text)
         return row
 
     rows = r.partitions(partition, by_id=r.version >= 13)

@@ -133,8 +133,15 @@ impl Draft<'_> {
             (SEGMENT_BYTES.into(), Some(OFFSETS_SEGMENT_BYTES.to_string())),
         ];
         let topic = NewTopic { settings, ..NewTopic::new(OFFSETS_TOPIC, OFFSETS_PARTITIONS) };
+        // Consumers must be able to start on full disks, which keep space for their offsets.
+        let has_choice = self.cluster.brokers().any(|broker| broker.takes_replicas());
+        let full = self.cluster.brokers().filter(|it| it.is_nearly_full() && !has_choice);
+        let full = Vec::from_iter(full.map(|broker| broker.id));
+        full.iter().for_each(|&broker| drop(self.set_nearly_full(broker, false)));
         let (before, mut allowance) = (self.cluster.clone(), PARTITIONS_PER_REQUEST);
-        self.create_topic(id, &topic, &mut Placement::of(&before), &mut allowance).map(drop)
+        let created = self.create_topic(id, &topic, &mut Placement::of(&before), &mut allowance);
+        full.iter().for_each(|&broker| drop(self.set_nearly_full(broker, true)));
+        created.map(drop)
     }
 
     pub(super) fn create_empty_topic(

@@ -67,3 +67,14 @@ fn nobody_else_creates_deletes_or_reshapes_it() {
     assert!(rig.cluster == before);
     rig.alter(topic(OFFSETS_TOPIC), "segment.ms=1000").unwrap();
 }
+
+#[test]
+fn it_is_created_even_if_every_disk_is_nearly_full() {
+    let mut rig = Rig::with_brokers(&[1, 1]);
+    for broker in [1, 2] {
+        rig.apply(Command::SetNearlyFull(crate::BrokerId(broker), true));
+    }
+    create(&mut rig, 1);
+    assert_eq!(rig.cluster.topic(crate::OFFSETS_TOPIC).unwrap().replication(), Some(2));
+    assert!(rig.cluster.brokers().all(|broker| broker.is_nearly_full()));
+}

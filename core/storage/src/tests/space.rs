@@ -63,20 +63,27 @@ fn fill(rig: &mut Rig, bytes: usize, mut next_log: impl FnMut(&mut Rig) -> LogId
 #[test]
 fn cores_fill_a_disk_together_and_deleting_to_the_end_empties_it() {
     let mut rig = started(3);
-    let disk = SmallDisk::with_room(&rig, Amount { bytes: 8 << 20, files: 1000 }, Amount::NONE);
+    let disk = SmallDisk::with_room(&rig, Amount { bytes: 8 << 20, files: 1000 }, FLOOR);
     let ids = [(); 3].map(|()| rig.create());
     let any = |rig: &mut Rig| ids[rig.random.usize(..3)];
-    let first = fill(&mut rig, 20_000, any);
-    assert!(first > 270, "only {first} batches fitted");
+    // A checkpoint is paid for each time, and what it did not use returns with a measurement.
+    let fill_up = |rig: &mut Rig| -> usize {
+        let round = |_| {
+            disk.measure(rig);
+            fill(rig, 20_000, any)
+        };
+        (0..6).map(round).sum()
+    };
+    let first = fill_up(&mut rig);
+    assert!(first > 300, "only {first} batches fitted");
 
     for id in ids {
         rig.delete_before(id, rig.models[&id].acknowledged);
     }
     rig.settle();
     assert!(ids.iter().all(|id| rig.store(*id).log(*id).unwrap().bytes() == 0));
-    disk.measure(&rig);
-    let second = fill(&mut rig, 20_000, any);
-    assert!(second > 270, "only {second} batches fitted afterwards");
+    let second = fill_up(&mut rig);
+    assert!(second > 300, "only {second} batches fitted afterwards");
     rig.check_all();
 }
 
