@@ -71,7 +71,8 @@ class Hog:
                 try:
                     os.posix_fallocate(file.fileno(), os.fstat(file.fileno()).st_size, size)
                 except OSError as error:
-                    assert error.errno == errno.ENOSPC
+                    if error.errno != errno.ENOSPC:
+                        raise
                     size //= 2
 
     def take_inodes(self, leaving: int = 0) -> None:

@@ -344,7 +344,7 @@ def test_a_full_follower_leaves_the_in_sync_set_deletes_and_returns(new_volume, 
     assert count_lines(brokers[2], BEGINS) == 1
     assert volume.free_bytes() > 4 * MIB
 
-    # The link that they share is not held up: the follower stays in this set, and hears of deletions.
+    # The shared link is not held up: the follower stays in this set, and hears of deletions.
     assert leader("idle").delete_records("idle", 1) == (0, 1)
     until(lambda: in_sync("idle") == [1, 2, 3], "the idle partition to be whole")
 
