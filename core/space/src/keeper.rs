@@ -26,10 +26,10 @@ pub(crate) struct Sizes {
 impl Sizes {
     pub(crate) fn of(total_bytes: u64, cores: usize) -> Self {
         let cores = cores as u64;
-        // A start may have to make two journal files for each core.
+        // A start may have to make two journal files for each core, and their entries in the roster.
         let base = (total_bytes / 64).clamp(4 * MIB, 16 * MIB) + cores * 2 * MIB;
         Self {
-            base: Amount { bytes: base, files: 16 + 2 * cores },
+            base: Amount { bytes: base, files: 16 + 4 * cores },
             margin: Amount { bytes: (total_bytes / 32).clamp(4 * MIB, 256 * MIB), files: 64 },
         }
     }

@@ -73,7 +73,7 @@ fn inodes_run_out_like_bytes() {
     let space = Space::default();
     measure(&space, Amount { files: 200, ..PLENTY });
     let each = Amount { bytes: 1, files: 4 };
-    assert_eq!(exhaust(&mut [Account::new(space.clone())], each, Claim::Produce).files, 116);
+    assert_eq!(exhaust(&mut [Account::new(space.clone())], each, Claim::Produce).files, 112);
     assert!(space.refuses(Claim::Produce) && !space.refuses(Claim::Coordinate));
 }
 

@@ -179,8 +179,10 @@ impl<D: Disk, S: LogState> Store<D, S> {
             return None;
         }
         let preparation = self.journal.plan_next(&self.config)?;
-        let debt =
-            Amount { bytes: preparation.growth(), files: preparation.spare.is_none().into() };
+        let debt = Amount {
+            bytes: preparation.growth(),
+            files: 1 + u64::from(preparation.spare.is_none()),
+        };
         self.account.revise(&mut self.preparation_debt, debt);
         let (disk, layout) = (self.disk.clone(), self.layout.clone());
         Some(Job::new(Lane::Journal, async move {

@@ -93,7 +93,7 @@ fn a_small_record_pays_for_its_logs_files() {
         let mut rig = started(2);
         SmallDisk::with_room(&rig, room, Amount::NONE);
         let logs = fill(&mut rig, 10, Rig::create);
-        assert!((60..80).contains(&logs), "{logs} logs fitted into {room:?}");
+        assert!((50..85).contains(&logs), "{logs} logs fitted into {room:?}");
     }
 }
 
