@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use millrace_metadata::Address;
 use millrace_metadata::message::{Hello, Message, MessageError, Service};
+use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
@@ -14,6 +15,13 @@ pub(crate) const GREETING_DEADLINE: Duration = Duration::from_secs(5);
 
 /// For a peer to take a message or answer a request. Long enough for a very busy disk.
 pub(crate) const DEADLINE: Duration = Duration::from_secs(30);
+
+/// A connection ends once the peer's kernel has acknowledged nothing for this long. Otherwise a
+/// cut network leaves an idle one half open for ever, and a busy one waiting out a back-off of up
+/// to two minutes, when a new connection would get through at once.
+const UNACKNOWLEDGED: Duration = Duration::from_secs(5);
+/// How often the kernel probes an idle connection, which wakes neither process.
+const PROBE_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Why a connection between two of the cluster's processes ended.
 #[derive(Debug, thiserror::Error)]
@@ -90,6 +98,10 @@ pub(crate) async fn answer(
 
 fn split(stream: TcpStream) -> io::Result<(Reader, Writer)> {
     stream.set_nodelay(true)?;
+    let socket = SockRef::from(&stream);
+    let probes = TcpKeepalive::new().with_time(PROBE_INTERVAL).with_interval(PROBE_INTERVAL);
+    socket.set_tcp_keepalive(&probes)?;
+    socket.set_tcp_user_timeout(Some(UNACKNOWLEDGED))?;
     let (reader, writer) = stream.into_split();
     Ok((Reader(BufReader::new(reader)), Writer(writer)))
 }
