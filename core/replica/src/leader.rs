@@ -21,6 +21,7 @@ pub struct Leader {
     /// A client may have been told that the records before this offset are deleted.
     promised_start: Option<Offset>,
     proposed_at: Option<Instant>,
+    resigned_at: Option<Instant>,
 }
 
 impl Leader {
@@ -34,6 +35,7 @@ impl Leader {
             epoch_start: None,
             promised_start: None,
             proposed_at: None,
+            resigned_at: None,
         }
     }
 
@@ -161,6 +163,18 @@ impl Leader {
             }
         }
         Some(isr)
+    }
+
+    /// Whether it is time to offer the lead to another, since too few followers can even be called.
+    pub fn poll_resignation(&mut self, now: Instant) -> bool {
+        let reachable = self.followers.iter().filter(|it| !it.is_unreachable(now)).count();
+        let is_due = !self.has_enough_replicas()
+            && 1 + reachable < self.min_isr
+            && self.resigned_at.is_none_or(|at| now >= at + PROPOSAL_RETRY);
+        if is_due {
+            self.resigned_at = Some(now);
+        }
+        is_due
     }
 
     /// Whether it can neither reach an in-sync follower nor have it dropped. Another broker may

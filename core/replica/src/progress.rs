@@ -14,6 +14,9 @@ pub const MAX_LAG: Duration = Duration::from_secs(2);
 /// The watermark therefore waits for one that trails by less than this.
 pub(crate) const JOIN_LAG: Duration = Duration::from_millis(200);
 
+/// A link that has broken is made again within this time, if it can be.
+pub(crate) const RELINK: Duration = Duration::from_secs(1);
+
 /// One attempt to bring a follower into line. Messages of earlier attempts are ignored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Session(pub u64);
@@ -133,6 +136,13 @@ impl Progress {
 
     pub(crate) fn lag(&self, now: Instant) -> Duration {
         self.goal.map_or(Duration::ZERO, |(_, since)| now.saturating_duration_since(since))
+    }
+
+    /// Whether there is no link to send its probe on. One that is merely slow has a link.
+    pub(crate) fn is_unreachable(&self, now: Instant) -> bool {
+        let is_overdue =
+            matches!(self.stage, Stage::Unprobed { retry_at } if now >= retry_at + RELINK);
+        is_overdue && !self.is_queued && self.lag(now) >= 2 * MAX_LAG
     }
 
     pub(crate) fn is_close(&self, now: Instant) -> bool {

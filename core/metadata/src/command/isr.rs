@@ -17,15 +17,20 @@ pub struct IsrChange {
     pub leader_epoch: LeaderEpoch,
     pub partition_epoch: PartitionEpoch,
     /// The whole new ISR, the leader included. A newcomer's epoch is that of the incarnation that
-    /// caught up; the others' are ignored.
+    /// caught up; the others' are ignored. With none the leader resigns, if it has a
+    /// [stand-in](Cluster::stand_in).
     pub isr: Vec<(BrokerId, BrokerEpoch)>,
 }
 
 impl Draft<'_> {
     pub(super) fn change_isr(&mut self, change: &IsrChange) -> bool {
         let key = PartitionKey { topic: change.topic, index: change.index };
-        self.revise_one(key, |cluster, _, old| {
+        self.revise_one(key, |cluster, topic, old| {
             let mut new = accepts(cluster, old, change).then(|| old.clone())?;
+            if change.isr.is_empty() {
+                new.resign(cluster.stand_in(topic, old)?);
+                return Some(new);
+            }
             new.isr = change.isr.iter().map(|&(broker, _)| broker).collect();
             new.electable.extend(&old.isr);
             new.electable.retain(|broker| !new.isr.contains(broker));
@@ -52,6 +57,6 @@ fn accepts(cluster: &Cluster, partition: &Partition, change: &IsrChange) -> bool
         && partition.leader_epoch == change.leader_epoch
         && partition.epoch == change.partition_epoch
         && members.len() == change.isr.len()
-        && members.contains(&leader.broker)
+        && (members.is_empty() || members.contains(&leader.broker))
         && change.isr.iter().all(may_be_member)
 }

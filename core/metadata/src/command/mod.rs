@@ -12,6 +12,7 @@ mod operator;
 mod rearrange;
 mod recover;
 mod register;
+mod resign;
 mod unavailable;
 
 use std::collections::BTreeMap;

@@ -22,6 +22,26 @@ fn replicas_dropped_below_the_minimum_stay_electable() {
 }
 
 #[test]
+fn a_leader_resigns_only_below_the_minimum_and_to_a_sound_replica() {
+    check(
+        3,
+        3,
+        &[
+            ("isr 1, resign", "2@1 on 123 isr 2 electable 31"),
+            ("isr 1, resign, resign", "3@2 on 123 isr 3 electable 12"),
+            ("isr 1, resign, resign, resign", "1@3 on 123 isr 1 electable 23"),
+            ("isr 1, resign, isr 23", "2@1 on 123 isr 23"),
+            ("isr 13, isr 1, resign", "3@1 on 123 isr 3 electable 1"),
+            ("isr 1, cut 2, resign", "3@1 on 123 isr 3 electable 21"),
+            ("isr 1, mark 2, resign", "3@1 on 123 isr 3 electable 21"),
+            ("isr 12, resign", "refused: 1@0 on 123 isr 12"),
+            ("isr 1, fence 3, resign", "refused: 1@0 on 123 isr 1 electable 23"),
+            ("isr 12, isr 1, lose 2, resign", "refused: 1@0 on 123 isr 1"),
+        ],
+    );
+}
+
+#[test]
 fn an_isr_change_is_compare_and_set() {
     type Edit = fn(&mut IsrChange);
     let cases: [(Edit, bool); 9] = [

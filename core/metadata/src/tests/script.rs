@@ -84,6 +84,7 @@ impl Rig {
             }
             "fill" => Command::SetNearlyFull(broker, true),
             "isr" => Command::ChangeIsr(vec![self.isr_change(ids)]),
+            "resign" => Command::ChangeIsr(vec![self.isr_change(&[])]),
             "fence" => Command::Fence { broker, epoch },
             "unfence" => Command::Unfence { broker, epoch },
             "stop" => Command::HandOver { broker, epoch },

@@ -2,7 +2,7 @@ use millrace_metadata::{CoreId, ReplicaId};
 use millrace_protocol::LeaderEpoch;
 
 use super::*;
-use crate::progress::JOIN_LAG;
+use crate::progress::{JOIN_LAG, RELINK};
 use crate::{Replica, Session};
 
 /// Broker 0 leads brokers 1 and 2, with a minimum of two, and syncs at once.
@@ -94,6 +94,22 @@ fn below_the_minimum_nothing_is_committed_and_joining_takes_the_epochs_start() {
     assert_eq!((rig.proposal(), rig.watermark()), (Some(vec![0, 1]), 0));
     rig.commit(&[0, 1]);
     assert_eq!(rig.watermark(), 5);
+}
+
+#[test]
+fn a_leader_resigns_once_it_has_no_link_to_any_follower() {
+    let mut rig = Rig::new(&[0], 5);
+    rig.synced(1, 0);
+    let (leader, began) = (rig.replica.leader_mut().unwrap(), rig.now);
+    assert!(!leader.clone().poll_resignation(began + MAX_LAG));
+
+    let broken = began + 10 * MAX_LAG;
+    assert!(!leader.poll_resignation(broken), "a slow follower may yet catch up");
+    leader.followers[0].restart(broken, broken);
+    assert!(!leader.poll_resignation(broken));
+    let due = broken + RELINK;
+    let offers = [due, due, due + PROPOSAL_RETRY].map(|now| leader.poll_resignation(now));
+    assert_eq!(offers, [true, false, true]);
 }
 
 #[test]

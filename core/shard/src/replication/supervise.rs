@@ -67,7 +67,12 @@ impl<D: Disk> Shard<D> {
                 .broker(broker)
                 .is_some_and(|known| known.is_alive() && known.epoch == epoch)
         };
-        if let Some(isr) = partition.replica.poll_proposal(now, is_welcome)
+        let isr = partition.replica.poll_proposal(now, is_welcome).or_else(|| {
+            partition.replica.leader_mut()?.poll_resignation(now).then_some(())?;
+            let assigned = partition.topic.partition(partition.index)?;
+            self.cluster.stand_in(&partition.topic, assigned).map(|_| Vec::new())
+        });
+        if let Some(isr) = isr
             && let Some(leader) = partition.replica.leader()
         {
             let change = IsrChange {
