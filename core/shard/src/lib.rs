@@ -15,6 +15,7 @@ mod handover;
 mod offsets;
 mod partition;
 mod produce;
+mod refusals;
 mod replication;
 mod shard;
 #[cfg(test)]

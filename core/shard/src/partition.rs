@@ -13,6 +13,7 @@ use rustc_hash::FxHashSet;
 
 use crate::cleaning::Chores;
 use crate::produce::Waiter;
+use crate::refusals::LastRefusal;
 use crate::replication::Source;
 use crate::{Traffic, WatcherId};
 
@@ -72,6 +73,7 @@ pub(crate) struct Partition {
     pub is_cut_off: bool,
     pub source: Option<Source>,
     pub gaps: Gaps,
+    pub last_refusal: Option<LastRefusal>,
     /// Appends that wait for the leader's sync, in order.
     pub until_durable: VecDeque<Waiter>,
     /// Appends that wait for the watermark, in order.
@@ -94,6 +96,7 @@ impl Partition {
             is_cut_off,
             source,
             gaps,
+            last_refusal: None,
             until_durable,
             until_committed,
             watchers,

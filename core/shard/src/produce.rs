@@ -160,7 +160,9 @@ impl<D: Disk> Shard<D> {
                     self.produces.pending[queued.produce].holds += 1;
                     held.push(Queued { appends: vec![append].into_iter(), ..queued });
                 } else {
+                    let origin = (append.replica, append.follows_gap);
                     let result = self.append(append, has_space, &mut queued, now);
+                    let result = self.excuse_gap(origin, result, now.instant);
                     self.produces.record(queued.produce, queued.result, result);
                 }
                 queued.result += 1;

@@ -27,8 +27,34 @@ fn a_producer_whose_first_batch_went_elsewhere_must_resend_it_first() {
     lead_again(&mut rig);
     let mut answers = [1, 0, 1].map(|sequence| rig.produce(FIRST, sequence, 10));
     rig.run_disk();
-    let expected = [Err(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER), Ok(0), Ok(1)].map(Some);
+    let expected = [Err(ErrorCode::NOT_ENOUGH_REPLICAS), Ok(0), Ok(1)].map(Some);
     assert_eq!(answers.each_mut().map(base), expected);
+}
+
+#[test]
+fn a_batch_behind_a_refused_one_is_told_to_retry_and_a_lasting_gap_is_reported() {
+    let mut rig = rig("1");
+    lead_again(&mut rig);
+    let mut first = rig.produce(FIRST, 0, 10);
+    rig.run_disk();
+    assert_eq!(base(&mut first), Some(Ok(0)));
+
+    let epoch = rig.cluster.broker(BrokerId(1)).unwrap().epoch;
+    rig.cluster.apply(&Order::Fence { broker: BrokerId(1), epoch });
+    rig.shard.reconcile(&rig.cluster, rig.now);
+    let refused = rig.produce(FIRST, 1, 10);
+    lead_again(&mut rig);
+    let behind = rig.produce(FIRST, 2, 10);
+    rig.now.instant += crate::refusals::WAKE;
+    let mut answers = [refused, behind, rig.produce(FIRST, 2, 10), rig.produce(FIRST, 1, 10)];
+    rig.run_disk();
+    let expected = [
+        Err(ErrorCode::NOT_LEADER_OR_FOLLOWER),
+        Err(ErrorCode::NOT_ENOUGH_REPLICAS),
+        Err(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER),
+        Ok(1),
+    ];
+    assert_eq!(answers.each_mut().map(base), expected.map(Some));
 }
 
 #[test]
