@@ -127,3 +127,21 @@ fn a_leader_that_is_cut_off_stops_naming_itself() {
     rig.until_whole();
     client.until_leader("t", |_| true);
 }
+
+#[test]
+fn a_stop_does_not_wait_for_an_answer_that_needs_a_frozen_observer() {
+    let mut rig = Rig::start(1, 2);
+    let mut client = rig.client(1);
+    client.metadata();
+    rig.observers[&1].freeze();
+    let topic = create_topics::CreatableTopic {
+        name: "t".into(),
+        num_partitions: 1,
+        replication_factor: 1,
+        ..Default::default()
+    };
+    client.send(&CreateTopicsRequest { topics: vec![topic], ..Default::default() });
+    // The broker goes on reading while it tries to hand over.
+    rig.brokers.remove(&1).unwrap().stop();
+    assert!(client.is_closed());
+}

@@ -129,6 +129,11 @@ async fn serve(client: Rc<Client>, slot: usize, socket: &Socket) -> Close {
         core.timers.note_activity();
         loop {
             let drain_deadline = core.drain_deadline.get();
+            // An answer may wait for an observer or a follower that cannot be reached.
+            if drain_deadline.is_some_and(|at| timer.poll_until(at, context).is_ready()) {
+                close.get_or_insert(Close::Stopping);
+                return Poll::Ready(());
+            }
             if let Some(Poll::Ready(ended)) = reader.as_mut().as_pin_mut().map(|r| r.poll(context))
             {
                 close = close.take().or(ended.err());
