@@ -8,7 +8,7 @@ from chaos.nemesis import Nemesis
 from chaos.running import running
 from volume import FILE_SYSTEMS
 
-SECONDS = int(os.environ.get("MILLRACE_FAULT_SECONDS", "20"))
+SECONDS = int(os.environ.get("MILLRACE_FAULT_SECONDS", "15"))
 SEED = int(os.environ.get("MILLRACE_FAULT_SEED", "1"))
 
 

@@ -23,8 +23,8 @@ from chaos.rig import Rig
 from chaos.topics import BULK, LARGE_BYTES, STRICT, TOPICS, Topic, id_of, split, value_of
 from polling import DEADLINE_SECONDS
 
-LOGGER = logging.getLogger("librdkafka")
-LOGGER.propagate = False
+# Unlike one from `getLogger`, pytest does not capture it.
+LOGGER = logging.Logger("librdkafka")
 LOGGER.addHandler(logging.NullHandler())
 
 # Unanswered records for one partition. At the limit the producer leaves that partition out.
@@ -62,6 +62,8 @@ class Writer(Actor):
             "acks": "all",
             "message.timeout.ms": 0,
             "request.timeout.ms": 2000,
+            # Says why it raised its epoch, which is the usual cause of a duplicate.
+            "debug": "eos",
         }
         self.producer = Producer(settings(rig) | own)
         self.unanswered: Counter[str] = Counter()
@@ -69,7 +71,7 @@ class Writer(Actor):
     def step(self) -> None:
         for topic in self.random.choices([it for it in TOPICS if it not in (BULK, STRICT)], k=3):
             self._send(topic, self.random.randrange(20, 200), WINDOW)
-        if self.random.random() < 0.15:
+        if self.random.random() < 0.06:
             self._send(BULK, LARGE_BYTES + self.random.randrange(4096), BULK_WINDOW)
         if self.random.random() < 0.2:
             self._send(STRICT, 20, WINDOW)

@@ -1,8 +1,9 @@
 """Clients that send each request once, so that its answer has an exact meaning."""
 
+import itertools
 import socket
 import struct
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 
@@ -161,15 +162,22 @@ class Founder(Probe):
 class Mover(Actor):
     """Moves replicas between cores and between brokers."""
 
-    PAUSE_SECONDS = 0.4
+    PAUSE_SECONDS = 0.3
+
+    def __init__(self, name: str, rig: Rig, history: History, seed: int) -> None:
+        super().__init__(name, rig, history, seed)
+        self.kinds = ["cores", "brokers"] if len(rig.brokers) > 1 else ["cores"]
+        # Those that the observer accepted, by kind.
+        self.moves: Counter[str] = Counter()
+        self._turns = itertools.cycle(self.kinds)
 
     def step(self) -> None:
-        ids = range(1, len(self.rig.brokers) + 1)
-        if len(ids) > 1 and self.random.random() < 0.5:
+        kind, ids = next(self._turns), range(1, len(self.rig.brokers) + 1)
+        if kind == "brokers":
             place = self.random.choice(ROAMING.places + ROAMING_KEYED.places)
             target = "TO {},{}".format(*self.random.sample(ids, 2))
         else:
             place = self.random.choice(PLAIN.places + KEYED.places + BULK.places)
             target = f"BROKER {self.random.choice(ids)} CORE {self.random.randrange(CORES)}"
         through = self.random.choice(self.rig.observers or self.rig.brokers)
-        self.rig.console("MOVE {} {} {}".format(*split(place), target), through)
+        self.moves[kind] += self.rig.order("MOVE {} {} {}".format(*split(place), target), through)

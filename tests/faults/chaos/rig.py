@@ -122,12 +122,16 @@ class Rig:
             return None
         return json.loads(ran.stdout) if ran.stdout else None
 
-    def survey(self) -> dict[str, Any] | None:
-        answer = self.console("LIST ALL")
+    def order(self, command: str, through: str | None = None) -> bool:
+        answer = self.console(command, through)
+        return bool(answer and answer["ok"])
+
+    def survey(self, through: str | None = None) -> dict[str, Any] | None:
+        answer = self.console("LIST ALL", through)
         return answer if answer and answer["ok"] else None
 
-    def leading_observer(self) -> str:
-        rows = until(self.survey, "an observer to lead")["observers"]
+    def leading_observer(self, through: str | None = None) -> str:
+        rows = until(lambda: self.survey(through), "an observer to lead")["observers"]
         (address,) = (row["address"] for row in rows if row["role"] == "leader")
         return next(name for name in self.observers if self._observer_address(name) == address)
 

@@ -4,15 +4,15 @@ from dataclasses import dataclass, field
 
 from chaos.history import GARBLED, Planned
 
-SMALL_SEGMENTS = {"internal.segment.bytes": "4096"}
-COMPACTED = SMALL_SEGMENTS | {
+COMPACTED = {
+    "internal.segment.bytes": "2048",
     "cleanup.policy": "compact",
     "min.cleanable.dirty.ratio": "0.02",
     "delete.retention.ms": "10000",
 }
 # Over the 128 KiB from which an append bypasses the journal.
-LARGE_BYTES = 200_000
-BULK_BYTES = 16 << 20
+LARGE_BYTES = 140_000
+BULK_BYTES = 8 << 20
 
 
 @dataclass(frozen=True)

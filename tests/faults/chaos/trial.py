@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from chaos import final, history
 from chaos.actor import Actor
@@ -30,9 +30,13 @@ from chaos.progress import Progress
 from chaos.rig import Rig
 from chaos.topics import TOPICS, split
 from chaos.verdict import Verdict
-from polling import DEADLINE_SECONDS, until
+from polling import DEADLINE_SECONDS
 from wire.errors import Error
 
+T = TypeVar("T")
+
+# Enough for six debug programs to recover on a busy machine.
+PATIENCE_SECONDS = 60
 CONSUMER_GROUPS = ["classic", "consumer"]
 # These fall on different partitions of the offsets topic.
 LEDGERS = ["ledger-a", "ledger-b"]
@@ -87,16 +91,27 @@ class Trial:
 
     def await_acks(self, place: str) -> None:
         """Waits until a record that is sent from now on is acknowledged."""
+        self.await_work(f"an acknowledgement in {place}")
+
+    def await_work(self, work: str) -> None:
+        """Demands one kind of progress, whatever faults are in force."""
         self.history.add(Healed([]))
-        self.wait(lambda: f"an acknowledgement in {place}" not in self.progress.owed, place)
+        self.wait(lambda: work not in self.progress.owed, work)
 
-    def wait(self, probe: Callable[[], object], what: str) -> None:
-        def is_over() -> bool:
+    def settle(self) -> dict[str, Any]:
+        """Pauses the balancer, and gives the console's tables once every replica is in sync."""
+        self.wait(lambda: self.rig.order("BALANCE PAUSE"), "the balancer to pause")
+        return self.wait(self._settled, "every replica to be in sync")
+
+    def wait(self, probe: Callable[[], T | None], what: str) -> T:
+        """The first true value of `probe`. A crash ends the wait."""
+
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while not (value := probe()):
             self.assert_running()
-            time.sleep(0.03)
-            return bool(probe())
-
-        until(is_over, what)
+            assert time.monotonic() < deadline, f"gave up waiting for {what}"
+            time.sleep(0.1)
+        return value
 
     def assert_running(self) -> None:
         for node in self.rig.nodes.values():
@@ -149,10 +164,10 @@ class Trial:
 
     def conclude(self) -> None:
         """Stops everything, and adds to the history what is left."""
-        self.recover()
-        self._stop_actors()
-        self.wait(lambda: (self.rig.console("BALANCE PAUSE") or {}).get("ok"), "the balancer")
-        survey = until(self._settled, "every replica to be in sync")
+        if self._actors:
+            self.recover()
+        self.stop_clients()
+        survey = self.settle()
         self.history.add(Listed([topic["name"] for topic in survey["topics"]]))
         places = [row["id"] for row in survey["partitions"] if not row["id"].startswith("__")]
         for event in final.read_logs(self.rig, places):
@@ -160,7 +175,7 @@ class Trial:
         for group in CONSUMER_GROUPS + LEDGERS:
             for recalled in final.read_commits(self.rig, group):
                 self.history.add(recalled)
-        self.survey = until(self._settled, "every replica to be in sync")
+        self.survey = self.settle()
         self.kill(*self.rig.nodes)
         with ThreadPoolExecutor() as threads:
             list(threads.map(self._read_disk, self.rig.brokers))
@@ -194,22 +209,19 @@ class Trial:
                 for plan in topic.plans():
                     self.history.add(plan)
 
-    def _stop_actors(self) -> None:
+    def stop_clients(self) -> None:
         for actor in self._actors:
             actor.stopping.set()
         for actor in self._actors:
             actor.join(2 * DEADLINE_SECONDS)
             if actor.is_alive():
                 self.history.add(Failed(f"{actor.name} does not stop"))
+        self._actors = []
 
     def _settled(self) -> dict[str, Any] | None:
-        self.assert_running()
         survey = self.rig.survey()
-        return (
-            survey
-            if survey and {it["state"] for it in survey["partitions"]} == {"healthy"}
-            else None
-        )
+        is_whole = survey and all(row["state"] == "healthy" for row in survey["partitions"])
+        return survey if is_whole else None
 
     def _read_disk(self, broker: str) -> None:
         number = int(broker.removeprefix("broker"))

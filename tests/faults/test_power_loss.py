@@ -1,0 +1,47 @@
+"""Power cuts while logs roll, are compacted and move, and topics are created."""
+
+import pytest
+
+from chaos.running import running
+from volume import FILE_SYSTEMS
+
+PLACE = "plain/0"
+
+
+def await_stops(trial, brokers):
+    """The loyalists go on writing to them, and the checker allows no acknowledgement."""
+    for broker in brokers:
+        node = trial.rig.nodes[broker]
+        trial.wait(lambda node=node: node.process.poll() is not None, f"{broker} to stop")
+        assert node.process.returncode == 1
+
+
+def await_upkeep(trial):
+    """The cut then comes while all of this is going on."""
+    moves = trial.mover.moves.copy()
+    trial.wait(lambda: len(trial.mover.moves - moves) == len(trial.mover.kinds), "moves")
+    for node in map(trial.rig.nodes.get, trial.rig.brokers):
+        # Only a compacted segment has a dash in its name, and it was rolled first.
+        trial.wait(lambda node=node: any(node.data.glob("replicas/*/*-*.log")), "compaction")
+
+
+@pytest.mark.parametrize("file_system", FILE_SYSTEMS)
+def test_a_leader_and_then_the_whole_cluster_lose_power(file_system):
+    with running([file_system]) as trial:
+        await_upkeep(trial)
+        leader = trial.wait(lambda: trial.leader(PLACE), "a leader")
+        trial.cut_power(leader)
+        await_stops(trial, [leader])
+        trial.await_acks(PLACE)
+        trial.recover()
+
+        await_upkeep(trial)
+        trial.cut_power(*trial.rig.nodes)
+
+
+@pytest.mark.parametrize("file_system", FILE_SYSTEMS)
+def test_a_standalone_broker_loses_power(file_system):
+    with running([file_system], is_standalone=True) as trial:
+        await_upkeep(trial)
+        trial.cut_power(*trial.rig.brokers)
+        await_stops(trial, trial.rig.brokers)
