@@ -25,16 +25,19 @@ def await_upkeep(trial):
         trial.wait(lambda node=node: any(node.data.glob("replicas/*/*-*.log")), "compaction")
 
 
-@pytest.mark.parametrize("file_system", FILE_SYSTEMS)
-def test_a_leader_and_then_the_whole_cluster_lose_power(file_system):
-    with running([file_system]) as trial:
-        await_upkeep(trial)
-        leader = trial.wait(lambda: trial.leader(PLACE), "a leader")
-        trial.cut_power(leader)
-        await_stops(trial, [leader])
-        trial.await_acks(PLACE)
-        trial.recover()
+def test_a_leader_on_each_file_system_and_then_the_whole_cluster_lose_power():
+    with running(list(FILE_SYSTEMS)) as trial:
+        # Neighbours have different file systems.
+        for number in range(1, len(FILE_SYSTEMS) + 1):
+            command, leader = f"MOVE plain 0 LEADER {number}", f"broker{number}"
+            trial.wait(lambda command=command: trial.rig.order(command), command)
+            await_upkeep(trial)
+            trial.cut_power(leader)
+            await_stops(trial, [leader])
+            trial.await_acks(PLACE)
+            trial.heal()
 
+        trial.recover()
         await_upkeep(trial)
         trial.cut_power(*trial.rig.nodes)
 
