@@ -10,7 +10,7 @@ use millrace_protocol::messages::{FetchRequest, MetadataRequest, ProduceRequest}
 use crate::client::{Client, batch_of, fetch, frame, outcome, produce};
 use crate::process::{Process, broker_command, directory, until};
 
-fn with_broker(cores: usize, flags: &[&str], test: impl FnOnce(&str)) {
+pub(crate) fn with_broker(cores: usize, flags: &[&str], test: impl FnOnce(&str)) {
     let data = directory();
     let mut broker = Process::spawn(broker_command(data.path(), cores).args(flags));
     test(&broker.address());

@@ -7,6 +7,7 @@ mod command;
 mod connections;
 mod durability;
 mod library;
+mod overload;
 mod process;
 mod refusals;
 mod running;

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::rc::Rc;
@@ -12,6 +13,8 @@ use glommio::io::{Directory, DmaBuffer, DmaFile, OpenOptions, OwnedDmaFile, Read
 use millrace_space::{Reserve, Shortage};
 use millrace_storage::{BLOCK, Disk};
 use send_wrapper::SendWrapper;
+
+use crate::descriptors::{leave_reserve, patiently};
 
 #[derive(Clone, Debug)]
 pub(crate) struct LocalDisk {
@@ -127,10 +130,12 @@ impl LocalDisk {
         if self.direct {
             let mut options = OpenOptions::new();
             let file = options.read(true).write(true).create(create).dma_open(path).await;
-            return Ok(File::Direct(file.map_err(described)?.into()));
+            let file = file.map_err(described)?;
+            return leave_reserve(file.as_raw_fd()).map(|()| File::Direct(file.into()));
         }
         blocking("open", path, move |path| {
             let file = fs::File::options().read(true).write(true).create(create).open(path)?;
+            leave_reserve(file.as_raw_fd())?;
             Ok(File::Buffered(Arc::new((file, path.into()))))
         })
         .await
@@ -146,11 +151,11 @@ impl Disk for LocalDisk {
     }
 
     async fn open(&self, path: &Path) -> io::Result<File> {
-        self.open_file(path, false).await
+        patiently(async || self.open_file(path, false).await).await
     }
 
     async fn create(&self, path: &Path) -> io::Result<File> {
-        self.insist(path, async || self.open_file(path, true).await).await
+        self.insist(path, async || patiently(async || self.open_file(path, true).await).await).await
     }
 
     async fn open_for_commits(&self, path: &Path) -> io::Result<File> {
@@ -158,8 +163,9 @@ impl Disk for LocalDisk {
             return self.open(path).await;
         }
         let mut options = OpenOptions::new();
-        let file = options.read(true).write(true).custom_flags(libc::O_DSYNC).dma_open(path).await;
-        Ok(File::WriteThrough(file.map_err(described)?.into()))
+        options.read(true).write(true).custom_flags(libc::O_DSYNC);
+        let file = patiently(async || options.dma_open(path).await.map_err(described)).await?;
+        Ok(File::WriteThrough(file.into()))
     }
 
     async fn size(&self, file: &File) -> io::Result<u64> {
@@ -227,14 +233,14 @@ impl Disk for LocalDisk {
     }
 
     async fn list(&self, directory: &Path) -> io::Result<Vec<String>> {
-        blocking("list", directory, |directory| {
+        let list = |directory: &Path| {
             let name = |entry: fs::DirEntry| entry.file_name().to_string_lossy().into_owned();
             let mut names: Vec<_> =
                 fs::read_dir(directory)?.map(|entry| entry.map(name)).collect::<Result<_, _>>()?;
             names.sort_unstable();
             Ok(names)
-        })
-        .await
+        };
+        patiently(async || blocking("list", directory, list).await).await
     }
 
     async fn create_directory(&self, directory: &Path) -> io::Result<()> {
@@ -249,13 +255,15 @@ impl Disk for LocalDisk {
                 let path = directory.join(name);
                 ignore(self.remove(&path).await, io::ErrorKind::IsADirectory)?;
             }
-            blocking("remove", directory, |path| fs::remove_dir_all(path)).await
+            patiently(async || blocking("remove", directory, |it| fs::remove_dir_all(it)).await)
+                .await
         };
         ignore(removal.await, io::ErrorKind::NotFound)
     }
 
     async fn sync_directory(&self, directory: &Path) -> io::Result<()> {
-        let opened = Directory::open(directory).await.map_err(described)?;
+        let opened =
+            patiently(async || Directory::open(directory).await.map_err(described)).await?;
         opened.sync().await.map_err(|error| {
             io::Error::other(format!("cannot sync {}: {error}", directory.display()))
         })

@@ -5,6 +5,7 @@
 
 mod connection;
 mod control;
+mod descriptors;
 mod disk;
 mod error;
 mod executor;

@@ -1,5 +1,6 @@
 //! The broker's limits, each with its reason.
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 const MIB: usize = 1 << 20;
@@ -26,13 +27,25 @@ pub(crate) const READ_AHEAD_BYTES: usize = 64 << 10;
 pub(crate) const RECEIVE_STEP_BYTES: usize = MIB;
 /// Unanswered requests on one connection. At the limit, reading pauses.
 pub(crate) const PIPELINE_DEPTH: usize = 128;
-/// A response this small is sent without reserving memory. A connection holds few of them.
+/// What a connection with nothing unanswered may take without asking, for a frame and again to
+/// handle it. So a heartbeat never waits for memory, and a waiting fetch seldom holds any.
+pub(crate) const ALLOWANCE_BYTES: usize = 4 << 10;
+/// A reservation up to this size never has to wait behind a larger one.
+pub(crate) const SMALL_RESERVATION_BYTES: usize = 128 << 10;
+/// Coordinators and partitions that one core asks at once for an answer whose size it cannot know.
+pub(crate) const UNSIZED_ANSWERS: usize = 2;
+/// A response this small needs no memory reserved, unless its client does not take it.
 pub(crate) const SMALL_RESPONSE_BYTES: usize = 16 << 10;
 /// Messages on their way to one core. When it is full, senders keep theirs in order and retry.
 pub(crate) const MAILBOX_MESSAGES: usize = 1024;
 
 /// A client that stops in the middle of a request or a response holds memory that others need.
 pub(crate) const STALL_TIMEOUT: Duration = Duration::from_secs(30);
+/// While others wait for a client's memory, it must send or read at a rate that takes this long.
+pub(crate) const TRANSFER_TIME: Duration = Duration::from_secs(10);
+/// How far it may fall behind that rate: the less, the more clients wait.
+pub(crate) const PATIENCE: RangeInclusive<Duration> =
+    Duration::from_millis(250)..=Duration::from_secs(2);
 /// How long a stop waits for clients to take their answers.
 pub(crate) const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long a start waits for a dying predecessor's lock or port.
@@ -47,9 +60,13 @@ pub(crate) const DEFAULT_CORE_MEMORY_BYTES: usize = 1024 * MIB;
 /// waiting by another.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Shares {
-    /// Small requests, which therefore pass while large ones wait.
-    pub read_ahead: usize,
+    /// The core's whole budget.
+    total: usize,
+    /// Each of the next three has this much more, which lets small things pass while large ones wait.
+    pub small: usize,
     pub requests: usize,
+    /// Decoded requests, and all that is built from them until they are answered.
+    pub handling: usize,
     pub responses: usize,
     /// Fetch sessions. When it is spent, consumers fetch without one.
     pub sessions: usize,
@@ -63,14 +80,17 @@ impl Shares {
     pub(crate) fn of(core_bytes: usize) -> Self {
         // From 32 MiB on, a request and a response can each hold the largest message.
         let transfers = (core_bytes / 4).clamp((core_bytes / 8 * 3).min(12 * MIB), 128 * MIB);
-        let (read_ahead, sessions) = (core_bytes / 64, core_bytes / 64);
+        let (small, sessions) = (core_bytes / 64, core_bytes / 64);
         let write_buffers = (core_bytes / 16).min(18 * MIB);
         let replication = (core_bytes / 32).min(32 * MIB);
-        let cache =
-            core_bytes - 2 * transfers - read_ahead - sessions - replication - write_buffers;
+        let rest = core_bytes - 2 * transfers - 3 * small - sessions - replication - write_buffers;
+        let handling = (rest / 5).min(64 * MIB);
+        let cache = rest - handling;
         Self {
-            read_ahead,
+            total: core_bytes,
+            small,
             requests: transfers,
+            handling,
             responses: transfers,
             sessions,
             replication,
@@ -83,9 +103,25 @@ impl Shares {
         self.requests.min(FRAME_BYTES)
     }
 
-    /// What a request may take once decoded. Handling it takes a few times as much.
-    pub(crate) fn decoded_bytes(&self) -> usize {
-        self.requests / 8
+    /// What handling one request may take. If that is more than the share, it is handled alone.
+    pub(crate) fn request_handling_bytes(&self) -> usize {
+        self.requests / 2
+    }
+
+    /// A decoder may have to hold all that it has inflated. A core runs one at a time.
+    pub(crate) fn inflated_bytes(&self) -> usize {
+        self.requests.min(INFLATED_BYTES)
+    }
+
+    /// For groups, and again for idempotent producers. Both come on top of the budget: what a log
+    /// holds must be loaded, so the cache could not count on having the rest.
+    pub(crate) fn state_bytes(&self) -> usize {
+        self.total / 8
+    }
+
+    /// Segments kept open for reading. Each has an index of up to 24 KiB.
+    pub(crate) fn open_segments(&self) -> usize {
+        (self.total / 32 / (24 << 10)).max(32)
     }
 }
 
@@ -97,7 +133,8 @@ mod tests {
     fn shares_add_up_and_leave_a_cache() {
         for mib in [8, 9, 31, 32, 48, 64, 500, 1024, 65_536] {
             let s = Shares::of(mib * MIB);
-            let total = s.read_ahead
+            let total = 3 * s.small
+                + s.handling
                 + s.requests
                 + s.responses
                 + s.sessions
@@ -105,7 +142,7 @@ mod tests {
                 + s.write_buffers
                 + s.cache;
             assert_eq!(total, mib * MIB);
-            assert!(s.cache >= mib * MIB / 8 && s.read_ahead >= READ_AHEAD_BYTES);
+            assert!(s.cache >= mib * MIB / 14 && s.small >= SMALL_RESERVATION_BYTES);
             assert_eq!(s.frame_bytes() > MESSAGE_BYTES + MIB, mib >= 30);
             assert_eq!(s.frame_bytes() == FRAME_BYTES, mib >= 400);
         }

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::Room;
+
 #[derive(Clone, Debug)]
 pub struct Config {
     /// How long the first rebalance of an empty group waits for one more member.
@@ -18,6 +20,8 @@ pub struct Config {
     /// What one coordinator holds in members and offsets. Beyond it, those that it has carry on, and
     /// new ones are refused.
     pub memory_bytes: usize,
+    /// The same, for all the coordinators that are given a clone of it.
+    pub room: Room,
 }
 
 impl Default for Config {
@@ -31,6 +35,7 @@ impl Default for Config {
             max_session_timeout: Duration::from_secs(1800),
             offset_metadata_bytes: 4096,
             memory_bytes: 64 << 20,
+            room: Room::new(usize::MAX),
         }
     }
 }

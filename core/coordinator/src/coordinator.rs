@@ -44,6 +44,12 @@ pub struct Coordinator {
     pub(crate) used_bytes: usize,
 }
 
+impl Drop for Coordinator {
+    fn drop(&mut self) {
+        self.config.room.resize(self.used_bytes, 0);
+    }
+}
+
 impl Coordinator {
     pub(crate) fn new(config: Config, cluster: Cluster, seed: u64) -> Self {
         let (groups, outbox, wakes) = Default::default();
@@ -121,12 +127,13 @@ impl Coordinator {
         let id = known.unwrap_or_else(|| id.into());
         let blank = || Entry { group: Group::default(), wake_at: None, counted_bytes: 0 };
         let entry = self.groups.entry(id.clone()).or_insert_with(blank);
+        let own_bytes = self.config.memory_bytes.saturating_sub(self.used_bytes);
         let mut scope = Scope {
             group_id: &id,
             now,
             config: &self.config,
             cluster: &self.cluster,
-            free_bytes: self.config.memory_bytes.saturating_sub(self.used_bytes),
+            free_bytes: own_bytes.min(self.config.room.free_bytes()),
             max_batch_bytes,
             outbox: &mut self.outbox,
             random: &mut self.random,
@@ -138,6 +145,7 @@ impl Coordinator {
         let exists = entry.group.exists();
         let bytes = if exists { entry.group.end_step(&mut scope) } else { 0 };
         self.used_bytes = self.used_bytes + bytes - entry.counted_bytes;
+        self.config.room.resize(entry.counted_bytes, bytes);
         entry.counted_bytes = bytes;
         let wake_at = scope.wake_at.filter(|_| exists);
         if wake_at != entry.wake_at {

@@ -18,6 +18,7 @@ mod offsets;
 mod outbox;
 mod records;
 mod request;
+mod room;
 mod scope;
 #[cfg(test)]
 mod tests;
@@ -32,5 +33,6 @@ pub use group::{GroupState, GroupType};
 pub use loader::Loader;
 pub use records::UnreadableRecord;
 pub use request::{Answer, Caller, GroupError, Operation, Request};
+pub use room::Room;
 pub use scope::Now;
 pub use topics::TopicChanges;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 
-use crate::WireError;
+use crate::{Lobby, Pass, WireError};
 
 /// Beyond this, callers wait in the kernel's backlog.
 const CONNECTIONS: usize = 512;
@@ -18,21 +18,26 @@ pub(crate) fn adopt(listener: std::net::TcpListener) -> io::Result<TcpListener> 
 }
 
 /// An error ends only its own connection. Dropping the future ends them all.
-pub(crate) async fn serve<F>(listener: TcpListener, converse: impl Fn(TcpStream) -> F) -> Infallible
+pub(crate) async fn serve<F>(
+    listener: TcpListener,
+    converse: impl Fn(TcpStream, Pass) -> F,
+) -> Infallible
 where
     F: Future<Output = Result<(), WireError>> + Send + 'static,
 {
     let mut connections = JoinSet::new();
+    let mut lobby = Lobby::default();
     loop {
+        lobby.until_open().await;
         let accepted = tokio::select! {
             accepted = listener.accept(), if connections.len() < CONNECTIONS => accepted,
             Some(_) = connections.join_next() => continue,
         };
         match accepted {
             Ok((stream, peer)) => {
-                let conversation = converse(stream);
+                let conversation = lobby.enter(stream, &converse);
                 connections.spawn(async move {
-                    match conversation.await {
+                    match conversation.await.unwrap_or(Ok(())) {
                         Ok(()) | Err(WireError::Closed | WireError::Io(_)) => {}
                         Err(error) => {
                             tracing::warn!("closed an internal connection from {peer}: {error}")

@@ -117,7 +117,7 @@ impl Observer {
         let this = node.clone();
         tasks.spawn(async move { balancing::run(&this, balancer).await });
         let this = node.clone();
-        let converse = move |stream| session::converse(stream, this.clone());
+        let converse = move |stream, pass| session::converse(stream, pass, this.clone());
         tasks.spawn(async move { match listener::serve(listener, converse).await {} });
         let this = node.clone();
         seat.spawn(async move {

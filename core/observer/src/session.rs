@@ -15,19 +15,29 @@ use tokio::sync::{broadcast, mpsc};
 use crate::node::Node;
 use crate::proposer::{Pending, Proposer};
 use crate::wire::{self, GREETING_DEADLINE, Reader, WireError, Writer, within};
-use crate::{liveness, operator, quorum, random_id};
+use crate::{Pass, liveness, operator, quorum, random_id};
 
 /// Unanswered requests from one broker. At the limit, reading pauses.
 const IN_FLIGHT: usize = 64;
 
+/// For a message that says what a connection is for. It has a few addresses at most.
+const OPENING_BYTES: usize = 16 << 10;
+
 /// Longer than a dead broker can go unfenced, unless it is its cluster's only one.
 const RIVAL_DEADLINE: Duration = Duration::from_secs(4);
 
-pub(crate) async fn converse(stream: TcpStream, node: Arc<Node>) -> Result<(), WireError> {
+pub(crate) async fn converse(
+    stream: TcpStream,
+    pass: Pass,
+    node: Arc<Node>,
+) -> Result<(), WireError> {
     let (mut reader, mut writer) = wire::answer(stream, Service::Observer).await?;
-    let mut told = None;
+    let (mut told, mut pass) = (None, Some(pass));
     loop {
-        match within(GREETING_DEADLINE, reader.receive()).await.map_err(WireError::quietly)? {
+        let opening = within(GREETING_DEADLINE, reader.receive_at_most(OPENING_BYTES));
+        let opening = opening.await.map_err(WireError::quietly)?;
+        drop(pass.take());
+        match opening {
             ToObserver::Locate { cluster_id, observers } => {
                 if cluster_id.is_none() || observers.len() < 2 {
                     node.leads.want_founding();

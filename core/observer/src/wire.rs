@@ -119,8 +119,17 @@ impl Reader {
 
     /// If this is cancelled, the connection must be dropped.
     pub(crate) async fn receive<M: Message>(&mut self) -> Result<M, WireError> {
+        self.receive_at_most(M::LIMIT).await
+    }
+
+    pub(crate) async fn receive_at_most<M: Message>(
+        &mut self,
+        limit: usize,
+    ) -> Result<M, WireError> {
         let size = self.0.read_u32().await? as usize;
-        M::check_size(size)?;
+        if size > limit {
+            return Err(MessageError::TooLarge { size, limit }.into());
+        }
         // Grows as bytes arrive, so that a stated length alone costs no memory.
         let mut body = Vec::new();
         if (&mut self.0).take(size as u64).read_to_end(&mut body).await? < size {

@@ -146,7 +146,18 @@ pub fn decode_request<R: Request>(
     frame: Bytes,
     max_heap_bytes: usize,
 ) -> Result<DecodedRequest<R>, DecodeError> {
-    let reader = &mut Reader::new(&frame, max_heap_bytes);
+    weigh_request(&frame, max_heap_bytes, 0)
+}
+
+/// Like [`decode_request`], for a server: four bytes that name a partition earn a whole row of a
+/// response. So each element of an array counts for `entry_bytes` more, and for a quarter of the
+/// name before the array, which is hashed or copied for each.
+pub fn weigh_request<R: Request>(
+    frame: &Bytes,
+    max_heap_bytes: usize,
+    entry_bytes: usize,
+) -> Result<DecodedRequest<R>, DecodeError> {
+    let reader = &mut Reader::new(frame, max_heap_bytes).weighing_entries(entry_bytes);
     let header = RequestHeader {
         api_key: Field::read(reader)?,
         api_version: Field::read(reader)?,

@@ -18,6 +18,7 @@ pub use error_code::ErrorCode;
 pub use frame::{
     DecodedRequest, DecodedResponse, Request, RequestHeader, ResponseHeader, SIZE_BYTES,
     decode_request, decode_response, encode_request, encode_response, frame_size, split_frame,
+    weigh_request,
 };
 pub use ids::{LeaderEpoch, Offset, TopicId};
 pub use wire::{DecodeError, Output};

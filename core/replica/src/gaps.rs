@@ -28,6 +28,10 @@ impl<K: Ord> Gaps<K> {
         self.0.is_empty()
     }
 
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
     /// The batch was refused in a way that its producer will retry.
     pub fn open(&mut self, key: K, header: &BatchHeader) {
         self.open_at(key, header.producer_id(), (header.producer_epoch(), header.base_sequence()));

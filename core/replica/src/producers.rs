@@ -172,10 +172,29 @@ impl Producers {
         let recent = self.known.values().map(Producer::last).filter(is_recent);
         let mut keep_from = recent.map(|last| last.base).min().unwrap_or_default();
         if self.known.len() >= MAX_PRODUCERS {
-            let mut bases: Vec<_> =
-                self.known.values().map(|producer| producer.last().base).collect();
-            keep_from = keep_from.max(*bases.select_nth_unstable(MAX_PRODUCERS / 8).1);
+            keep_from = keep_from.max(self.last_write_after(MAX_PRODUCERS / 8));
         }
+        self.forget_before(keep_from);
+    }
+
+    pub fn count(&self) -> usize {
+        self.known.len()
+    }
+
+    /// Forgets all but the `count` producers that wrote most recently, and at least one.
+    pub fn keep_latest(&mut self, count: usize) {
+        if let Some(excess @ 1..) = self.known.len().checked_sub(count.max(1)) {
+            self.forget_before(self.last_write_after(excess));
+        }
+    }
+
+    /// Where the producer last wrote that comes after the `older` least recent ones.
+    fn last_write_after(&self, older: usize) -> Offset {
+        let mut bases: Vec<_> = self.known.values().map(|producer| producer.last().base).collect();
+        *bases.select_nth_unstable(older).1
+    }
+
+    fn forget_before(&mut self, keep_from: Offset) {
         let count = self.known.len();
         self.known.retain(|_, producer| producer.last().base >= keep_from);
         self.has_forgotten |= self.known.len() < count;
@@ -286,6 +305,17 @@ pub(crate) mod tests {
         }
         assert!(!producers.lacks_start_of(&header((3, 0, 1), 1, 0, 0)));
         assert!(producers.known.keys().copied().eq(10..SWEEP_EVERY as i64));
+    }
+
+    #[test]
+    fn those_that_wrote_last_are_kept() {
+        let mut producers = Producers::default();
+        (0..10).for_each(|id| producers.apply(&header((id, 0, 0), 1, id, 0)));
+        producers.apply(&header((0, 0, 1), 1, 10, 0));
+        producers.keep_latest(10);
+        assert!(producers.count() == 10 && !producers.has_forgotten);
+        producers.keep_latest(3);
+        assert!(producers.known.keys().eq(&[0, 8, 9]) && producers.has_forgotten);
     }
 
     #[test]

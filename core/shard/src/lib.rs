@@ -5,6 +5,7 @@
 //! sees a socket or a request.
 
 mod assign;
+mod census;
 mod cleaning;
 mod command;
 mod damage;

@@ -10,6 +10,7 @@ use millrace_protocol::{LeaderEpoch, TopicId};
 use millrace_storage::{Disk, Done, Event, Job, LogId, StorageError, Store};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::census::Census;
 use crate::cleaning::Rota;
 use crate::damage::Remains;
 use crate::fetch::Watcher;
@@ -39,6 +40,7 @@ pub struct Shard<D: Disk> {
     pub(crate) handovers: Handovers<D::File>,
 
     pub(crate) produces: Produces,
+    pub(crate) census: Census,
     /// Produce commands that wait for room in the store.
     pub(crate) queued: VecDeque<Queued>,
     pub(crate) watchers: FxHashMap<WatcherId, Watcher<D::File>>,
@@ -85,6 +87,7 @@ impl<D: Disk> Shard<D> {
             remains: Vec::new(),
             handovers: Handovers::default(),
             produces: Produces::new(core),
+            census: Census::default(),
             queued: VecDeque::new(),
             watchers: FxHashMap::default(),
             woken: Vec::new(),
@@ -209,6 +212,7 @@ impl<D: Disk> Shard<D> {
 
     /// Draws the consequences of any change to a log, a role or a follower.
     pub(crate) fn advance(&mut self, id: ReplicaId, now: Instant) {
+        self.count_producers(id);
         let (Some(partition), Some(log)) =
             (self.partitions.get_mut(&id), self.store.log(log_id(id)))
         else {

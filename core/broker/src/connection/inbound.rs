@@ -2,10 +2,12 @@
 
 use std::io::ErrorKind;
 use std::rc::Rc;
+use std::time::Instant;
 
 use bytes::{Buf, Bytes, BytesMut};
 use millrace_protocol::{SIZE_BYTES, frame_size};
 
+use super::pace::Pace;
 use super::{Close, Pipeline, Socket};
 use crate::executor::{Core, Permit};
 use crate::limits::READ_AHEAD_BYTES;
@@ -64,12 +66,12 @@ impl<'a> Inbound<'a> {
                 Frame { bytes, buffer_bytes: RECEIVE_BUFFER_BYTES, memory }
             }
             _ => {
-                let memory = self.reserve(size).await;
-                Frame {
-                    bytes: self.complete(size).await?,
-                    buffer_bytes: size,
-                    memory: Rc::new(memory),
-                }
+                let memory = Rc::new(self.reserve(size).await?);
+                let pace = Pace::new(size, self.socket.received_bytes(), Instant::now());
+                self.pipeline.arrival.replace(Some((pace, memory.clone())));
+                let bytes = self.complete(size).await;
+                self.pipeline.arrival.take();
+                Frame { bytes: bytes?, buffer_bytes: size, memory }
             }
         };
         if self.ahead.is_empty() {
@@ -78,14 +80,14 @@ impl<'a> Inbound<'a> {
         Ok(frame)
     }
 
-    /// Waits for bytes, and takes what has arrived. With no memory for that it takes nothing, and
+    /// Waits for bytes, and takes what has arrived. With no memory to spare it takes nothing, and
     /// the next frame is read by its exact size.
     async fn read_ahead(&mut self) -> Result<(), Close> {
         while self.ahead.is_empty() {
             self.pipeline.is_listening.set(true);
             std::future::poll_fn(|context| self.socket.poll_readable(context)).await?;
             self.pipeline.is_listening.set(false);
-            let Some(mut memory) = self.core.read_ahead.try_reserve(READ_AHEAD_BYTES) else {
+            let Some(mut memory) = self.core.requests.try_reserve_spare(READ_AHEAD_BYTES) else {
                 let mut first = BytesMut::with_capacity(SIZE_BYTES);
                 self.socket.try_receive(&mut first, SIZE_BYTES)?;
                 self.ahead = first.freeze();
@@ -104,16 +106,25 @@ impl<'a> Inbound<'a> {
         Ok(())
     }
 
-    async fn reserve(&mut self, size: usize) -> Permit {
-        let small = (size <= READ_AHEAD_BYTES).then(|| self.core.read_ahead.try_reserve(size));
-        if let Some(memory) = small.flatten().or_else(|| self.core.requests.try_reserve(size)) {
-            return memory;
+    async fn reserve(&mut self, size: usize) -> Result<Permit, Close> {
+        let (pool, pipeline) = (&self.core.requests, self.pipeline);
+        if let Some(memory) = pool.try_reserve_spare(size) {
+            return Ok(memory);
         }
+        // Memory is short, so a size alone reserves none: a small frame must be here whole, and a
+        // large one must be well on its way.
         self.release_buffer();
-        let memory = self.core.requests.reserve(size).await;
+        pipeline.is_receiving.set(true);
+        let missing = size.saturating_sub(self.ahead.len());
+        self.socket.until_arrived(missing.min(READ_AHEAD_BYTES)).await?;
+        pipeline.is_receiving.set(false);
+        let memory = match pipeline.allowance(pool, size).or_else(|| pool.try_reserve(size)) {
+            Some(memory) => memory,
+            None => Box::pin(pipeline.reserve(pool, size)).await,
+        };
         // The wait was not the client's doing.
         self.socket.touch();
-        memory
+        Ok(memory)
     }
 
     /// The bytes read ahead, with as many more as make `length`, in a buffer of their own.

@@ -3,11 +3,13 @@
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
 
 use millrace_protocol::Output;
 
+use super::pace::Pace;
 use super::{Close, Socket};
-use crate::executor::Permit;
+use crate::executor::{Permit, Pool};
 use crate::limits::SMALL_RESPONSE_BYTES;
 
 /// A request that has been dispatched. It is polled only once all before it have been answered.
@@ -18,7 +20,16 @@ pub(crate) trait Respond {
         output: &mut Output,
         context: &mut Context<'_>,
     ) -> Poll<Result<Option<Permit>, Close>>;
+
+    /// Whether it holds more than a connection's allowance.
+    fn holds_memory(&self) -> bool;
+
+    /// Whether it holds memory that [`Permit::is_overdue`].
+    fn is_overdue(&self, wasted: Duration, now: Instant) -> bool;
 }
+
+/// A connection that has had more than this to send at once frees the buffer afterwards.
+const KEPT_BYTES: usize = 1 << 10;
 
 pub(crate) type Pending = Box<dyn Respond>;
 
@@ -26,6 +37,10 @@ pub(crate) type Pending = Box<dyn Respond>;
 pub(super) struct Outbound {
     output: Output,
     memory: Vec<Permit>,
+    /// Bytes of responses that came with no memory, and have none yet.
+    unreserved_bytes: usize,
+    /// Set while the client has yet to take something.
+    pace: Option<Pace>,
     /// Responses are discarded from here on.
     is_abandoned: bool,
 }
@@ -40,22 +55,50 @@ impl Outbound {
         *self = Self { is_abandoned: true, ..Self::default() };
     }
 
+    /// How far the client is behind in taking its responses.
+    pub(super) fn lag(&mut self, socket: &Socket, now: Instant) -> Option<Duration> {
+        Some(self.pace.as_mut()?.lag(socket.sent_bytes(), now))
+    }
+
+    pub(super) fn is_overdue(&self, wasted: Duration, now: Instant) -> bool {
+        self.memory.iter().any(|permit| permit.is_overdue(wasted, now))
+    }
+
+    /// Accounts for responses that have to be kept, since the socket is full.
+    fn keep(&mut self, socket: &Socket, responses: &Pool) -> Result<(), Close> {
+        let begin = || Pace::new(self.output.len(), socket.sent_bytes(), Instant::now());
+        self.pace.get_or_insert_with(begin);
+        if self.unreserved_bytes > KEPT_BYTES {
+            // The buffer grows by doubling.
+            let bytes = 2 * std::mem::take(&mut self.unreserved_bytes);
+            let memory = responses.main.try_charge(bytes);
+            let memory = memory.or_else(|| responses.small.try_charge(bytes));
+            self.memory.push(memory.ok_or(Close::Unread)?);
+        }
+        Ok(())
+    }
+
     /// Sends what is ready, many small responses at a time. It can be called again after an error.
     pub(super) fn poll(
         &mut self,
         pending: &RefCell<VecDeque<Pending>>,
         socket: &Socket,
+        responses: &Pool,
         context: &mut Context<'_>,
     ) -> Result<(), Close> {
         let mut pending = pending.borrow_mut();
         loop {
             let mut is_waiting = false;
             while !is_waiting && self.output.len() < SMALL_RESPONSE_BYTES {
+                let before = self.output.len();
                 match pending.front_mut().map(|first| first.poll_respond(&mut self.output, context))
                 {
                     Some(Poll::Ready(result)) => {
                         pending.pop_front();
-                        self.memory.extend(result?);
+                        match result? {
+                            Some(memory) => self.memory.push(memory),
+                            None => self.unreserved_bytes += self.output.len() - before,
+                        }
                     }
                     Some(Poll::Pending) | None => is_waiting = true,
                 }
@@ -63,16 +106,18 @@ impl Outbound {
             if self.is_abandoned {
                 self.abandon();
             }
-            match socket.poll_send(&mut self.output, context) {
-                Poll::Pending => return Ok(()),
-                Poll::Ready(Ok(())) if self.memory.is_empty() => {}
-                // An idle connection keeps nothing of a large response.
-                Poll::Ready(Ok(())) => (self.output, self.memory) = Default::default(),
-                Poll::Ready(Err(error)) => {
-                    self.abandon();
-                    return Err(error.into());
-                }
+            let sent = match socket.poll_send(&mut self.output, context) {
+                Poll::Pending => self.keep(socket, responses).map(|()| false),
+                Poll::Ready(sent) => sent.map(|()| true).map_err(Close::from),
+            };
+            if !sent.inspect_err(|_| self.abandon())? {
+                return Ok(());
             }
+            // An idle connection keeps nothing of a large response.
+            if !self.memory.is_empty() || self.unreserved_bytes > KEPT_BYTES {
+                (self.output, self.memory) = Default::default();
+            }
+            (self.unreserved_bytes, self.pace) = (0, None);
             if is_waiting {
                 return Ok(());
             }

@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::io::{self, ErrorKind, IoSlice};
 use std::net::{Shutdown, TcpStream};
+use std::os::fd::AsRawFd;
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
@@ -26,6 +27,7 @@ struct Readiness {
     /// The last call found the socket empty or full, so the next would only waste a system call.
     must_wait: bool,
     poll: PollState,
+    moved_bytes: u64,
 }
 
 #[derive(Debug)]
@@ -61,6 +63,51 @@ impl Socket {
         self.last_active.set(Instant::now());
     }
 
+    pub(super) fn received_bytes(&self) -> u64 {
+        self.reading.borrow().moved_bytes
+    }
+
+    pub(super) fn sent_bytes(&self) -> u64 {
+        self.writing.borrow().moved_bytes
+    }
+
+    /// Makes the next receive and send ask the kernel. It reports room only once there is a lot, and
+    /// a busy core hears of it late: neither must be held against the client.
+    pub(super) fn try_again(&self) {
+        self.reading.borrow_mut().must_wait = false;
+        self.writing.borrow_mut().must_wait = false;
+    }
+
+    /// Waits until the kernel holds `bytes` for us, or all that it will hold, or the stream ends.
+    pub(super) async fn until_arrived(&self, bytes: usize) -> io::Result<()> {
+        let has_arrived = || rustix::io::ioctl_fionread(self.fd.get_ref());
+        if has_arrived()? < bytes as u64 {
+            self.set_low_watermark(bytes)?;
+            // A poll of its own, since an earlier one may yet report a single byte.
+            let mut poll = PollState::default();
+            std::future::poll_fn(|context| self.fd.poll_readable(context, &mut poll)).await?;
+            self.set_low_watermark(1)?;
+            self.reading.borrow_mut().must_wait = false;
+        }
+        Ok(())
+    }
+
+    fn set_low_watermark(&self, bytes: usize) -> io::Result<()> {
+        let value = libc::c_int::try_from(bytes).unwrap_or(libc::c_int::MAX);
+        let (fd, size) = (self.fd.get_ref().as_raw_fd(), size_of_val(&value) as libc::socklen_t);
+        // SAFETY: the pointer and the size are those of `value`, which outlives the call.
+        let result = unsafe {
+            libc::setsockopt(
+                fd,
+                libc::SOL_SOCKET,
+                libc::SO_RCVLOWAT,
+                (&raw const value).cast(),
+                size,
+            )
+        };
+        if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+    }
+
     /// Ready when [`Socket::try_receive`] is worth calling.
     pub(crate) fn poll_readable(&self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
         let mut reading = self.reading.borrow_mut();
@@ -81,7 +128,9 @@ impl Socket {
         };
         // SAFETY: the kernel has initialised that many bytes of the spare capacity.
         unsafe { buffer.set_len(buffer.len() + received) };
-        self.reading.borrow_mut().must_wait = received < limit;
+        let mut reading = self.reading.borrow_mut();
+        reading.must_wait = received < limit;
+        reading.moved_bytes += received as u64;
         if received > 0 {
             self.touch();
         }
@@ -137,6 +186,7 @@ impl Socket {
                 result => result?,
             };
             output.advance(sent);
+            writing.moved_bytes += sent as u64;
             writing.must_wait = sent < offered;
             if output.has_remaining() && !writing.must_wait && glommio::executor().need_preempt() {
                 context.waker().wake_by_ref();
@@ -184,14 +234,14 @@ impl Socket {
         if self.try_receive(&mut discarded, capacity).is_err() || discarded.is_empty() {
             return;
         }
+        drop(discarded);
         let deadline = Instant::now() + LINGER;
         let _ = std::future::poll_fn(|context| {
             if timer.poll_until(deadline, context).is_ready() {
                 return Poll::Ready(io::Result::Ok(()));
             }
             ready!(self.poll_readable(context))?;
-            discarded.clear();
-            self.try_receive(&mut discarded, capacity)?;
+            self.try_receive(&mut BytesMut::with_capacity(capacity), capacity)?;
             context.waker().wake_by_ref();
             Poll::Pending
         })

@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{Stream, StreamExt};
 use millrace_metadata::message::{FromBroker, Identity, Invitation, ToBroker};
-use millrace_observer::answer_observer;
+use millrace_observer::{Lobby, Pass, answer_observer};
 use tokio::net::TcpStream;
 use tokio::sync::mpsc;
 use tokio::time::{Duration, sleep, timeout};
@@ -21,13 +21,20 @@ const OPENING_DEADLINE: Duration = Duration::from_secs(5);
 
 async fn converse<F: Future<Output = ()>>(
     callers: impl Stream<Item = TcpStream>,
-    answer: impl Fn(TcpStream) -> F,
+    answer: impl Fn(TcpStream, Pass) -> F,
 ) -> Infallible {
     let (mut callers, mut open) = (std::pin::pin!(callers.fuse()), FuturesUnordered::new());
+    let mut lobby = Lobby::default();
     loop {
+        let caller = async {
+            lobby.until_open().await;
+            callers.next().await
+        };
         tokio::select! {
-            Some(stream) = callers.next(), if open.len() < CONVERSATIONS => open.push(answer(stream)),
-            Some(()) = open.next() => {}
+            Some(stream) = caller, if open.len() < CONVERSATIONS => {
+                open.push(lobby.enter(stream, &answer));
+            }
+            Some(_) = open.next() => {}
             else => std::future::pending().await,
         }
     }
@@ -41,9 +48,10 @@ pub(super) async fn until_invited(
     is_news: impl Fn(&Invitation) -> bool,
 ) -> Invitation {
     let (accept, mut accepted) = mpsc::channel(1);
-    let answer = async |stream| {
+    let answer = async |stream, pass: Pass| {
         let mut taken = None;
         let reply = |question| {
+            drop(pass);
             std::future::ready(match question {
                 ToBroker::Identify => Some(FromBroker::Identity(identity())),
                 ToBroker::Invite(invitation) => Some(match objection(&identity(), &invitation) {
@@ -101,10 +109,17 @@ pub(super) async fn serve_internal(
         }
         _ => None,
     };
-    let answer = async |stream| match (timeout(OPENING_DEADLINE, is_peer(&stream)).await, shared) {
+    let answer = async |stream, pass: Pass| match (
+        timeout(OPENING_DEADLINE, is_peer(&stream)).await,
+        shared,
+    ) {
         (Ok(true), Some(shared)) => peers::admit(shared, stream).await,
         (Ok(false), _) => {
-            if let Err(cause) = answer_observer(stream, &reply).await {
+            let reply = |question| {
+                drop(pass);
+                reply(question)
+            };
+            if let Err(cause) = answer_observer(stream, reply).await {
                 tracing::debug!("closed an internal connection: {cause}");
             }
         }

@@ -4,6 +4,9 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::task::{Poll, Waker};
+use std::time::{Duration, Instant};
+
+use crate::limits::{PATIENCE, TRANSFER_TIME};
 
 #[derive(Debug)]
 struct State {
@@ -12,6 +15,9 @@ struct State {
     /// By ticket, so that a large reservation is not starved by small ones.
     waiting: BTreeMap<u64, Waker>,
     next_ticket: u64,
+    wanted_bytes: usize,
+    /// Since when someone or other has been waiting.
+    wanted_since: Option<Instant>,
 }
 
 #[derive(Clone, Debug)]
@@ -24,18 +30,35 @@ pub(crate) struct Permit {
     bytes: usize,
 }
 
-struct Place<'a>(&'a Budget, u64);
+struct Place<'a> {
+    budget: &'a Budget,
+    ticket: u64,
+    bytes: usize,
+}
 
 impl Drop for Place<'_> {
     fn drop(&mut self) {
-        self.0.0.borrow_mut().waiting.remove(&self.1);
-        self.0.wake_first();
+        let mut state = self.budget.0.borrow_mut();
+        state.waiting.remove(&self.ticket);
+        state.wanted_bytes -= self.bytes;
+        if state.waiting.is_empty() {
+            state.wanted_since = None;
+        }
+        drop(state);
+        self.budget.wake_first();
     }
 }
 
 impl Budget {
     pub(crate) fn new(capacity: usize) -> Self {
-        let state = State { capacity, used: 0, waiting: BTreeMap::new(), next_ticket: 0 };
+        let state = State {
+            capacity,
+            used: 0,
+            waiting: BTreeMap::new(),
+            next_ticket: 0,
+            wanted_bytes: 0,
+            wanted_since: None,
+        };
         Self(Rc::new(RefCell::new(state)))
     }
 
@@ -49,17 +72,35 @@ impl Budget {
         is_first.then(|| self.take(bytes))?
     }
 
+    /// Succeeds only if half of the budget stays free.
+    pub(crate) fn try_reserve_spare(&self, bytes: usize) -> Option<Permit> {
+        let state = self.0.borrow();
+        let is_spare = state.waiting.is_empty() && state.used + bytes <= state.capacity / 2;
+        drop(state);
+        is_spare.then(|| self.charge(bytes))
+    }
+
+    /// For memory that is in use already, and so cannot wait its turn.
+    pub(crate) fn try_charge(&self, bytes: usize) -> Option<Permit> {
+        (bytes <= self.free_bytes()).then(|| self.charge(bytes))
+    }
+
     /// Waits its turn. More than the whole budget is granted once nothing else is reserved.
     pub(crate) async fn reserve(&self, bytes: usize) -> Permit {
         if let Some(permit) = self.try_reserve(bytes) {
             return permit;
         }
-        let place = Place(self, self.0.borrow().next_ticket);
-        self.0.borrow_mut().next_ticket += 1;
+        let place = {
+            let mut state = self.0.borrow_mut();
+            state.next_ticket += 1;
+            state.wanted_bytes += bytes;
+            state.wanted_since.get_or_insert_with(Instant::now);
+            Place { budget: self, ticket: state.next_ticket, bytes }
+        };
         std::future::poll_fn(|context| {
             let mut state = self.0.borrow_mut();
-            state.waiting.insert(place.1, context.waker().clone());
-            let is_first = state.waiting.keys().next() == Some(&place.1);
+            state.waiting.insert(place.ticket, context.waker().clone());
+            let is_first = state.waiting.keys().next() == Some(&place.ticket);
             drop(state);
             is_first.then(|| self.take(bytes)).flatten().map_or(Poll::Pending, Poll::Ready)
         })
@@ -84,8 +125,20 @@ impl Budget {
 }
 
 impl Permit {
-    pub(crate) fn budget(&self) -> &Budget {
-        &self.budget
+    pub(crate) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Whether a holder that has let `wasted` go by must now give this up to those who wait.
+    ///
+    /// Any of them may waste as much in its turn. So patience is what gets the whole queue through
+    /// in about the time of one transfer.
+    pub(crate) fn is_overdue(&self, wasted: Duration, now: Instant) -> bool {
+        let state = self.budget.0.borrow();
+        let Some(since) = state.wanted_since.filter(|_| self.bytes > 0) else { return false };
+        let rounds = state.wanted_bytes.div_ceil(state.capacity.max(1)).max(1);
+        let patience = TRANSFER_TIME / u32::try_from(rounds).unwrap_or(u32::MAX);
+        wasted.min(now - since) >= patience.clamp(*PATIENCE.start(), *PATIENCE.end())
     }
 
     /// Shrinking always succeeds.
@@ -129,6 +182,27 @@ mod tests {
         assert_eq!(budget.free_bytes(), 10);
         drop(granted);
         assert_eq!(budget.free_bytes(), 100);
+    }
+
+    #[test]
+    fn patience_lasts_while_nobody_waits_and_shrinks_as_more_do() {
+        let budget = Budget::new(100);
+        let held = budget.try_reserve(100).unwrap();
+        let (second, later) = (Duration::from_secs(1), Instant::now() + Duration::from_secs(3600));
+        assert!(!held.is_overdue(60 * second, later));
+
+        let wait = |_| {
+            let mut waiter = budget.reserve(100).boxed_local();
+            assert!((&mut waiter).now_or_never().is_none());
+            waiter
+        };
+        let (before, first) = (Instant::now(), wait(0));
+        assert!(held.is_overdue(2 * second, later) && !held.is_overdue(second, later));
+        assert!(!held.is_overdue(60 * second, before + second));
+        let others: Vec<_> = (0..1000).map(wait).collect();
+        assert!(held.is_overdue(second / 4, later) && !held.is_overdue(second / 5, later));
+        drop((first, others));
+        assert!(!held.is_overdue(60 * second, later));
     }
 
     #[test]

@@ -16,8 +16,9 @@ use rustc_hash::FxHashSet;
 use slab::Slab;
 
 use super::timers::Timers;
-use super::{Budget, CoreHandle, Message, Shared};
+use super::{Budget, CoreHandle, Message, Pool, Shared};
 use crate::disk::{File, LocalDisk};
+use crate::limits::UNSIZED_ANSWERS;
 use crate::peers::Links;
 
 #[derive(Debug)]
@@ -28,9 +29,11 @@ pub(crate) struct Core {
     /// For work that no producer waits for.
     pub background: TaskQueueHandle,
 
-    pub read_ahead: Budget,
-    pub requests: Budget,
-    pub responses: Budget,
+    pub requests: Pool,
+    pub handling: Pool,
+    pub responses: Pool,
+    /// Turns, not bytes.
+    pub unsized_answers: Budget,
     pub sessions: Budget,
     pub replication: Budget,
     /// All connections read into this, so an idle one holds no buffer.
@@ -61,20 +64,23 @@ impl Core {
     pub(super) fn new(
         id: CoreId,
         shared: Arc<Shared>,
-        shard: Shard<LocalDisk>,
+        mut shard: Shard<LocalDisk>,
         cluster: Arc<Cluster>,
         timers: Timers,
         background: TaskQueueHandle,
     ) -> Self {
+        let shares = shared.shares;
+        shard.limit_producers(shares.state_bytes());
         Self {
             id,
             timers,
             background,
-            read_ahead: Budget::new(shared.shares.read_ahead),
-            requests: Budget::new(shared.shares.requests),
-            responses: Budget::new(shared.shares.responses),
-            sessions: Budget::new(shared.shares.sessions),
-            replication: Budget::new(shared.shares.replication),
+            requests: Pool::new(shares.requests, shares.small),
+            handling: Pool::new(shares.handling, shares.small),
+            responses: Pool::new(shares.responses, shares.small),
+            unsized_answers: Budget::new(UNSIZED_ANSWERS),
+            sessions: Budget::new(shares.sessions),
+            replication: Budget::new(shares.replication),
             links: Links::default(),
             is_stopped: Cell::new(false),
             cut_off: RefCell::default(),

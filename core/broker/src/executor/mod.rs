@@ -4,6 +4,7 @@ mod budget;
 mod core;
 mod driver;
 mod mailbox;
+mod pool;
 mod threads;
 mod timers;
 
@@ -13,6 +14,7 @@ use std::time::{Duration, Instant};
 
 use futures_channel::oneshot;
 use futures_util::future::join_all;
+use millrace_coordinator::Room;
 use millrace_metadata::{BrokerEpoch, BrokerId, ClusterId, CoreId, ReplicaId, Version};
 use millrace_observer::{Admin, Link};
 use millrace_protocol::{LeaderEpoch, Offset};
@@ -23,6 +25,7 @@ pub(crate) use self::budget::{Budget, Permit};
 pub(crate) use self::core::Core;
 use self::mailbox::Mailbox;
 pub(crate) use self::mailbox::Message;
+pub(crate) use self::pool::Pool;
 pub(crate) use self::threads::{Cores, Recovered};
 pub(crate) use self::timers::Timer;
 use crate::Settings;
@@ -74,6 +77,8 @@ impl Shared {
         disk: LocalDisk,
     ) -> (Self, mpsc::Receiver<TcpStream>) {
         let (calls, called) = mpsc::channel(WAITING_CALLS);
+        let (shares, mut settings) = (Shares::of(resources.core_memory_bytes), settings.clone());
+        settings.groups.room = Room::new(resources.cpus.len() * shares.state_bytes());
         let shared = Self {
             cluster_id: link.cluster_id(),
             broker_epoch: link.broker_epoch(),
@@ -84,8 +89,8 @@ impl Shared {
             published: watch::Sender::new(link.cluster().borrow().version()),
             cores: resources.cpus.iter().map(|_| CoreHandle::default()).collect(),
             disk,
-            shares: Shares::of(resources.core_memory_bytes),
-            settings: settings.clone(),
+            shares,
+            settings,
             listening,
             max_connections: resources.connections,
         };

@@ -132,7 +132,7 @@ impl Cores {
         let (cores, shares) =
             (resources.cpus.len(), limits::Shares::of(resources.core_memory_bytes));
         let config = Config {
-            open_files: resources.segment_files,
+            open_files: resources.segment_files.min(shares.open_segments()),
             write_jobs: (shares.write_buffers >> 21).clamp(1, 8),
             ..Config::new(shares.cache)
         };

@@ -6,17 +6,24 @@ use std::ops::RangeInclusive;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, ready};
+use std::time::{Duration, Instant};
 
-use millrace_protocol::{Output, Request, RequestHeader, decode_request, encode_response};
+use millrace_protocol::{
+    DecodeError, Output, Request, RequestHeader, encode_response, weigh_request,
+};
 use millrace_replica::Gaps;
 
 use super::fetch::Session;
-use crate::connection::{Close, Frame, Pending, Respond};
+use crate::connection::{Close, Frame, Pending, Pipeline, Respond};
 use crate::executor::{Core, Permit};
-use crate::limits::SMALL_RESPONSE_BYTES;
+use crate::limits::{ALLOWANCE_BYTES, SMALL_RESPONSE_BYTES};
 
 /// Handling a request takes about this many times the memory of its decoded form.
 const HANDLING_FACTOR: usize = 4;
+/// And this much more, however small it is.
+const REQUEST_BYTES: usize = 1 << 10;
+/// What remembering one refused batch takes.
+const GAP_BYTES: usize = 64;
 
 /// The state of one connection.
 #[derive(Debug)]
@@ -24,22 +31,37 @@ pub(crate) struct Client {
     pub core: Rc<Core>,
     /// Its address as Kafka shows it, behind a slash.
     pub host: String,
-    /// The connection is closing, so no request should wait for records or for a group.
     pub is_leaving: Cell<bool>,
+    /// Others wait for the memory of the connection's requests.
+    pub is_hurried: Cell<bool>,
     pub(super) session: RefCell<Option<Session>>,
     /// By a hash of the topic, and the partition.
     pub(super) gaps: RefCell<Gaps<(u64, i32)>>,
+    gap_memory: RefCell<Permit>,
 }
 
 impl Client {
     pub(crate) fn new(core: Rc<Core>, address: Option<IpAddr>) -> Self {
         Self {
+            gap_memory: RefCell::new(core.sessions.charge(0)),
             core,
             host: address.map(|address| format!("/{}", address.to_canonical())).unwrap_or_default(),
             is_leaving: Cell::new(false),
+            is_hurried: Cell::new(false),
             session: RefCell::new(None),
             gaps: RefCell::default(),
         }
+    }
+
+    /// Whether a request may go on waiting for records or for a group.
+    pub(super) fn may_wait(&self) -> bool {
+        !self.is_leaving.get() && !self.is_hurried.get()
+    }
+
+    /// Closing is safe where forgetting is not: the batches behind a gap are never read.
+    pub(crate) fn account_for_gaps(&self) -> Result<(), Close> {
+        let bytes = (self.gaps.borrow().len() * GAP_BYTES).saturating_sub(ALLOWANCE_BYTES / 4);
+        self.gap_memory.borrow_mut().try_resize(bytes).then_some(()).ok_or(Close::TooManyGaps)
     }
 }
 
@@ -63,6 +85,30 @@ impl Call {
         }
         Some(self.core().responses.reserve(bytes).await)
     }
+
+    /// For a response whose size is known only once it is built. None is held while its memory is
+    /// waited for, so it may be built twice.
+    pub(super) async fn build_response<T>(
+        &self,
+        build: impl AsyncFn() -> T,
+        size: impl Fn(&T) -> usize,
+    ) -> (T, Option<Permit>) {
+        let (responses, turn) =
+            (&self.core().responses, self.core().unsized_answers.reserve(1).await);
+        let response = build().await;
+        let bytes = size(&response);
+        let memory = (bytes > SMALL_RESPONSE_BYTES).then(|| responses.try_reserve(bytes));
+        if !matches!(memory, Some(None)) {
+            return (response, memory.flatten());
+        }
+        drop((response, turn));
+        let mut memory = responses.reserve(bytes).await;
+        let response = build().await;
+        if !memory.try_resize(size(&response)) {
+            memory = responses.main.charge(size(&response));
+        }
+        (response, Some(memory))
+    }
 }
 
 pub(super) enum Reply<R> {
@@ -84,6 +130,8 @@ pub(super) trait Handler: Request + 'static {
     /// Its answer may wait for other clients, so it gives its memory back after the first step.
     /// Otherwise enough of them would keep out the requests that they wait for.
     const PARKS: bool = false;
+    /// What each topic, partition or other entry that it names takes, with its row in the response.
+    const ENTRY_BYTES: usize = 512;
 
     /// Runs before the connection's next request is read, so this is where changes begin. The
     /// future that it returns runs once all earlier requests have been answered, and so sees
@@ -94,6 +142,7 @@ pub(super) trait Handler: Request + 'static {
 struct Responder<R: Request> {
     header: RequestHeader,
     reply: Pin<Box<dyn Future<Output = Reply<R::Response>>>>,
+    /// For its frame, and for handling it.
     memory: Option<(Rc<Permit>, Permit)>,
 }
 
@@ -110,18 +159,56 @@ impl<R: Request> Respond for Responder<R> {
                 encode_response::<R>(output, api_version, correlation_id, &response);
                 // A large answer to a large request inherits the request's memory.
                 let is_large = output.len() - before > SMALL_RESPONSE_BYTES;
-                Ok(memory.or_else(|| Some(self.memory.take_if(|_| is_large)?.1)))
+                let mut inherited = || self.memory.take_if(|(_, it)| is_large && it.bytes() > 0);
+                Ok(memory.or_else(|| Some(inherited()?.1)))
             }
             Reply::Nothing => Ok(None),
             Reply::Close(close) => Err(close),
         })
     }
+
+    fn holds_memory(&self) -> bool {
+        (self.memory.as_ref()).is_some_and(|(frame, handling)| {
+            frame.bytes() > ALLOWANCE_BYTES || handling.bytes() > 0
+        })
+    }
+
+    fn is_overdue(&self, wasted: Duration, now: Instant) -> bool {
+        self.memory.as_ref().is_some_and(|(frame, handling)| {
+            frame.is_overdue(wasted, now) || handling.is_overdue(wasted, now)
+        })
+    }
 }
 
-pub(super) async fn begin<R: Handler>(client: &Rc<Client>, frame: Frame) -> Result<Pending, Close> {
+pub(super) async fn begin<R: Handler>(
+    client: &Rc<Client>,
+    pipeline: &Pipeline,
+    frame: Frame,
+) -> Result<Pending, Close> {
     let Frame { bytes, buffer_bytes, memory } = frame;
-    let request = decode_request::<R>(bytes, client.core.shared.shares.decoded_bytes())?;
-    let handling = memory.budget().charge(request.heap_bytes * HANDLING_FACTOR);
+    let (pool, limit) = (&client.core.handling, client.core.shared.shares.request_handling_bytes());
+    let decode = || {
+        let decoded =
+            weigh_request::<R>(&bytes, limit / HANDLING_FACTOR, R::ENTRY_BYTES / HANDLING_FACTOR);
+        decoded.map_err(|error| match error {
+            DecodeError::HeapLimit { .. } => Close::NamesTooMuch(limit),
+            other => other.into(),
+        })
+    };
+    let request = decode()?;
+    let needed = REQUEST_BYTES + request.heap_bytes * HANDLING_FACTOR;
+    let (request, handling) =
+        match pipeline.allowance(pool, needed).or_else(|| pool.try_reserve(needed)) {
+            Some(handling) => (request, handling),
+            None => {
+                // Only the frame has memory so far.
+                drop(request);
+                let handling = Box::pin(pipeline.reserve(pool, needed)).await;
+                (decode()?, handling)
+            }
+        };
+    // The cache keeps a large batch in its buffer only if nothing else refers to that.
+    drop(bytes);
     let (version, client_id) = (request.header.api_version, request.client_id);
     let call = Call { client: client.clone(), version, client_id, buffer_bytes };
     let reply = Box::pin(request.body.handle(call).await);

@@ -137,15 +137,18 @@ impl Handler for MetadataRequest {
 
         async move {
             let (core, cluster) = (call.core(), call.core().cluster());
-            let found: Vec<Found<'_>> = match asked {
-                Some(topics) => topics
-                    .into_iter()
-                    .map(|topic| find(&cluster, topic, call.version, &failures))
-                    .collect(),
-                None => cluster.topics().map(Ok).collect(),
+            let found: Option<Vec<Found<'_>>> = asked.map(|topics| {
+                topics.into_iter().map(|it| find(&cluster, it, call.version, &failures)).collect()
+            });
+            let size = |topic: &Arc<Topic>| {
+                (2 + topic.width() as usize) * PARTITION_BYTES + 2 * topic.name.len()
             };
-            let rows: usize = found.iter().flatten().map(|topic| 2 + topic.width() as usize).sum();
-            let memory = call.reserve_response(rows * PARTITION_BYTES).await;
+            let bytes = match &found {
+                Some(found) => found.iter().flatten().map(|topic| size(topic)).sum(),
+                None => cluster.topics_unsorted().map(size).sum(),
+            };
+            let memory = call.reserve_response(bytes).await;
+            let found = found.unwrap_or_else(|| cluster.topics().map(Ok).collect());
 
             let describe = |topic: &Arc<Topic>| MetadataResponseTopic {
                 name: Some(topic.name.to_string()),

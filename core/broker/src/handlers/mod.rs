@@ -24,7 +24,7 @@ use millrace_protocol::messages::{
 pub(crate) use self::call::Client;
 use self::call::{Call, Handler, Reply};
 use self::table::{Served, has};
-use crate::connection::{Close, Frame, Pending};
+use crate::connection::{Close, Frame, Pending, Pipeline};
 
 table::declare! {
     ProduceRequest,
@@ -43,16 +43,22 @@ fn served() -> Vec<&'static Served> {
 }
 
 /// Does what must happen before the connection's next request is read.
-pub(crate) async fn dispatch(client: &Rc<Client>, frame: Frame) -> Result<Pending, Close> {
+pub(crate) async fn dispatch(
+    client: &Rc<Client>,
+    pipeline: &Pipeline,
+    frame: Frame,
+) -> Result<Pending, Close> {
     let header = RequestHeader::peek(&frame.bytes)?;
     if let Some(pending) = api_versions::answer_if_too_new(header) {
         return Ok(pending);
     }
     // The other families are boxed, so that their size is not paid for by every produce.
     match header.api_key {
-        key if has(SERVED, key) => begin(key, client, frame).await,
-        key if has(groups::SERVED, key) => Box::pin(groups::begin(key, client, frame)).await,
-        key if has(logs::SERVED, key) => Box::pin(logs::begin(key, client, frame)).await,
-        key => Box::pin(admin::begin(key, client, frame)).await,
+        key if has(SERVED, key) => begin(key, client, pipeline, frame).await,
+        key if has(groups::SERVED, key) => {
+            Box::pin(groups::begin(key, client, pipeline, frame)).await
+        }
+        key if has(logs::SERVED, key) => Box::pin(logs::begin(key, client, pipeline, frame)).await,
+        key => Box::pin(admin::begin(key, client, pipeline, frame)).await,
     }
 }

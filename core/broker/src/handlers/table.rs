@@ -16,11 +16,12 @@ macro_rules! served {
         pub(in crate::handlers) async fn begin(
             key: i16,
             client: &std::rc::Rc<crate::handlers::Client>,
+            pipeline: &crate::connection::Pipeline,
             frame: crate::connection::Frame,
         ) -> Result<crate::connection::Pending, crate::connection::Close> {
             match key {
                 $(<$request as millrace_protocol::Request>::KEY => {
-                    crate::handlers::call::begin::<$request>(client, frame).await
+                    crate::handlers::call::begin::<$request>(client, pipeline, frame).await
                 })*
                 unknown => Err(crate::connection::Close::UnknownApi(unknown)),
             }

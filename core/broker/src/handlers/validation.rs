@@ -7,11 +7,11 @@ use std::time::Duration;
 use bytes::Bytes;
 use millrace_metadata::{TimestampType, TopicSettings};
 use millrace_protocol::ErrorCode;
-use millrace_protocol::batch::{self, BatchError, Rules, Validated};
+use millrace_protocol::batch::{self, BatchError, BatchHeader, Compression, Rules, Validated};
 use millrace_protocol::messages::produce::{BatchIndexAndErrorMessage, PartitionProduceResponse};
 
 use crate::executor::{Core, Permit};
-use crate::limits::{FURTHER_FAULTS, INFLATED_BYTES, INLINE_INFLATED_BYTES, MESSAGE_BYTES};
+use crate::limits::{FURTHER_FAULTS, INLINE_INFLATED_BYTES, MESSAGE_BYTES};
 
 /// What naming one record takes, built and encoded.
 const FAULT_BYTES: usize = 256;
@@ -42,10 +42,14 @@ async fn inflating<T: Send + 'static>(
     rules: &Rules,
     work: impl Fn(&[u8], &Rules) -> Result<T, BatchError> + Send + 'static,
 ) -> Result<T, BatchError> {
+    // One request may hold thousands of batches, each of which takes a millisecond to inflate.
+    if BatchHeader::view(records).is_some_and(|it| it.compression() != Some(Compression::None)) {
+        glommio::yield_if_needed().await;
+    }
     match work(records, rules) {
         Err(BatchError::InflatesPastLimit { .. }) => {
-            let (records, rules) =
-                (records.clone(), Rules { max_inflated_bytes: INFLATED_BYTES, ..rules.clone() });
+            let max_inflated_bytes = core.shared.shares.inflated_bytes();
+            let (records, rules) = (records.clone(), Rules { max_inflated_bytes, ..rules.clone() });
             Box::pin(core.inflate(move || work(&records, &rules))).await
         }
         result => result,
@@ -58,25 +62,6 @@ pub(super) async fn validate(
     rules: &Rules,
 ) -> Result<Validated, BatchError> {
     inflating(core, records, rules, batch::validate).await
-}
-
-/// Validation stops at the record `first`, so that a good batch pays nothing for this.
-fn faults_after(
-    first: i32,
-    limit: usize,
-    records: &[u8],
-    rules: &Rules,
-) -> Result<Vec<BatchError>, BatchError> {
-    let (mut faults, mut index) = (Vec::new(), 0);
-    batch::visit(records, rules.max_inflated_bytes, |record| {
-        if index > first && faults.len() < limit {
-            faults.extend(
-                rules.check_key_and_time(index, record.key.is_some(), record.timestamp).err(),
-            );
-        }
-        index += 1;
-    })?;
-    Ok(faults)
 }
 
 /// The refusals of one request's batches. It holds their memory, so it must live until the answer.
@@ -99,11 +84,12 @@ impl Refusals {
             first
             && limit > 0
         {
-            let find =
-                move |records: &[u8], rules: &Rules| faults_after(index, limit, records, rules);
+            let find = move |records: &[u8], rules: &Rules| {
+                batch::faults_after(index, limit, records, rules)
+            };
             further = inflating(core, records, rules, find).await.unwrap_or_default();
             self.further += further.len();
-            self.memory.push(core.requests.charge(further.len() * FAULT_BYTES));
+            self.memory.push(core.handling.main.charge(further.len() * FAULT_BYTES));
         }
         let all = || std::iter::once(&first).chain(&further);
         // As in Kafka, a bad timestamp decides the code wherever it lies.

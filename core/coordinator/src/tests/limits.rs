@@ -9,7 +9,7 @@ use millrace_protocol::messages::offset_commit::{
 use super::Rig;
 use super::script::{Script, check};
 use crate::limits::{BATCH_BYTES, ID_BYTES, MEMBERS};
-use crate::{Config, DeleteGroup};
+use crate::{Config, DeleteGroup, Room};
 
 fn small() -> Script {
     Script::new(Rig::with(Config { memory_bytes: 6000, ..Config::default() }))
@@ -33,6 +33,17 @@ fn a_full_coordinator_serves_what_it_has_and_takes_nothing_new() {
         "commit a note=3500 => a: ok
          join a version=3 => a: GROUP_MAX_SIZE_REACHED",
     );
+}
+
+#[test]
+fn coordinators_share_their_room_and_give_it_back() {
+    let config = Config { room: Room::new(6000), ..Config::default() };
+    let [mut first, mut second] = [(); 2].map(|()| Script::new(Rig::with(config.clone())));
+    first.check("commit a note=3500 => a: ok");
+    second.check("commit a note=3500 => a: INVALID_COMMIT_OFFSET_SIZE");
+    first.check("commit a note=3500 offset=2 => a: ok");
+    drop(first);
+    second.check("commit a note=3500 => a: ok");
 }
 
 #[test]

@@ -28,7 +28,7 @@ impl Broker {
     async fn join(site: &Site, directory: u8, report: Option<LoadReport>) -> Self {
         let (own, report) = (Site::new(), Arc::new(Mutex::new(report)));
         let (mut tasks, internal_address, shared) = (JoinSet::new(), own.address(), report.clone());
-        tasks.spawn(listener::serve(listener::adopt(own.listener).unwrap(), move |stream| {
+        tasks.spawn(listener::serve(listener::adopt(own.listener).unwrap(), move |stream, _| {
             let report = shared.lock().unwrap().clone();
             answer_observer(stream, async |_| match report {
                 Some(report) => Some(FromBroker::Load(report)),

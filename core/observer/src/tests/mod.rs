@@ -314,7 +314,7 @@ async fn a_silent_caller_is_dropped() {
 async fn a_broker_answers_calls_and_is_not_taken_for_an_observer() {
     let (broker, site) = (Site::new(), Site::new());
     let listener = listener::adopt(broker.listener.try_clone().unwrap()).unwrap();
-    let accept = |stream| answer_observer(stream, |_| async { Some(FromBroker::Accepted) });
+    let accept = |stream, _| answer_observer(stream, |_| async { Some(FromBroker::Accepted) });
     tokio::spawn(listener::serve(listener, accept));
     assert!(matches!(Link::connect(broker.broker(1)).await, Err(LinkError::NotAnObserver { .. })));
     let answer = calls::ask(&broker.address(), ToBroker::Identify).await;

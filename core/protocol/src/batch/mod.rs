@@ -19,5 +19,5 @@ pub use compression::Compression;
 pub use error::BatchError;
 pub use header::{BatchHeader, HEADER_BYTES, Stamp, split, verify};
 pub use rewrite::{MAX_SPAN, blank, retain, stretch};
-pub use validate::{Rules, Validated, validate};
+pub use validate::{Rules, Validated, faults_after, validate};
 pub use visit::{Headers, Record, first_at_or_after, next_record, plain_records, visit};

@@ -87,6 +87,29 @@ pub fn validate(records: &[u8], rules: &Rules) -> Result<Validated, BatchError> 
     refusal.map_or(Ok(Validated { max_timestamp }), Err)
 }
 
+/// Up to `limit` more records with a bad key or time. Validation stops at the record `first`, so
+/// that a good batch pays nothing for this.
+pub fn faults_after(
+    first: i32,
+    limit: usize,
+    records: &[u8],
+    rules: &Rules,
+) -> Result<Vec<BatchError>, BatchError> {
+    let (header, batch) = first_batch(records)?;
+    let mut faults = Vec::new();
+    scan(header, &batch[HEADER_BYTES..], rules.max_inflated_bytes, |index, record| {
+        if faults.len() >= limit {
+            return ControlFlow::Break(());
+        }
+        if index > first {
+            let timestamp = header.base_timestamp.get().wrapping_add(record.timestamp_delta);
+            faults.extend(rules.check_key_and_time(index, record.key.is_some(), timestamp).err());
+        }
+        ControlFlow::Continue(())
+    })?;
+    Ok(faults)
+}
+
 fn check_header(header: &BatchHeader) -> Result<(), BatchError> {
     let (count, last_offset_delta) = (header.record_count(), header.last_offset_delta.get());
     if count <= 0 || last_offset_delta != count - 1 {

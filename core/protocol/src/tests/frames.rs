@@ -177,3 +177,21 @@ fn error_codes_print_their_names() {
     assert_eq!(ErrorCode(10).to_string(), "MESSAGE_TOO_LARGE");
     assert_eq!(ErrorCode(999).to_string(), "error code 999");
 }
+
+#[test]
+fn a_weighed_request_counts_each_entry_and_the_name_before_it() {
+    let weight = |name_bytes, partitions| {
+        let topic = elect_leaders::TopicPartitions {
+            topic: "t".repeat(name_bytes),
+            partitions: vec![0; partitions],
+        };
+        let request =
+            ElectLeadersRequest { topic_partitions: Some(vec![topic]), ..Default::default() };
+        let weighed =
+            weigh_request::<ElectLeadersRequest>(&request_frame(1, &request), 1 << 20, 124);
+        weighed.map(|request| request.heap_bytes)
+    };
+    assert_eq!(weight(1, 2000).unwrap() - weight(1, 1000).unwrap(), 1000 * 128);
+    assert_eq!(weight(400, 2000).unwrap() - weight(400, 1000).unwrap(), 1000 * 228);
+    assert_eq!(weight(1, 10_000), Err(DecodeError::HeapLimit { limit_bytes: 1 << 20 }));
+}

@@ -86,7 +86,7 @@ impl<T: Element> Field for Vec<T> {
 impl<T: Element> Field for Option<Vec<T>> {
     fn read(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
         let Some(count) = reader.length()? else { return Ok(None) };
-        reader.charge(count.saturating_mul(size_of::<T>()))?;
+        reader.charge_array::<T>(count)?;
         let mut elements = Vec::with_capacity(count);
         for _ in 0..count {
             elements.push(T::read(reader)?);

@@ -41,12 +41,36 @@ pub struct Reader<'a> {
     flexible: bool,
     heap_bytes: usize,
     max_heap_bytes: usize,
+    /// What each element of an array is charged besides its own size. With 0, names add nothing either.
+    entry_bytes: usize,
+    /// The length of the last string, which in a request names what the next array belongs to.
+    name_bytes: usize,
 }
 
 impl<'a> Reader<'a> {
     /// Starts in the classic encoding, with which every header begins.
     pub(crate) fn new(frame: &'a Bytes, max_heap_bytes: usize) -> Self {
-        Self { frame, rest: frame, version: 0, flexible: false, heap_bytes: 0, max_heap_bytes }
+        Self {
+            frame,
+            rest: frame,
+            version: 0,
+            flexible: false,
+            heap_bytes: 0,
+            max_heap_bytes,
+            entry_bytes: 0,
+            name_bytes: 0,
+        }
+    }
+
+    pub(crate) fn weighing_entries(self, entry_bytes: usize) -> Self {
+        Self { entry_bytes, ..self }
+    }
+
+    /// Accounts for an array, before it is allocated.
+    #[inline]
+    pub(super) fn charge_array<T>(&mut self, count: usize) -> Result<(), DecodeError> {
+        let extra = if self.entry_bytes == 0 { 0 } else { self.entry_bytes + self.name_bytes / 4 };
+        self.charge(count.saturating_mul(size_of::<T>() + extra))
     }
 
     pub(crate) fn set_version(&mut self, version: i16, flexible: bool) {
@@ -111,6 +135,7 @@ impl<'a> Reader<'a> {
             return Err(DecodeError::StringTooLong { bytes: length });
         }
         let bytes = self.take(length)?;
+        self.name_bytes = length;
         if let Ok(text) = str::from_utf8(bytes) {
             self.charge(length)?;
             return Ok(Some(text.to_owned()));

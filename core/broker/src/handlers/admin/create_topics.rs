@@ -85,7 +85,13 @@ impl Handler for CreateTopicsRequest {
     ) -> impl Future<Output = Reply<CreateTopicsResponse>> + 'static {
         let core = call.core();
         let topics = mentions(self.topics, |topic| topic.name.clone());
+        let most = core.shared.shares.responses / RESULT_BYTES;
+        let is_too_long = topics.len() > most;
         let rows = topics.into_iter().map(|(topic, repeats)| match repeats.is_empty() {
+            _ if is_too_long => {
+                let message = format!("a request may create at most {most} topics");
+                (topic.name, Err((ErrorCode::POLICY_VIOLATION, message)))
+            }
             true => (topic.name.clone(), translate(topic, core.shared.settings.partitions)),
             false => (topic.name, Err(CreateTopicError::Duplicate.failure())),
         });
@@ -93,7 +99,8 @@ impl Handler for CreateTopicsRequest {
         let results = decide(core, rows, create).await;
 
         async move {
-            let memory = call.reserve_response(results.len() * RESULT_BYTES).await;
+            let created = results.iter().filter(|(_, result)| result.is_ok()).count();
+            let memory = call.reserve_response(created * RESULT_BYTES).await;
             let topics = results.into_iter().map(|(name, result)| describe(name, result));
             Reply::Send(
                 CreateTopicsResponse { topics: topics.collect(), throttle_time_ms: 0 },

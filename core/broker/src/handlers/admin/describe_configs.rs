@@ -92,6 +92,9 @@ fn asks_for(resource: &DescribeConfigsResource, name: &str) -> bool {
 }
 
 impl Handler for DescribeConfigsRequest {
+    /// Any name is a group's, and has settings to show.
+    const ENTRY_BYTES: usize = 2 << 10;
+
     async fn handle(
         mut self,
         call: Call,

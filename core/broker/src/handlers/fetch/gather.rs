@@ -56,7 +56,7 @@ pub(super) async fn gather(
         bytes_by_core: Vec::new(),
     };
     it.look(it.memory_share()).await;
-    while !it.is_enough() && Instant::now() < demand.deadline && !client.is_leaving.get() {
+    while !it.is_enough() && Instant::now() < demand.deadline && client.may_wait() {
         it.drop_data();
         let was_woken = it.wait().await;
         // The cores that did not answer may still hold part of a larger minimum.
@@ -81,7 +81,7 @@ pub(super) async fn gather(
     let mut memory = responses.reserve(needed).await;
     it.look(needed).await;
     if !memory.try_resize(it.memory_bytes()) {
-        memory = responses.charge(it.memory_bytes());
+        memory = responses.main.charge(it.memory_bytes());
     }
     (it.views, Some(memory))
 }
@@ -93,7 +93,7 @@ impl Gathering<'_> {
 
     /// A part of what is free, so that a few slow consumers cannot take it all.
     fn memory_share(&self) -> usize {
-        (self.core().responses.free_bytes() / 4).max(MIN_RESPONSE_BYTES)
+        (self.core().responses.main.free_bytes() / 4).max(MIN_RESPONSE_BYTES)
     }
 
     fn memory_bytes(&self) -> usize {
@@ -182,7 +182,7 @@ impl Gathering<'_> {
                     was_woken = true;
                 }
             }
-            if was_woken || self.client.is_leaving.get() {
+            if was_woken || !self.client.may_wait() {
                 return Poll::Ready(was_woken);
             }
             timer.poll_until(self.demand.deadline, context).map(|()| false)

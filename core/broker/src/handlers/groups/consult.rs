@@ -23,7 +23,7 @@ pub(super) fn home<'a>(cluster: &'a Cluster, group_id: &str) -> Option<&'a Parti
 /// A coordinator's answer, yet to come.
 pub(super) struct Consultation<T> {
     answer: Answer<T>,
-    /// Set if the answer may take minutes, which a closing connection does not wait for.
+    /// Set if the answer may take minutes, which not every connection can wait for.
     client: Option<Rc<Client>>,
 }
 
@@ -33,9 +33,7 @@ impl<T> Future for Consultation<T> {
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
         match Pin::new(&mut self.answer).poll(context) {
             Poll::Ready(Ok(result)) => Poll::Ready(result),
-            Poll::Pending if !self.client.as_ref().is_some_and(|it| it.is_leaving.get()) => {
-                Poll::Pending
-            }
+            Poll::Pending if self.client.as_ref().is_none_or(|it| it.may_wait()) => Poll::Pending,
             Poll::Ready(Err(_)) | Poll::Pending => {
                 Poll::Ready(Err(ErrorCode::NOT_COORDINATOR.into()))
             }

@@ -40,7 +40,7 @@ async fn list(call: &Call) -> Result<Vec<ListedGroup>, ErrorCode> {
 impl Handler for ListGroupsRequest {
     async fn handle(self, call: Call) -> impl Future<Output = Reply<ListGroupsResponse>> + 'static {
         async move {
-            let response = match list(&call).await {
+            let build = async || match list(&call).await {
                 Ok(mut groups) => {
                     groups.retain(|group| {
                         passes(&self.states_filter, &group.group_state)
@@ -50,9 +50,12 @@ impl Handler for ListGroupsRequest {
                 }
                 Err(error_code) => ListGroupsResponse { error_code, ..Default::default() },
             };
-            let bytes =
-                response.groups.iter().map(|it| size_of_val(it) + 2 * it.group_id.len()).sum();
-            Reply::Send(response, call.reserve_response(bytes).await)
+            let size = |response: &ListGroupsResponse| {
+                let names = |it: &ListedGroup| it.group_id.len() + it.protocol_type.len();
+                response.groups.iter().map(|it| size_of_val(it) + 2 * names(it)).sum()
+            };
+            let (response, memory) = call.build_response(build, size).await;
+            Reply::Send(response, memory)
         }
     }
 }

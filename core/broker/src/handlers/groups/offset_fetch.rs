@@ -76,11 +76,14 @@ impl Handler for OffsetFetchRequest {
                 self.groups =
                     vec![OffsetFetchRequestGroup { group_id, topics, ..Default::default() }];
             }
-            let mut groups = fetch(&call, self.groups).await;
-            let rows = groups.iter().flat_map(|group| &group.topics).flat_map(|it| &it.partitions);
-            let bytes =
-                rows.map(|row| size_of_val(row) + row.metadata.as_ref().map_or(0, String::len));
-            let memory = call.reserve_response(2 * bytes.sum::<usize>()).await;
+            let size = |groups: &Vec<OffsetFetchResponseGroup>| {
+                let rows = groups.iter().flat_map(|it| &it.topics).flat_map(|it| &it.partitions);
+                let bytes =
+                    rows.map(|row| size_of_val(row) + row.metadata.as_ref().map_or(0, String::len));
+                2 * bytes.sum::<usize>()
+            };
+            let build = async || fetch(&call, self.groups.clone()).await;
+            let (mut groups, memory) = call.build_response(build, size).await;
 
             let response = match groups.pop_if(|_| call.version < MANY_GROUPS_VERSION) {
                 None => OffsetFetchResponse { groups, ..Default::default() },

@@ -25,7 +25,7 @@ fn state(LastWrite { producer_id, epoch, sequence, timestamp }: LastWrite) -> Pr
     }
 }
 
-async fn describe(request: DescribeProducersRequest, call: &Call) -> Vec<TopicResponse> {
+async fn describe(request: &DescribeProducersRequest, call: &Call) -> Vec<TopicResponse> {
     let (core, cluster) = (call.core(), call.core().cluster());
     let (mut topics, mut seen) = (Vec::new(), HashSet::new());
     let mut work = ByCore::<(Vec<_>, Vec<_>)>::default();
@@ -58,10 +58,13 @@ impl Handler for DescribeProducersRequest {
         call: Call,
     ) -> impl Future<Output = Reply<DescribeProducersResponse>> + 'static {
         async move {
-            let topics = describe(self, &call).await;
-            let rows = topics.iter().flat_map(|topic| &topic.partitions);
-            let producers: usize = rows.map(|row| row.active_producers.len()).sum();
-            let memory = call.reserve_response(producers * size_of::<ProducerState>()).await;
+            let size = |topics: &Vec<TopicResponse>| {
+                let rows = topics.iter().flat_map(|topic| &topic.partitions);
+                let producers: usize = rows.map(|row| row.active_producers.len()).sum();
+                2 * producers * size_of::<ProducerState>()
+            };
+            let build = async || describe(&self, &call).await;
+            let (topics, memory) = call.build_response(build, size).await;
             Reply::Send(DescribeProducersResponse { topics, throttle_time_ms: 0 }, memory)
         }
     }
