@@ -149,7 +149,8 @@ def test_a_refusal_says_why_and_keeps_an_idempotent_producer_in_order(new_site):
 
     site.hog.leave()
     until(lambda: send(old, 1) == (0, 1), "writes to resume")
-    assert send(new, 1)[0] == Error.OUT_OF_ORDER_SEQUENCE_NUMBER
+    # The code depends on how long ago the last refusal was.
+    assert send(new, 1)[0] in (Error.NOT_ENOUGH_REPLICAS, Error.OUT_OF_ORDER_SEQUENCE_NUMBER)
     assert [send(new, 0), send(new, 1)] == [(0, 2), (0, 3)]
 
 

@@ -35,13 +35,12 @@ from wire.link import Link
 from wire.records import batch
 
 PATIENCE_SECONDS = 3
-NOT_ENOUGH_REPLICAS = 19
 # With these a broker says that it has not appended the batch. Others leave that open.
 REFUSALS = {
     Error.UNKNOWN_TOPIC_OR_PARTITION,
     Error.NOT_LEADER_OR_FOLLOWER,
     Error.MESSAGE_TOO_LARGE,
-    NOT_ENOUGH_REPLICAS,
+    Error.NOT_ENOUGH_REPLICAS,
 }
 LIVING_TOPICS = 6
 
