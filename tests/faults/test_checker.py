@@ -107,6 +107,7 @@ PLANTED = {
     "record is garbled": (V.INVENTED, {"final": [log(P, 0, 1, 2, 4, GARBLED)], **FINAL_ONLY}),
     "record is in another partition": (V.INVENTED, {"judged": [poll("o", "old/0", (9, 0))]}),
     "poll goes back": (V.POLL_BACKWARDS, {"judged": [poll("m", P, (1, 1))]}),
+    "poll skips a key's last value": (V.SKIPPED, {"judged": [poll("o", K, (0, 10), (3, 13))]}),
     "poll skips": (V.SKIPPED, {"judged": [poll("o", P, (0, 0), (2, 2))]}),
     "later send gets an earlier offset": (
         V.ACK_BACKWARDS,
@@ -140,6 +141,7 @@ PLANTED = {
 }
 ALLOWED = {
     "nothing is changed": {},
+    "last leader has compacted less than an earlier one": {"final_keys": [log(K, 10, 11, 12, 13)]},
     "commit that timed out arrives late": {
         "commit": [Committing("g", P, 1), *commit(3)],
         "recall": [Recalled("g", P, 1)],

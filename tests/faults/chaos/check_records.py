@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from chaos.history import (
@@ -203,9 +204,20 @@ class Records:
         known = ((offset, record) for offset, record in entries if record in self.sent)
         return {self.sent[record].key: (offset, record) for offset, record in known}
 
+    def _indelible(self, partition: Partition, log: Log) -> Iterator[int]:
+        """The offsets that no replica may have cleaned away. Each cleans at its own pace."""
+        entries = self._by_key(log.entries).values() if partition.is_compacted else log.entries
+        limit = partition.plan and partition.plan.retention_bytes
+        newer = 0
+        for offset, record in sorted(entries, reverse=True):
+            if limit and newer >= LEAST_RETAINED_SHARE * limit:
+                return
+            if (sent := self.sent.get(record)) and sent.size is not None:
+                newer += sent.size
+                yield offset
+
     def _check_gaps(self, partition: Partition, log: Log) -> None:
-        """Cleaning explains a gap only if the records are gone at the end too."""
-        offsets = sorted(offset for offset, _ in log.entries)
+        offsets = sorted(self._indelible(partition, log))
         for gap, member in partition.gaps:
             if bisect_left(offsets, gap.start) < bisect_left(offsets, gap.stop):
                 detail = f"{member} passed over {log.place} from {gap.start} to {gap.stop - 1}"
