@@ -45,14 +45,15 @@ fn a_batch_behind_a_refused_one_is_told_to_retry_and_a_lasting_gap_is_reported()
     let refused = rig.produce(FIRST, 1, 10);
     lead_again(&mut rig);
     let behind = rig.produce(FIRST, 2, 10);
-    rig.now.instant += crate::refusals::WAKE;
-    let mut answers = [refused, behind, rig.produce(FIRST, 2, 10), rig.produce(FIRST, 1, 10)];
+    let resent = rig.produce(FIRST, 1, 10);
     rig.run_disk();
+    rig.now.instant += crate::refusals::WAKE;
+    let mut answers = [refused, behind, resent, rig.produce(FIRST, 3, 10)];
     let expected = [
         Err(ErrorCode::NOT_LEADER_OR_FOLLOWER),
         Err(ErrorCode::NOT_ENOUGH_REPLICAS),
-        Err(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER),
         Ok(1),
+        Err(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER),
     ];
     assert_eq!(answers.each_mut().map(base), expected.map(Some));
 }
