@@ -25,8 +25,8 @@ KERNEL = 128 * MIB
 
 
 def executors(usual: int) -> pytest.MarkDecorator:
-    """With OVERLOAD_LONG set, every scene is played with one executor and with two."""
-    counts = [1, 2] if os.environ.get("OVERLOAD_LONG") else [usual]
+    """With MILLRACE_OVERLOAD_LONG set, every scene runs with one executor and with two."""
+    counts = [1, 2] if os.environ.get("MILLRACE_OVERLOAD_LONG") else [usual]
     return pytest.mark.parametrize("executors", counts)
 
 
