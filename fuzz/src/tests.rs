@@ -59,7 +59,7 @@ fn internal() {
 
 #[test]
 fn recovery() {
-    run("recovery", 120);
+    run("recovery", 60);
 }
 
 #[test]

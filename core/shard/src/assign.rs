@@ -103,6 +103,7 @@ impl<D: Disk> Shard<D> {
             ) {
                 self.end_term(id);
             }
+            self.review_salvaged(id);
             self.advance(id, now);
             self.announce_ready(id);
         }

@@ -18,6 +18,7 @@ mod partition;
 mod produce;
 mod refusals;
 mod replication;
+mod salvaged;
 mod shard;
 #[cfg(test)]
 mod simulation;

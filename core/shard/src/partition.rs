@@ -15,6 +15,7 @@ use crate::cleaning::Chores;
 use crate::produce::Waiter;
 use crate::refusals::LastRefusal;
 use crate::replication::Source;
+use crate::salvaged::Held;
 use crate::{Traffic, WatcherId};
 
 /// What storage keeps with a log's checkpoint.
@@ -23,6 +24,8 @@ pub struct State {
     pub(crate) ledger: Ledger,
     /// At least this much is committed. It lets a restarted leader serve before its followers answer.
     pub(crate) watermark: Offset,
+    /// A repair has rebuilt the log, and nobody has yet accepted what it may have lost.
+    pub(crate) is_salvaged: bool,
 }
 
 impl LogState for State {
@@ -47,14 +50,20 @@ impl LogState for State {
         self.ledger.epochs.within(offsets)
     }
 
+    fn note_salvage(&mut self) {
+        self.is_salvaged = true;
+    }
+
     fn encode(&self) -> Vec<u8> {
-        [self.ledger.encode().as_slice(), &self.watermark.0.to_le_bytes()].concat()
+        let flags = [u8::from(self.is_salvaged)];
+        [self.ledger.encode().as_slice(), &self.watermark.0.to_le_bytes(), &flags].concat()
     }
 
     fn decode(data: &[u8]) -> Option<Self> {
         let (ledger, rest) = Ledger::decode(data)?;
         let watermark = rest.first_chunk().map_or(0, |bytes| i64::from_le_bytes(*bytes));
-        Some(Self { ledger, watermark: Offset(watermark) })
+        let is_salvaged = rest.get(size_of::<i64>()).is_some_and(|flags| flags & 1 != 0);
+        Some(Self { ledger, watermark: Offset(watermark), is_salvaged })
     }
 }
 
@@ -70,6 +79,7 @@ pub(crate) struct Partition {
     pub replica: Replica,
     /// Its log could not be opened, or is damaged.
     pub offline: bool,
+    pub held: Option<Box<Held>>,
     pub is_cut_off: bool,
     pub source: Option<Source>,
     pub gaps: Gaps,
@@ -93,6 +103,7 @@ impl Partition {
             index,
             replica,
             offline,
+            held: None,
             is_cut_off,
             source,
             gaps,

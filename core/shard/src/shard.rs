@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use millrace_metadata::{BrokerEpoch, BrokerId, Cluster, CoreId, ReplicaId, Topic};
-use millrace_protocol::{LeaderEpoch, TopicId};
+use millrace_protocol::TopicId;
 use millrace_storage::{Disk, Done, Event, Job, LogId, StorageError, Store};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -121,11 +121,7 @@ impl<D: Disk> Shard<D> {
             Command::Producers(replicas, reply) => drop(reply.send(self.producers(&replicas))),
             Command::Survey(reply) => drop(reply.send(self.survey())),
             Command::Group(command) => self.handle_group(command, now),
-            Command::LogEnd(replica, reply) => {
-                let log = self.store.log(log_id(replica));
-                let epoch = |state: &State| state.ledger.epochs.last().unwrap_or(LeaderEpoch(-1));
-                let _ = reply.send(log.map(|log| (epoch(log.state()), log.durable())));
-            }
+            Command::LogEnd(replica, reply) => drop(reply.send(self.log_end(replica))),
         }
     }
 
@@ -198,6 +194,7 @@ impl<D: Disk> Shard<D> {
     fn handle_opened(&mut self, id: ReplicaId, now: Instant) {
         if self.opening.remove(&id) {
             self.check_epochs(id);
+            self.screen_salvaged(id, now);
         }
         if let (Some(partition), Some(log)) =
             (self.partitions.get_mut(&id), self.store.log(log_id(id)))

@@ -10,7 +10,7 @@ use crate::disk::{block_ceiling, write_padded};
 use crate::envelope::{self, Stored};
 use crate::layout::LogDirectory;
 use crate::scan::read_stored;
-use crate::{Disk, StorageError, roster};
+use crate::{Disk, LogState, StorageError, roster};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Checkpoint {
@@ -42,6 +42,13 @@ impl Checkpoint {
     pub(crate) fn first(state: Vec<u8>) -> Self {
         let contents = Contents::empty(millrace_protocol::Offset(0));
         Self { sequence: 0, contents, tail: Vec::new(), state, cutting: false }
+    }
+
+    pub(crate) fn state<S: LogState>(&self, directory: &LogDirectory) -> Result<S, StorageError> {
+        S::decode(&self.state).ok_or_else(|| StorageError::NewerFormat {
+            path: directory.checkpoint(self.sequence % 2),
+            version: self.state.first().copied().unwrap_or(0).into(),
+        })
     }
 
     /// Writes this checkpoint over the older file, durably.

@@ -29,6 +29,8 @@ pub trait LogState: Default + 'static {
     fn epoch_starts(&self, _offsets: Range<Offset>) -> Vec<(LeaderEpoch, Offset)> {
         Vec::new()
     }
+    /// A repair has rebuilt the log, which may now lack records that its copies have.
+    fn note_salvage(&mut self) {}
     fn encode(&self) -> Vec<u8>;
     /// `None` if this program does not know the encoding.
     fn decode(data: &[u8]) -> Option<Self>;

@@ -26,6 +26,8 @@ pub(crate) const SEGMENT: &str = "log";
 pub(crate) const INDEX: &str = "index";
 pub(crate) const PARTIAL: &str = "partial";
 pub(crate) const DAMAGE_NOTE: &str = "damaged";
+/// A repair has taken all that the journals had for this log, so their damage casts no doubt on it.
+pub(crate) const REPAIR_MARK: &str = "repaired";
 
 /// Names a segment's files.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -79,6 +81,11 @@ impl Layout {
     /// The directory that says what those must hold. A start makes it again if it is missing.
     pub fn roster(&self) -> PathBuf {
         self.0.join(ROSTER)
+    }
+
+    /// Where a repair keeps the files that it replaces. A broker never looks there.
+    pub fn originals(&self) -> PathBuf {
+        self.0.join("originals")
     }
 
     pub(crate) fn journal_entry(&self, number: u64) -> PathBuf {
@@ -141,6 +148,10 @@ impl LogDirectory {
 
     pub(crate) fn checkpoint(&self, slot: u64) -> PathBuf {
         self.path.join(format!("{slot}.checkpoint"))
+    }
+
+    pub(crate) fn repair_mark(&self) -> PathBuf {
+        self.path.join(REPAIR_MARK)
     }
 
     pub(crate) fn damage_note(&self) -> PathBuf {

@@ -21,6 +21,7 @@ mod log;
 mod policy;
 mod recovery;
 mod roster;
+pub mod salvage;
 mod scan;
 mod scrub;
 mod segment;

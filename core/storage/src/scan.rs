@@ -12,7 +12,7 @@ use crate::disk::{PIECE, block_floor};
 use crate::{Disk, StorageError};
 
 /// No request can carry a larger batch, so a larger length is damage and is not worth reading.
-const MAX_BATCH_BYTES: usize = 128 << 20;
+pub(crate) const MAX_BATCH_BYTES: usize = 128 << 20;
 
 /// The first offset of each leader epoch, in order. Empty where the history is not known.
 pub(crate) type EpochStarts = Vec<(LeaderEpoch, Offset)>;

@@ -124,6 +124,15 @@ pub(crate) async fn save_index<D: Disk>(
     Ok(write_padded(disk, &file, 0, &envelope::seal(&stored)).await?)
 }
 
+/// What an index file says: the offset and the byte at which its segment ends, and the index.
+pub(crate) fn decode_index(
+    data: &[u8],
+    path: &std::path::Path,
+) -> Result<Option<(Offset, u64, Index)>, StorageError> {
+    let stored = envelope::unseal::<IndexFile>(data, path)?;
+    Ok(stored.map(|IndexFile { shape: (_, next, size, _), index }| (next, size, index)))
+}
+
 /// A sealed segment's index, unless it is missing, damaged or outdated.
 pub(crate) async fn read_index<D: Disk>(
     disk: &D,

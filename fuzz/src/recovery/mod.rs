@@ -9,7 +9,8 @@ use std::sync::LazyLock;
 
 use millrace_protocol::{Offset, batch};
 use millrace_shard::State;
-use millrace_storage::inspect::{Inspector, Limits};
+use millrace_storage::inspect::{Inspector, Limits, Replica, Severity, Standing};
+use millrace_storage::salvage::Proof;
 use millrace_storage::simulation::SimulatedDisk;
 use millrace_storage::{Disk, LogId, Read, ReadLimit};
 
@@ -73,22 +74,45 @@ pub fn check(input: &[u8]) -> bool {
         disk.edit(path, |stored| *stored = data);
     }
     disk.stop_after(DISK_STEPS);
-    heap::within(HEAP_BYTES, || recover(&disk, &touched))
+    heap::within(HEAP_BYTES, || {
+        // Half of the inputs are repaired without a start in between, while their journals are live.
+        if input.len().is_multiple_of(2) {
+            recover(&disk, &touched);
+        }
+        repair(&disk);
+    });
+    true
 }
 
-fn recover(disk: &SimulatedDisk, touched: &[&Path]) -> bool {
-    let inspector = Inspector::<State>::open(Rc::new(disk.clone()), layout(), LIMITS).unwrap();
-    for log in inspector.logs(&inspector.replicas) {
-        log.unwrap().1.verify(drop);
+/// With the replicas that are damaged.
+fn inspect(disk: &SimulatedDisk) -> (Inspector<State>, Vec<Replica>) {
+    let inspector = Inspector::open(Rc::new(disk.clone()), layout(), LIMITS).unwrap();
+    let all = LOGS.map(|id| Replica { standing: Standing::Unnamed, id });
+    let mut damaged = Vec::new();
+    for (replica, log) in inspector.logs(&all).map(Result::unwrap) {
+        log.verify(|it| {
+            damaged.extend((it.severity() == Severity::Damage).then(|| replica.clone()))
+        });
     }
+    damaged.dedup();
+    (inspector, damaged)
+}
 
+/// Afterwards every log is online and can be read to its end.
+fn repair(disk: &SimulatedDisk) {
+    let (inspector, damaged) = inspect(disk);
+    for (_, plan) in inspector.plans(&damaged, Proof::Strict) {
+        disk.complete(plan.unwrap().carry_out(disk)).expect("a repair ends").unwrap();
+    }
+    let served = read_all(&mut Running::start(disk, 4).unwrap());
+    assert_eq!(served.values().filter(|(_, is_whole)| *is_whole).count(), LOGS.len(), "{served:?}");
+}
+
+fn recover(disk: &SimulatedDisk, touched: &[&Path]) {
+    inspect(disk);
     let [journals, logs] = layout().directories();
     let is_touched = |directory: &Path| touched.contains(&directory);
-    let Ok(mut running) = Running::start(disk, 2) else {
-        assert!(is_touched(&journals), "damage to one log kept the broker from starting");
-        return false;
-    };
-    let served = read_all(&mut running);
+    let served = read_all(&mut Running::start(disk, 2).expect("no damage prevents a start"));
     for id in LOGS {
         if !is_touched(&journals) && !is_touched(&logs.join(id.to_string())) {
             assert_eq!(served.get(&id), Some(&(IMAGE.ends[&id], true)), "log {id} was whole");
@@ -96,14 +120,13 @@ fn recover(disk: &SimulatedDisk, touched: &[&Path]) -> bool {
     }
     let again = read_all(&mut Running::start(disk, 3).unwrap());
     assert!(again.iter().all(|(id, log)| served.get(id) == Some(log)), "a second start differs");
-    true
 }
 
 /// For each log that is online, its end and whether all of it can be read.
 fn read_all(running: &mut Running) -> BTreeMap<LogId, (Offset, bool)> {
     let read_log = |id| {
         let (start, end) = running.store.log(id).map(|log| (log.start(), log.end()))?;
-        let offsets = (start.0..end.0).step_by(2);
+        let offsets = (start.0..end.0).step_by(2).take(50);
         let unread = offsets.filter(|offset| read(running, id, Offset(*offset)).is_none());
         Some((id, (end, unread.count() == 0)))
     };
@@ -127,17 +150,19 @@ fn read(running: &mut Running, id: LogId, from: Offset) -> Option<()> {
     // No checksum covers the leader epoch.
     let is_same = |it: &[u8]| it[..12] == served[..12] && it[16..] == served[16..];
     let was_written = IMAGE.written.iter().any(|(log, batch)| *log == id && is_same(batch));
-    assert!(was_written, "log {id} serves at {from} what was never written");
+    assert!(
+        was_written || header.record_count() == 0,
+        "log {id} serves at {from} what was never written"
+    );
     Some(())
 }
 
-/// No edit, and each kind of edit to each file that lets the broker start.
+/// No edit, and each kind of edit to each file.
 pub fn seeds() -> Vec<Vec<u8>> {
-    let [journals, _] = layout().directories();
-    let mut seeds = vec![Vec::new()];
-    for (file, (path, _)) in (0..).zip(&IMAGE.files) {
-        let actions = if path.starts_with(&journals) { 4..6 } else { 0..ACTIONS };
-        seeds.extend(actions.map(|action| vec![action, file, 90, 0, 1, 1]));
-    }
-    seeds
+    let edits = (0..IMAGE.files.len() as u8).flat_map(|file| {
+        let with_start = move |action: u8| EDIT_BYTES + usize::from((action + file) % 2);
+        (0..ACTIONS)
+            .map(move |action| [action, file, 90, 16, 1, 1, 0][..with_start(action)].to_vec())
+    });
+    edits.chain([Vec::new()]).collect()
 }

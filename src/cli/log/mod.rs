@@ -1,7 +1,8 @@
-//! `millrace log`: reading a stopped broker's data directory.
+//! `millrace log`: reading and repairing a stopped broker's data directory.
 
 mod dump;
 mod listing;
+mod repair;
 mod verify;
 
 use std::fmt::Write as _;
@@ -29,19 +30,22 @@ enum Action {
     Dump(dump::Command),
     /// Check every file, and exit with 1 if any is damaged
     Verify(verify::Command),
+    /// Salvage what is left of damaged partitions, keeping the original files
+    Repair(repair::Command),
 }
 
 pub(crate) fn run(Command { action }: Command) -> Result<(), Failure> {
     match action {
         Action::Dump(command) => dump::run(&command),
         Action::Verify(command) => verify::run(&command),
+        Action::Repair(command) => repair::run(&command),
     }
 }
 
 /// A directory, and which of its replicas are meant.
 #[derive(Debug, clap::Args)]
 struct Selection {
-    /// The broker's data directory. It is only read
+    /// The broker's data directory
     directory: PathBuf,
     /// Only this topic
     #[arg(short, long)]
@@ -66,7 +70,13 @@ fn label(replica: &Replica) -> Option<&Label> {
 
 impl Selection {
     fn open(&self) -> Result<(StoppedDirectory, Vec<Replica>), Failure> {
-        let directory = StoppedDirectory::open(&self.directory).map_err(Failure::new)?;
+        self.select(StoppedDirectory::open(&self.directory).map_err(Failure::new)?)
+    }
+
+    fn select(
+        &self,
+        directory: StoppedDirectory,
+    ) -> Result<(StoppedDirectory, Vec<Replica>), Failure> {
         let mut wanted = directory.logs.replicas.clone();
         let absent = |what: String| {
             let path = self.directory.display();
@@ -97,6 +107,14 @@ impl Selection {
     /// A path as it is shown: from the data directory on.
     fn shorten(&self, path: &std::path::Path) -> String {
         path.strip_prefix(&self.directory).unwrap_or(path).display().to_string()
+    }
+
+    fn print(&self, out: &mut Out, text: &str, json: &Value) -> io::Result<()> {
+        match self.json {
+            true => output::json_line(out, json)?,
+            false => text_line(out, text)?,
+        }
+        out.flush()
     }
 
     fn describe(&self, replica: Option<&Replica>, finding: &Finding) -> String {

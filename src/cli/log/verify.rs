@@ -1,13 +1,13 @@
 //! `millrace log verify`: a line for each finding, then a summary.
 
-use std::io::{self, Write};
+use std::io;
 
 use millrace_storage::inspect::{Finding, Replica, Severity, Totals};
 use serde_json::json;
 
-use super::{Selection, about, text_line};
+use super::{Selection, about};
 use crate::cli::Failure;
-use crate::cli::output::{self, Out};
+use crate::cli::output::Out;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Command {
@@ -30,11 +30,7 @@ struct Report<'a> {
 impl Report<'_> {
     fn print(&mut self, text: &str, json: &serde_json::Value) {
         if self.written.is_ok() {
-            let line = match self.selection.json {
-                true => output::json_line(&mut self.out, json),
-                false => text_line(&mut self.out, text),
-            };
-            self.written = line.and_then(|()| self.out.flush());
+            self.written = self.selection.print(&mut self.out, text, json);
         }
     }
 

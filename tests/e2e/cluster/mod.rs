@@ -12,3 +12,4 @@ mod load;
 mod membership;
 mod replicas;
 pub(crate) mod rig;
+mod salvage;

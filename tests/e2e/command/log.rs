@@ -15,24 +15,24 @@ use super::{Outcome, run};
 use crate::client::{Client, outcome, produce};
 use crate::process::{Process, broker_command, directory, until};
 
-fn log(action: &str, data: &Path, flags: &[&str]) -> Outcome {
+pub(super) fn log(action: &str, data: &Path, flags: &[&str]) -> Outcome {
     run("unused", &[&["log", action, data.to_str().unwrap()], flags].concat())
 }
 
-fn lines(output: &[u8]) -> Vec<Value> {
+pub(super) fn lines(output: &[u8]) -> Vec<Value> {
     str::from_utf8(output).unwrap().lines().map(|it| serde_json::from_str(it).unwrap()).collect()
 }
 
-fn dump(data: &Path, flags: &[&str]) -> Vec<Value> {
+pub(super) fn dump(data: &Path, flags: &[&str]) -> Vec<Value> {
     lines(&log("dump", data, &[flags, &["--json"]].concat()).bytes())
 }
 
-fn column(rows: &[Value], key: &str) -> Value {
+pub(super) fn column(rows: &[Value], key: &str) -> Value {
     rows.iter().map(|row| row[key].clone()).collect()
 }
 
 /// Every file and directory, with its contents and the time of its last change.
-fn tree(path: &Path) -> BTreeMap<PathBuf, (Option<Vec<u8>>, SystemTime)> {
+pub(super) fn tree(path: &Path) -> BTreeMap<PathBuf, (Option<Vec<u8>>, SystemTime)> {
     let changed = path.metadata().unwrap().modified().unwrap();
     let mut all = BTreeMap::from([(path.into(), (fs::read(path).ok(), changed))]);
     for entry in fs::read_dir(path).into_iter().flatten() {
@@ -47,7 +47,7 @@ fn set_modes(path: &Path, mode: u32) {
     }
 }
 
-fn start(data: &Path) -> (Process, Client) {
+pub(super) fn start(data: &Path) -> (Process, Client) {
     let mut broker = Process::spawn(&mut broker_command(data, 2));
     let client = Client::connect(&broker.address());
     (broker, client)
@@ -137,7 +137,8 @@ fn harm_to_each_kind_of_file_is_named() {
         (replica.join("0.checkpoint"), "warning"),
         (replica.join("1.checkpoint"), "warning"),
         ("catalog".into(), "warning"),
-        ("identity.toml".into(), "damage"),
+        ("identity.toml".into(), "warning"),
+        ("identity-copy.toml".into(), "warning"),
         ("observer/log".into(), "damage"),
     ];
     for (file, severity) in files {
@@ -217,6 +218,8 @@ fn what_is_no_data_directory_is_refused() {
     log("verify", data.path(), &[]).fails(&["not a broker's data directory"]);
     log("dump", &data.path().join("absent"), &[]).fails(&["absent", "No such file"]);
     assert_eq!(tree(data.path()).len(), 1);
-    fs::write(data.path().join("identity.toml"), "format = 2").unwrap();
+    let checksum = millrace_protocol::crc32c(b"format = 2\n");
+    let newer = format!("format = 2\nchecksum = \"{checksum:08x}\"\n");
+    fs::write(data.path().join("identity.toml"), newer).unwrap();
     log("dump", data.path(), &[]).fails(&["newer Millrace"]);
 }

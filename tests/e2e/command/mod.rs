@@ -5,6 +5,7 @@ mod group;
 mod log;
 mod pipes;
 mod produce;
+pub(crate) mod repair;
 mod tasks;
 mod tasks_rig;
 mod topic;

@@ -194,7 +194,7 @@ fn checksum_line(text: &str) -> String {
     format!("checksum = \"{:08x}\"\n", millrace_protocol::crc32c(text.as_bytes()))
 }
 
-fn read_file(directory: &Path, name: &str) -> Result<Option<Identity>, BrokerError> {
+pub(super) fn read_file(directory: &Path, name: &str) -> Result<Option<Identity>, BrokerError> {
     let path = directory.join(name);
     let bad = |problem: String| BrokerError::Identity { path: path.clone(), problem };
     let text = match fs::read(&path) {

@@ -1,4 +1,4 @@
-//! A stopped broker's data directory, opened only to be read.
+//! A stopped broker's data directory, opened to be read or repaired.
 
 use std::fs::{self, File, TryLockError};
 use std::io;
@@ -11,7 +11,7 @@ use millrace_space::Reserve;
 use millrace_storage::inspect::{Finding, Inspector, Limits, LocalFiles, Problem};
 use millrace_storage::{Config, Layout, StorageError};
 
-use super::data_dir::{DRAFT, IDENTITY, IDENTITY_COPY, LOCK, OBSERVER, read_identity};
+use super::data_dir::{DRAFT, IDENTITY, IDENTITY_COPY, LOCK, OBSERVER, read_file, read_identity};
 use crate::BrokerError;
 use crate::limits::INFLATED_BYTES;
 
@@ -21,7 +21,7 @@ const JOURNAL_MEMORY_BYTES: usize = 64 << 20;
 /// Why a directory cannot be inspected at all.
 #[derive(Debug, thiserror::Error)]
 pub enum InspectError {
-    #[error("a broker is running on {}: stop it first, since its files change as they are read", .0.display())]
+    #[error("a broker is running on {}, or another `millrace log` is: stop it first", .0.display())]
     Running(PathBuf),
     #[error("{} is not a broker's data directory: it has no {IDENTITY} and no logs", .0.display())]
     NoData(PathBuf),
@@ -51,14 +51,15 @@ fn unreadable(path: &Path) -> impl Fn(io::Error) -> InspectError {
 }
 
 /// A copy may lack the file. No broker can hold a lock on it then.
-fn share_lock(directory: &Path) -> Result<Option<File>, InspectError> {
+fn take_lock(directory: &Path, is_shared: bool) -> Result<Option<File>, InspectError> {
     let path = directory.join(LOCK);
     if !path.is_file() {
         return Ok(None);
     }
     let lock = File::open(&path).map_err(unreadable(&path))?;
     let is_busy = |error: &TryLockError| matches!(error, TryLockError::WouldBlock);
-    match super::outlast_predecessor(|| lock.try_lock_shared(), is_busy) {
+    let attempt = || if is_shared { lock.try_lock_shared() } else { lock.try_lock() };
+    match super::outlast_predecessor(attempt, is_busy) {
         Ok(()) => Ok(Some(lock)),
         Err(TryLockError::WouldBlock) => Err(InspectError::Running(directory.into())),
         Err(TryLockError::Error(cause)) => Err(unreadable(&path)(cause)),
@@ -67,14 +68,33 @@ fn share_lock(directory: &Path) -> Result<Option<File>, InspectError> {
 
 impl StoppedDirectory {
     pub fn open(path: &Path) -> Result<Self, InspectError> {
+        Self::lock_and_open(path, true)
+    }
+
+    /// Shuts out readers too.
+    pub fn open_to_repair(path: &Path) -> Result<Self, InspectError> {
+        let lock = path.join(LOCK);
+        if Layout::new(path).exists() {
+            File::options().append(true).create(true).open(&lock).map_err(unreadable(&lock))?;
+        }
+        Self::lock_and_open(path, false)
+    }
+
+    fn lock_and_open(path: &Path, is_shared: bool) -> Result<Self, InspectError> {
         let layout = Layout::new(path);
         let entries = fs::read_dir(path).and_then(|all| all.map(|it| Ok(it?.path())).collect());
         let mut entries: Vec<PathBuf> = entries.map_err(unreadable(path))?;
         entries.sort_unstable();
-        let _lock = share_lock(path)?;
+        let _lock = take_lock(path, is_shared)?;
 
         let (mut findings, mut has_observer) = (Vec::new(), path.join(OBSERVER).exists());
-        match read_identity(path) {
+        let identity = read_identity(path);
+        if matches!(identity, Ok(Some(_))) {
+            let lost =
+                [IDENTITY, IDENTITY_COPY].into_iter().filter(|it| read_file(path, it).is_err());
+            findings.extend(lost.map(|name| Finding::new(path.join(name), Problem::LostIdentity)));
+        }
+        match identity {
             Ok(None) => return Err(InspectError::NoData(path.into())),
             Ok(Some(identity)) if identity.is_clearing => {
                 return Err(InspectError::Clearing(path.into()));
@@ -98,7 +118,9 @@ impl StoppedDirectory {
 
         let replaced = [path.join(IDENTITY), path.join(IDENTITY_COPY), layout.catalog()];
         let others = [LOCK, OBSERVER, Reserve::NAME, "lost+found"].map(|name| path.join(name));
-        let known = [&replaced[..], &others, &layout.directories(), &[layout.roster()]].concat();
+        let known =
+            [&replaced[..], &others, &layout.directories(), &[layout.roster(), layout.originals()]]
+                .concat();
         for entry in entries.into_iter().filter(|entry| !known.contains(entry)) {
             let is_draft = replaced.iter().any(|file| file.with_extension(DRAFT) == entry);
             findings.push(Finding::new(

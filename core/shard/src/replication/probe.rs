@@ -73,7 +73,7 @@ impl Probe {
             return if common < log.end() { Verdict::Cut } else { Verdict::Continue };
         }
         self.ledger.clone().map_or(Verdict::Stranded, |ledger| {
-            let state = State { ledger, watermark: self.base };
+            let state = State { ledger, watermark: self.base, ..State::default() };
             Verdict::Restart(Box::new(Restart { base: self.base, purged: self.purged, state }))
         })
     }

@@ -10,7 +10,7 @@ use millrace_protocol::batch::{self, BatchHeader, HEADER_BYTES, Record};
 
 use super::shadow::{Shadow, at_once};
 use super::source::if_present;
-use super::{Finding, Flaw, LogView, Problem, SegmentView, salvage};
+use super::{Finding, Flaw, LogView, Problem, SegmentView, remnants};
 use crate::LogState;
 use crate::scan::Scanner;
 
@@ -30,22 +30,32 @@ impl Batch<'_> {
     }
 
     /// Shows `visitor` each record, up to the first that is malformed or out of order.
-    pub fn records(&self, mut visitor: impl FnMut(Record<'_>)) -> Result<(), Finding> {
-        let (mut allowed, mut flaw) = (self.offsets(), None);
-        let parsed = batch::visit(&self.data, self.inflated_bytes, |record| {
-            if flaw.is_none() && allowed.contains(&record.offset) {
-                allowed.start = Offset(record.offset.0 + 1);
-                visitor(record);
-            } else {
-                flaw.get_or_insert(Flaw::RecordOffset { found: record.offset });
-            }
-        });
-        flaw.or(parsed.err().map(Flaw::Invalid)).map_or(Ok(()), |flaw| Err(self.finding(flaw)))
+    pub fn records(&self, visitor: impl FnMut(Record<'_>)) -> Result<(), Finding> {
+        let flaw = check_records(&self.header, &self.data, self.inflated_bytes, visitor);
+        flaw.map_or(Ok(()), |flaw| Err(self.finding(flaw)))
     }
 
     fn finding(&self, flaw: Flaw) -> Finding {
         Finding::new(self.path, Problem::Batch(flaw)).at(self.byte).over(self.offsets())
     }
+}
+
+pub(crate) fn check_records(
+    header: &BatchHeader,
+    data: &[u8],
+    inflated_bytes: usize,
+    mut visitor: impl FnMut(Record<'_>),
+) -> Option<Flaw> {
+    let (mut allowed, mut flaw) = (header.base_offset()..header.next_offset(), None);
+    let parsed = batch::visit(data, inflated_bytes, |record| {
+        if flaw.is_none() && allowed.contains(&record.offset) {
+            allowed.start = Offset(record.offset.0 + 1);
+            visitor(record);
+        } else {
+            flaw.get_or_insert(Flaw::RecordOffset { found: record.offset });
+        }
+    });
+    flaw.or(parsed.err().map(Flaw::Invalid))
 }
 
 /// Why the scanner refused `data` as the batch at `offset`.
@@ -88,7 +98,7 @@ impl<'a, S: LogState> Walk<'a, S> {
         };
         let Some((header, data)) = at_once(scanner.next_batch())? else {
             let problem = Problem::Batch(diagnose(scanner.refused(), offset));
-            if let Some(place) = salvage::resume(shadow, path, (byte, offset), end)? {
+            if let Some(place) = remnants::resume(shadow, path, (byte, offset), end)? {
                 (self.byte, self.offset) = place;
             }
             return Ok(Err(Finding::new(path, problem).at(byte).over(offset..self.offset)));

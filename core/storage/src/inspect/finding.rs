@@ -46,6 +46,7 @@ pub enum Problem {
     LostIndex,
     LostCheckpoint,
     LostCatalog,
+    LostIdentity,
     LostCheckpoints,
     /// Its checksum is right, so the broker would believe it.
     WrongIndex,
@@ -121,6 +122,7 @@ impl Problem {
             Self::LostIndex => ("lost-index", Warning),
             Self::LostCheckpoint => ("lost-checkpoint", Warning),
             Self::LostCatalog => ("lost-catalog", Warning),
+            Self::LostIdentity => ("lost-identity", Warning),
             Self::LostCheckpoints => ("lost-checkpoints", Damage),
             Self::WrongIndex => ("wrong-index", Damage),
             Self::WrongSegment => ("wrong-segment", Damage),
@@ -181,13 +183,14 @@ impl fmt::Display for Problem {
             Self::LostCheckpoints => {
                 "both checkpoints are lost, so the log's true start and end are unknown"
             }
+            Self::LostIdentity => "missing or invalid; the other copy of the identity is used",
             Self::WrongIndex => "an index entry does not match the segment",
             Self::WrongSegment => "the segment is not the one that the checkpoint describes",
             Self::Missing => "the file is missing",
-            Self::JournalHeader => "the journal's header is invalid; the broker will not start",
-            Self::JournalCommit => {
-                "a commit is broken, and is not the last; the broker will not start"
+            Self::JournalHeader => {
+                "the journal's header is invalid, so the broker reads none of it"
             }
+            Self::JournalCommit => "a commit is broken, and is not the last",
             Self::ShortJournal => "the journal was shortened, and may have lost commits",
             Self::Refused(detail) | Self::Unreadable(detail) => detail,
             Self::Batch(flaw) => return flaw.fmt(f),

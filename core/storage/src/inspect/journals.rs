@@ -5,10 +5,10 @@ use std::rc::Rc;
 
 use super::source::{Source, names_in, whole};
 use super::{Finding, Problem};
-use crate::journal::format::{RECORD_HEADER_BYTES, RecordHeader};
-use crate::journal::reader::{self, End, Span};
-use crate::layout::{JOURNAL, SPARE, numbered};
-use crate::recovery::Overlay;
+use crate::journal::format::{LogSet, RECORD_HEADER_BYTES, RecordHeader};
+use crate::journal::reader::{self, End};
+use crate::layout::{BROKEN, JOURNAL, SPARE, numbered};
+use crate::recovery::{Gaps, Overlay};
 use crate::{Layout, LogId, StorageError};
 
 /// No write, torn or not, leaves a file with part of a sector.
@@ -21,6 +21,7 @@ pub(super) struct Journals {
     /// The files that could be read.
     readable: Vec<u64>,
     pub live: usize,
+    pub gaps: Gaps,
     /// About the memory that each log's records take.
     pub bytes: BTreeMap<LogId, usize>,
 }
@@ -34,15 +35,22 @@ impl Journals {
         findings: &mut Vec<Finding>,
     ) -> Result<Self, StorageError> {
         let names = names_in(&*source, &layout.journals())?;
-        let mut all =
-            Self { source, layout, readable: Vec::new(), live: 0, bytes: BTreeMap::new() };
+        let (mut gaps, (readable, live, bytes)) = (Gaps::default(), Default::default());
+        let mut all = Self { source, layout, readable, live, gaps: Gaps::default(), bytes };
+        for number in numbered(&names_in(&*all.source, &all.layout.roster())?, JOURNAL) {
+            if numbered(&names, JOURNAL).all(|present| present != number) {
+                gaps.add(number, LogSet::ALL, "the file is missing".into());
+                findings.push(Finding::new(all.layout.journal(number, JOURNAL), Problem::Missing));
+            }
+        }
+        let mut whole_spans = BTreeMap::new();
         let (mut spans, mut bytes) = (BTreeMap::new(), BTreeMap::<LogId, usize>::new());
         for name in &names {
             let path = all.layout.journals().join(name);
             let number_as = |kind| numbered(std::slice::from_ref(name), kind).next();
             let Some(number) = number_as(JOURNAL) else {
-                let is_foreign = number_as(SPARE).is_none();
-                findings.extend(is_foreign.then(|| Finding::new(path, Problem::Foreign)));
+                let problem = number_as(BROKEN).map_or(Problem::Foreign, |_| Problem::Leftover);
+                findings.extend(number_as(SPARE).is_none().then(|| Finding::new(path, problem)));
                 continue;
             };
             all.live += 1;
@@ -50,7 +58,12 @@ impl Journals {
                 *bytes.entry(LogId(header.log.get())).or_default() +=
                     RECORD_HEADER_BYTES + payload.len();
             };
-            match all.read(number, count) {
+            let read = whole(&*all.source, &path).map_err(StorageError::from).and_then(|data| {
+                whole_spans
+                    .extend(gaps.read(&all.layout, number, &data, count)?.map(|it| (number, it)));
+                Ok((reader::survey(&data, number, &path, |_, _| {})?, data.len() as u64))
+            });
+            match read {
                 Ok((span, size)) => {
                     if size < least_bytes || !size.is_multiple_of(SECTOR) {
                         findings.push(Finding::new(path, Problem::ShortJournal).at(size));
@@ -72,33 +85,28 @@ impl Journals {
             };
             findings.push(Finding::new(all.layout.journal(*number, JOURNAL), problem).at(span.end));
         }
-        (all.readable, all.bytes) = (spans.into_keys().collect(), bytes);
+        gaps.check_links(&whole_spans);
+        (all.readable, all.gaps, all.bytes) = (spans.into_keys().collect(), gaps, bytes);
         Ok(all)
     }
 
-    fn read(
-        &self,
-        number: u64,
-        visit: impl FnMut(&RecordHeader, &[u8]),
-    ) -> Result<(Span, u64), StorageError> {
-        let path = self.layout.journal(number, JOURNAL);
-        let data = whole(&*self.source, &path)?;
-        Ok((reader::survey(&data, number, &path, visit)?, data.len() as u64))
-    }
-
-    /// Fills in the records of these logs. Of a damaged file, the commits before the damage count.
+    /// Fills in the records of these logs. Of a damaged file, every whole commit counts.
     pub(super) fn gather(
         &self,
         overlays: &mut BTreeMap<LogId, Overlay>,
     ) -> Result<(), StorageError> {
         if overlays.keys().any(|id| self.bytes.contains_key(id)) {
             for &number in &self.readable {
-                self.read(number, |header, payload| {
+                let data = whole(&*self.source, &self.layout.journal(number, JOURNAL))?;
+                Gaps::default().read(&self.layout, number, &data, |header, payload| {
                     if let Some(overlay) = overlays.get_mut(&LogId(header.log.get())) {
                         overlay.add(header, payload);
                     }
                 })?;
             }
+        }
+        for (id, overlay) in overlays.iter_mut() {
+            overlay.doubt = self.gaps.doubt(&self.layout, *id);
         }
         Ok(())
     }

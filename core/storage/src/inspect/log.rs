@@ -7,7 +7,7 @@ use millrace_protocol::Offset;
 
 use super::shadow::{Shadow, at_once};
 use super::source::{if_present, names_in, whole};
-use super::{Finding, Problem, salvage};
+use super::{Finding, Problem, remnants};
 use crate::checkpoint::Checkpoint;
 use crate::layout::{DAMAGE_NOTE, INDEX, LogDirectory, PARTIAL, SEGMENT, named};
 use crate::recovery::{Overlay, Recovered, recover, strays};
@@ -123,7 +123,7 @@ impl<S: LogState> LogView<S> {
             }
             Err(error @ StorageError::Damaged { .. }) => {
                 self.refuse(error);
-                salvage::segments(&shadow, &directory, acknowledged)?
+                remnants::segments(&shadow, &directory, acknowledged)?
             }
             Err(error) => return Err(error),
         };
@@ -140,7 +140,7 @@ impl<S: LogState> LogView<S> {
     /// Judges the names in the directory and both checkpoint files, and returns the newer.
     fn read_checkpoints(&mut self, names: &[String]) -> Result<Option<Checkpoint>, StorageError> {
         let directory = &self.directory;
-        let mut known = vec![directory.damage_note()];
+        let mut known = vec![directory.damage_note(), directory.repair_mark()];
         for kind in [SEGMENT, INDEX, PARTIAL] {
             known.extend(named(names, kind).into_iter().map(|name| directory.file(name, kind)));
         }

@@ -8,7 +8,7 @@ mod catalog;
 mod finding;
 mod journals;
 mod log;
-mod salvage;
+mod remnants;
 mod shadow;
 mod source;
 mod verify;
@@ -18,13 +18,15 @@ use std::marker::PhantomData;
 use std::rc::Rc;
 
 pub use self::batches::Batch;
+pub(crate) use self::batches::check_records;
 pub use self::catalog::{Catalog, Label};
 pub use self::finding::{Finding, Flaw, Problem, Severity};
 use self::journals::Journals;
 pub use self::log::{LogView, SegmentView};
-use self::shadow::Shadow;
+pub(crate) use self::shadow::{Shadow, at_once};
+use self::source::if_present;
 pub use self::source::{LocalFiles, Source};
-use self::source::{if_present, names_in, whole};
+pub(crate) use self::source::{names_in, whole};
 pub use self::verify::Totals;
 use crate::recovery::Overlay;
 use crate::{Layout, LogId, LogState, StorageError};
@@ -62,9 +64,9 @@ pub struct Inspector<S> {
     pub replicas: Vec<Replica>,
     /// Those that concern no single log.
     pub findings: Vec<Finding>,
-    source: Rc<dyn Source>,
-    layout: Layout,
-    limits: Limits,
+    pub(crate) source: Rc<dyn Source>,
+    pub(crate) layout: Layout,
+    pub(crate) limits: Limits,
     journals: Journals,
     state: PhantomData<S>,
 }
@@ -105,6 +107,9 @@ impl<S: LogState> Inspector<S> {
                 None => findings.push(Finding::new(path, Problem::Foreign)),
             }
         }
+        held.extend(
+            names_in(&*source, &layout.roster())?.iter().flat_map(|it| it.parse().map(LogId)),
+        );
         for id in held {
             let standing = if id.0 < next_id { Standing::Deleted } else { Standing::Unnamed };
             standings.entry(id).or_insert(standing);
@@ -121,6 +126,11 @@ impl<S: LogState> Inspector<S> {
     /// How many journal files the next start would replay. A clean stop leaves none.
     pub fn live_journals(&self) -> usize {
         self.journals.live
+    }
+
+    /// Whether a lost commit may have held some of this log's records.
+    pub(crate) fn doubts(&self, id: LogId) -> bool {
+        self.journals.gaps.doubt(&self.layout, id).is_some_and(|doubt| !doubt.shows)
     }
 
     /// Recovers each of `wanted` in turn. An error means that a journal can no longer be read.

@@ -13,7 +13,7 @@ use super::source::{Source, if_present, names_in};
 use crate::{BLOCK, Disk};
 
 /// Runs work on a [`Shadow`], which never waits.
-pub(super) fn at_once<T>(work: impl Future<Output = T>) -> T {
+pub(crate) fn at_once<T>(work: impl Future<Output = T>) -> T {
     work.now_or_never().expect("a shadow answers at once")
 }
 
@@ -26,7 +26,7 @@ struct Edited {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Shadow {
+pub(crate) struct Shadow {
     pub source: Rc<dyn Source>,
     /// `None` for a file that was removed.
     edits: Rc<RefCell<BTreeMap<PathBuf, Option<Edited>>>>,
@@ -37,11 +37,11 @@ fn removed(path: &Path) -> io::Error {
 }
 
 impl Shadow {
-    pub(super) fn over(source: Rc<dyn Source>) -> Self {
+    pub(crate) fn over(source: Rc<dyn Source>) -> Self {
         Self { source, edits: Rc::default() }
     }
 
-    pub(super) fn length(&self, path: &Path) -> io::Result<u64> {
+    pub(crate) fn length(&self, path: &Path) -> io::Result<u64> {
         match self.edits.borrow().get(path) {
             Some(Some(edited)) => Ok(edited.size),
             Some(None) => Err(removed(path)),
@@ -49,7 +49,7 @@ impl Shadow {
         }
     }
 
-    pub(super) fn bytes(&self, path: &Path, at: u64, length: usize) -> io::Result<Vec<u8>> {
+    pub(crate) fn bytes(&self, path: &Path, at: u64, length: usize) -> io::Result<Vec<u8>> {
         let edits = self.edits.borrow();
         let Some(edited) = edits.get(path) else { return self.source.bytes(path, at, length) };
         let edited = edited.as_ref().ok_or_else(|| removed(path))?;
@@ -67,6 +67,10 @@ impl Shadow {
             }
         }
         Ok(data)
+    }
+
+    pub(crate) fn is_written(&self, path: &Path) -> bool {
+        self.edits.borrow().contains_key(path)
     }
 
     /// The first byte that a write has changed and that `counts`, given its place and old value.

@@ -5,12 +5,14 @@ use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 
+pub(super) use crate::roster::if_found as if_present;
+
 /// A file system that can only be read.
 pub trait Source: Debug {
     /// The names in a directory, in any order.
     fn names(&self, directory: &Path) -> io::Result<Vec<String>>;
     fn length(&self, path: &Path) -> io::Result<u64>;
-    /// Returns less than `length` only at the end of the file.
+    /// Returns less than `length` only at the end of the file. A bad medium is `InvalidData`.
     fn bytes(&self, path: &Path, at: u64, length: usize) -> io::Result<Vec<u8>>;
 }
 
@@ -19,7 +21,12 @@ pub trait Source: Debug {
 pub struct LocalFiles;
 
 fn naming(path: &Path) -> impl Fn(io::Error) -> io::Error {
-    move |cause| io::Error::new(cause.kind(), format!("cannot read {}: {cause}", path.display()))
+    move |cause| {
+        // EIO, and the EBADMSG and EUCLEAN of a file system that has checksums.
+        let is_medium = matches!(cause.raw_os_error(), Some(5 | 74 | 117));
+        let kind = if is_medium { io::ErrorKind::InvalidData } else { cause.kind() };
+        io::Error::new(kind, format!("cannot read {}: {cause}", path.display()))
+    }
 }
 
 impl Source for LocalFiles {
@@ -48,21 +55,13 @@ impl Source for LocalFiles {
     }
 }
 
-/// `None` for a file or directory that does not exist.
-pub(super) fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
-    match result {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        result => result.map(Some),
-    }
-}
-
 /// Sorted, and empty if there is no such directory.
-pub(super) fn names_in(source: &dyn Source, directory: &Path) -> io::Result<Vec<String>> {
+pub(crate) fn names_in(source: &dyn Source, directory: &Path) -> io::Result<Vec<String>> {
     let mut names = if_present(source.names(directory))?.unwrap_or_default();
     names.sort_unstable();
     Ok(names)
 }
 
-pub(super) fn whole(source: &dyn Source, path: &Path) -> io::Result<Vec<u8>> {
+pub(crate) fn whole(source: &dyn Source, path: &Path) -> io::Result<Vec<u8>> {
     source.bytes(path, 0, source.length(path)? as usize)
 }

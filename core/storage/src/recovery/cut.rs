@@ -111,7 +111,7 @@ async fn shorten<D: Disk>(
 }
 
 /// Condemns whatever lies past `checkpoint`, durably, and then removes it.
-pub(super) async fn begin<D: Disk>(
+pub(crate) async fn begin<D: Disk>(
     disk: &D,
     directory: &LogDirectory,
     checkpoint: &mut Checkpoint,

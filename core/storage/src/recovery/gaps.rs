@@ -36,10 +36,10 @@ impl Doubt {
 
 /// By file number.
 #[derive(Debug, Default)]
-pub(super) struct Gaps(BTreeMap<u64, Gap>);
+pub(crate) struct Gaps(BTreeMap<u64, Gap>);
 
 impl Gaps {
-    pub(super) fn add(&mut self, number: u64, logs: LogSet, detail: String) {
+    pub(crate) fn add(&mut self, number: u64, logs: LogSet, detail: String) {
         let first = Gap { logs, continued: BTreeSet::new(), detail };
         let gap = self.0.entry(number).or_insert(first);
         gap.logs.merge(logs);
@@ -54,7 +54,7 @@ impl Gaps {
     }
 
     /// Calls `visit` with each record of each whole commit, those after damage included.
-    pub(super) fn read(
+    pub(crate) fn read(
         &mut self,
         layout: &Layout,
         number: u64,
@@ -86,7 +86,7 @@ impl Gaps {
     }
 
     /// Finds the files that end before the point where another continues them.
-    pub(super) fn check_links(&mut self, spans: &BTreeMap<u64, Span>) {
+    pub(crate) fn check_links(&mut self, spans: &BTreeMap<u64, Span>) {
         for place in spans.values().filter_map(|span| span.follows) {
             let number = place.file.get();
             if let Some(earlier) = spans.get(&number).filter(|it| it.end < place.byte.get()) {
@@ -95,11 +95,11 @@ impl Gaps {
         }
     }
 
-    pub(super) fn has(&self, number: u64) -> bool {
+    pub(crate) fn has(&self, number: u64) -> bool {
         self.0.contains_key(&number)
     }
 
-    pub(super) fn doubt(&self, layout: &Layout, id: LogId) -> Option<Doubt> {
+    pub(crate) fn doubt(&self, layout: &Layout, id: LogId) -> Option<Doubt> {
         let gaps = self.0.iter().filter(|(_, gap)| gap.logs.may_hold(id));
         let (number, gap) = gaps.min_by_key(|(_, gap)| gap.continued.contains(&id))?;
         let (journal, detail) = (layout.journal(*number, JOURNAL), gap.detail.clone());

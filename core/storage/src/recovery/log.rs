@@ -7,7 +7,7 @@ use super::{Overlay, cut, strays};
 use crate::checkpoint::{self, Checkpoint};
 use crate::contents::Contents;
 use crate::disk::{block_floor, read_tail};
-use crate::layout::{DAMAGE_NOTE, LogDirectory, Name, SEGMENT, named};
+use crate::layout::{DAMAGE_NOTE, LogDirectory, Name, REPAIR_MARK, SEGMENT, named};
 use crate::scan::Scanner;
 use crate::segment::{self, MISSING, Segment, incomplete};
 use crate::{Disk, LogState, StorageError, roster};
@@ -25,14 +25,29 @@ pub(crate) struct Recovered<S> {
 pub(crate) async fn recover<D: Disk, S: LogState>(
     disk: &D,
     directory: &LogDirectory,
-    overlay: Overlay,
+    mut overlay: Overlay,
 ) -> Result<Recovered<S>, StorageError> {
     let slots = noting(disk, directory, checkpoint::open_slots(disk, directory).await).await?;
     let names = disk.list(&directory.path).await?;
     if names.iter().any(|name| name == DAMAGE_NOTE)
         && let Some(detail) = read_note(disk, directory).await?
     {
+        // A crash may have come between the note and the rescue, or in the middle of a repair.
+        if overlay.is_last_copy {
+            let first = Checkpoint::first(Vec::new());
+            let overlay = overlay.after(slots.newest.as_ref().unwrap_or(&first));
+            let applied = overlay.apply(disk, directory, slots.newest.is_some()).await;
+            applied.or_else(|error| if error.is_damage() { Ok(()) } else { Err(error) })?;
+            overlay.rescue(disk, directory).await?;
+        }
         return Err(StorageError::damaged(&directory.path, detail));
+    }
+    if names.iter().any(|name| name == REPAIR_MARK) {
+        overlay.doubt = None;
+        // Outside a replay those journals are gone, and new ones are about to be written.
+        if !overlay.is_last_copy {
+            roster::strike(disk, &directory.repair_mark()).await?;
+        }
     }
 
     let restoring = restore(disk, directory, slots, named(&names, SEGMENT), overlay);
@@ -91,10 +106,7 @@ async fn restore<D: Disk, S: LogState>(
     } else if slots.other_is_unsafe {
         checkpoint.save_next(disk, directory).await?;
     }
-    let mut state = S::decode(&checkpoint.state).ok_or_else(|| StorageError::NewerFormat {
-        path: directory.checkpoint(checkpoint.sequence % 2),
-        version: checkpoint.state.first().copied().unwrap_or(0).into(),
-    })?;
+    let mut state = checkpoint.state::<S>(directory)?;
 
     let overlay = overlay.after(&checkpoint);
     overlay.apply(disk, directory, !lost).await?;

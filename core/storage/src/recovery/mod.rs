@@ -12,8 +12,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures_util::{StreamExt, stream};
 
 pub use self::cut::Restart;
-pub(crate) use self::cut::{restart, truncate};
-use self::gaps::Gaps;
+pub(crate) use self::cut::{begin as begin_cut, restart, truncate};
+pub(crate) use self::gaps::Gaps;
 pub use self::gaps::{distrust, distrust_all};
 pub(crate) use self::log::{Recovered, recover};
 pub(crate) use self::note::{read_note, write_note};

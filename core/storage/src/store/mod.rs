@@ -7,6 +7,7 @@ mod job;
 mod lifecycle;
 mod parcel;
 mod read;
+mod salvaged;
 mod scrubbing;
 mod space;
 mod upkeep;

@@ -16,11 +16,15 @@ use super::rig::{Rig, layout};
 use crate::inspect::{Finding, Inspector, Limits, LogView, Severity, Source};
 use crate::{BLOCK, Disk, Index, LogId, segment};
 
-fn inspect(rig: &Rig) -> (Vec<Finding>, BTreeMap<LogId, LogView<Ends>>) {
+pub(super) fn inspector(rig: &Rig, source: Rc<dyn Source>) -> Inspector<Ends> {
     let first_journal_bytes = rig.config.first_journal_bytes;
     let limits =
         Limits { journal_memory_bytes: 30_000, first_journal_bytes, inflated_bytes: 1 << 20 };
-    let inspector = Inspector::open(Rc::new(rig.disk.clone()), layout(), limits).unwrap();
+    Inspector::open(source, layout(), limits).unwrap()
+}
+
+pub(super) fn inspect(rig: &Rig) -> (Vec<Finding>, BTreeMap<LogId, LogView<Ends>>) {
+    let inspector = inspector(rig, Rc::new(rig.disk.clone()));
     let mut findings = inspector.findings.clone();
     findings.retain(|finding| finding.path != layout().catalog());
     // What is left of a removed log may be in any state.
@@ -34,7 +38,7 @@ fn inspect(rig: &Rig) -> (Vec<Finding>, BTreeMap<LogId, LogView<Ends>>) {
     (findings, logs)
 }
 
-fn readable(log: &LogView<Ends>) -> Vec<u8> {
+pub(super) fn readable(log: &LogView<Ends>) -> Vec<u8> {
     let batches = log.segments.iter().flat_map(|segment| log.batches(segment));
     batches.flatten().map(|batch| batch.data).collect::<Vec<_>>().concat()
 }
@@ -78,11 +82,11 @@ fn check(rig: &Rig, kinds: &[&str]) -> Vec<Finding> {
     findings
 }
 
-fn byte_of(rig: &Rig, batch: usize) -> usize {
+pub(super) fn byte_of(rig: &Rig, batch: usize) -> usize {
     rig.models[&LOG].batches[..batch].iter().map(|batch| batch.len()).sum()
 }
 
-fn in_log(name: &str) -> PathBuf {
+pub(super) fn in_log(name: &str) -> PathBuf {
     layout().log(LOG).path.join(name)
 }
 
@@ -91,7 +95,7 @@ fn shorten(rig: &Rig, path: &Path, length: usize) {
 }
 
 /// Three segments, of two batches each.
-fn rolled() -> Rig {
+pub(super) fn rolled() -> Rig {
     closed(&[LARGE; 6])
 }
 
@@ -162,16 +166,23 @@ fn a_torn_tail_is_harmless_unless_it_was_acknowledged() {
 }
 
 #[test]
-fn a_damaged_journal_is_named_and_read_up_to_the_damage() {
-    for (byte, at) in [(5, 0), (2 * BLOCK, 2 * BLOCK), (2 * BLOCK + 500, 2 * BLOCK)] {
+fn a_damaged_journal_is_named_and_its_whole_commits_are_read() {
+    for byte in [2 * BLOCK, 2 * BLOCK + 500] {
         let rig = written(&[SMALL; 3]);
         flip(&rig, &journal(), byte);
-        assert_eq!(check(&rig, &["bad-journal"])[0].byte, Some(at as u64));
-        assert_eq!(inspect(&rig).1.get(&LOG).map(LogView::end), (at > 0).then(|| base(&rig, 1)));
+        let found = check(&rig, &["bad-journal", "offline", "bad-batch"]);
+        assert_eq!(found[0].byte, Some(2 * BLOCK as u64));
+        let batches = &rig.models[&LOG].batches;
+        assert_eq!(readable(&inspect(&rig).1[&LOG]), [&batches[0][..], &batches[2]].concat());
     }
     let rig = written(&[SMALL; 3]);
+    flip(&rig, &journal(), 5);
+    assert_eq!(check(&rig, &["bad-journal"])[0].byte, Some(0));
+    delete(&rig, &journal());
+    check(&rig, &["missing"]);
+    let rig = written(&[SMALL; 3]);
     shorten(&rig, &journal(), 2 * BLOCK);
-    check(&rig, &["bad-journal"]);
+    check(&rig, &["bad-journal", "offline"]);
 }
 
 #[test]

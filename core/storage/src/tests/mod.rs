@@ -7,5 +7,6 @@ mod model;
 mod reads;
 mod recovery;
 mod rig;
+mod salvage;
 mod scrubbing;
 mod space;
