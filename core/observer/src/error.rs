@@ -5,6 +5,9 @@ use std::path::{Path, PathBuf};
 
 use millrace_metadata::{Address, ClusterId};
 
+const WAY_BACK: &str = "if other observers have a quorum, empty its directory and start it with \
+                        --follow; otherwise restore the directory from a backup";
+
 #[derive(Debug, thiserror::Error)]
 pub enum ObserverError {
     #[error("cannot use {path}: {cause}; check its permissions and the disk's free space")]
@@ -15,9 +18,9 @@ pub enum ObserverError {
         "{path} has format {found}, and this release reads up to {known}: use a newer Millrace"
     )]
     NewerFormat { path: PathBuf, found: u32, known: u32 },
-    #[error("{path} is damaged ({detail}): restore the observer's directory from a backup")]
+    #[error("{path} is damaged ({detail}): {WAY_BACK}")]
     Damaged { path: PathBuf, detail: String },
-    #[error("{0} is missing: restore the observer's directory from a backup")]
+    #[error("{0} is missing: {WAY_BACK}")]
     Missing(PathBuf),
     #[error("cannot use the observer's listener: {0}; check the limit on open files")]
     Listener(io::Error),

@@ -58,6 +58,9 @@ pub(crate) fn config(entries_per_snapshot: u64) -> Arc<Config> {
         enable_tick: false,
         // A leader that resumed its old term could give one log id to two different entries.
         enable_leader_restore: Some(false),
+        // Damage to the end of a follower's log looks like a torn write, and is cut. Without this
+        // the leader panics on finding that out.
+        allow_log_reversion: Some(true),
         snapshot_policy: SnapshotPolicy::LogsSinceLast(entries_per_snapshot),
         // The log is held in memory, and one entry can be as large as a snapshot.
         max_in_snapshot_log_to_keep: 0,

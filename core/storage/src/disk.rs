@@ -6,6 +6,8 @@ use std::path::Path;
 
 use bytes::Bytes;
 
+use crate::scan::read_stored;
+
 /// Every read and write starts and ends on a multiple of this, as direct I/O demands.
 pub const BLOCK: usize = 4096;
 
@@ -97,6 +99,6 @@ pub(crate) async fn read_tail<D: Disk>(disk: &D, file: &D::File, size: u64) -> i
     if length == 0 {
         return Ok(Vec::new());
     }
-    let block = disk.read(file, block_floor(size), BLOCK).await?;
+    let block = read_stored(disk, file, block_floor(size), BLOCK).await?;
     Ok(block.iter().copied().take(length).collect())
 }

@@ -12,6 +12,7 @@ use millrace_protocol::Offset;
 use crate::checkpoint::{self, Checkpoint};
 use crate::disk::{BLOCK, PIECE, block_floor, read_tail};
 use crate::layout::{LogDirectory, Name};
+use crate::scan::read_stored;
 use crate::segment::{self, Segment};
 use crate::{Disk, Index, StorageError};
 
@@ -145,7 +146,7 @@ impl<F: Clone> Part<F> {
         let mut at = block_floor(self.byte);
         let kept = (self.byte - at) as usize;
         if kept > 0 {
-            let block = disk.read(&file, at, BLOCK).await?;
+            let block = read_stored(disk, &file, at, BLOCK).await?;
             if block.len() < kept {
                 return Err(StorageError::damaged(path(), "it was shortened while in use"));
             }

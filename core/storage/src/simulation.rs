@@ -50,6 +50,7 @@ impl Content {
 #[derive(Debug, Default)]
 struct Node {
     path: PathBuf,
+    is_unreadable: bool,
     visible: Content,
     durable: Content,
     /// Changes since the last sync, numbered.
@@ -198,6 +199,13 @@ impl SimulatedDisk {
         self.0.borrow().used(ROOT)
     }
 
+    /// Every read of the file fails from now on, as over a bad sector.
+    pub fn break_reads(&self, path: &Path) {
+        let mut state = self.0.borrow_mut();
+        let node = state.find(path).expect("the file exists");
+        state.nodes[node].is_unreadable = true;
+    }
+
     pub fn bytes_written(&self) -> u64 {
         self.0.borrow().bytes_written
     }
@@ -286,6 +294,9 @@ impl Disk for SimulatedDisk {
         let at = at as usize;
         assert!(at.is_multiple_of(BLOCK) && length.is_multiple_of(BLOCK), "reads are aligned");
         self.step(|state| {
+            if state.nodes[*file].is_unreadable {
+                return Err(io::Error::other("input/output error"));
+            }
             let data = &state.nodes[*file].visible.data;
             Ok(Bytes::copy_from_slice(&data[at.min(data.len())..(at + length).min(data.len())]))
         })

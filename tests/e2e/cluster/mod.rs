@@ -3,6 +3,7 @@
 mod balancing;
 mod cleaning;
 mod console;
+mod damage;
 mod disasters;
 mod failover;
 mod flow;

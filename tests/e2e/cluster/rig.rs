@@ -33,6 +33,7 @@ pub(crate) struct Rig {
     pub observers: BTreeMap<usize, Process>,
     /// The executors of each broker that starts from now on.
     pub cores: usize,
+    pub broker_flags: &'static [&'static str],
     pub observer_flags: &'static [&'static str],
     broker_addresses: [String; MOST_MEMBERS],
     observer_addresses: [String; MOST_MEMBERS],
@@ -47,6 +48,7 @@ impl Rig {
             brokers: BTreeMap::new(),
             observers: BTreeMap::new(),
             cores: 1,
+            broker_flags: &[],
             observer_flags: &[],
             broker_addresses: std::array::from_fn(|_| free_address()),
             observer_addresses: std::array::from_fn(|_| free_address()),
@@ -98,6 +100,7 @@ impl Rig {
             "64MiB",
         ]);
         command.args(["--retry-interval", "100ms", "--data-dir"]).arg(self.broker_data(id));
+        command.args(self.broker_flags);
         command
     }
 

@@ -46,6 +46,8 @@ pub(crate) struct Recovered {
     starts: Vec<(Sender<Start>, JournalPlan)>,
 }
 
+type Marking = Sender<Result<Vec<LogId>, BrokerError>>;
+
 /// What a core needs to begin serving.
 struct Start {
     shared: Arc<Shared>,
@@ -53,7 +55,7 @@ struct Start {
     logs: Arc<[LogId]>,
     /// For the first core, after a loss of commits: the assigned logs that have no directory, and
     /// where to say which logs have one then.
-    suspects: Option<(Vec<LogId>, Sender<Result<Vec<LogId>, BrokerError>>)>,
+    suspects: Option<(Vec<LogId>, Marking)>,
     cluster: Arc<Cluster>,
     opened: Sender<Result<Receiver<()>, BrokerError>>,
 }

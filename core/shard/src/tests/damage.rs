@@ -8,6 +8,10 @@ use super::*;
 
 /// Two brokers and one partition, whose first replica is found damaged after a restart.
 fn damaged(replicas: i32) -> Rig {
+    damaged_by(replicas, |_, data| data.fill(0xFF))
+}
+
+fn damaged_by(replicas: i32, edit: fn(&str, &mut Vec<u8>)) -> Rig {
     let assigned =
         vec![Assignment { partition: 0, brokers: (1..=replicas).map(BrokerId).collect() }];
     let topic = NewTopic { layout: Placement::Assigned(assigned), ..NewTopic::new("t", 1) };
@@ -19,7 +23,7 @@ fn damaged(replicas: i32) -> Rig {
     disk.complete(shard.store().finish_close()).unwrap().unwrap();
     let directory = Path::new("/replicas/1");
     for name in disk.complete(disk.list(directory)).unwrap().unwrap() {
-        disk.edit(&directory.join(name), |data| data.fill(0xFF));
+        disk.edit(&directory.join(&name), |data| edit(&name, data));
     }
     let mut rig = Rig::start(disk, cluster, 1 << 20);
     rig.run_disk();
@@ -103,4 +107,13 @@ fn damaged_files_stay_until_their_successor_is_in_sync() {
         order(&mut rig, Order::ChangeIsr(vec![change]));
         assert!(!is_kept(&rig));
     }
+}
+
+#[test]
+fn an_epoch_that_has_not_begun_is_damage_though_no_history_contradicts_it() {
+    let mut rig = damaged_by(2, |name, data| match name.ends_with(".log") {
+        true => data[14] ^= 1,
+        false => data.clear(),
+    });
+    assert_eq!(reported(&mut rig), Some(vec![FIRST]));
 }

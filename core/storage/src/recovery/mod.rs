@@ -8,6 +8,7 @@ mod overlay;
 pub(crate) mod strays;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io::ErrorKind;
 
 use futures_util::{StreamExt, stream};
 
@@ -18,11 +19,12 @@ pub use self::gaps::{distrust, distrust_all};
 pub(crate) use self::log::{Recovered, recover};
 pub(crate) use self::note::{read_note, write_note};
 pub(crate) use self::overlay::Overlay;
-use crate::disk::read_whole;
+use crate::disk::{BLOCK, block_ceiling};
 use crate::journal;
 use crate::journal::format::LogSet;
 use crate::journal::reader::End;
 use crate::layout::{BROKEN, JOURNAL, SPARE, numbered};
+use crate::scan::read_stored;
 use crate::{Config, Disk, JournalPlan, Layout, LogId, LogState, StorageError, roster};
 
 /// Logs recovered at once. Their syncs overlap in the device.
@@ -68,18 +70,26 @@ pub async fn replay<D: Disk, S: LogState>(
     }
 
     let passes = live_bytes.div_ceil(memory_bytes as u64).max(1);
-    let (mut was_cut, mut gaps) = (false, Gaps::default());
+    let (mut was_cut, mut lossy) = (false, BTreeSet::new());
     let entries = disk.list(&layout.roster()).await?;
     let mut missing = BTreeSet::from_iter(numbered(&entries, JOURNAL));
     missing.retain(|number| live.iter().all(|(present, _)| present != number));
+    lossy.extend(missing.iter().copied());
     let stored = stored_logs(disk, layout).await?;
     for pass in 0..passes {
         let mut overlays = BTreeMap::<LogId, Overlay>::new();
         let mut spans = BTreeMap::new();
-        gaps = Gaps::default();
+        let mut gaps = Gaps::default();
         missing.iter().for_each(|it| gaps.add(*it, LogSet::ALL, "the file is missing".into()));
         for (number, file) in &live {
-            let data = read_whole(disk, file).await?;
+            let size = block_ceiling(disk.size(file).await?) as usize;
+            let data = match read_stored(disk, file, 0, size.max(BLOCK)).await {
+                Err(error) if error.kind() == ErrorKind::InvalidData => {
+                    gaps.add(*number, LogSet::ALL, format!("it cannot be read ({error})"));
+                    continue;
+                }
+                result => result?,
+            };
             let span = gaps.read(layout, *number, &data, |header, payload| {
                 if header.log.get() % passes == pass {
                     overlays.entry(LogId(header.log.get())).or_default().add(header, payload);
@@ -88,9 +98,7 @@ pub async fn replay<D: Disk, S: LogState>(
             spans.extend(span.map(|span| (*number, span)));
         }
         gaps.check_links(&spans);
-        if pass == 0 {
-            gaps.publish(disk, layout).await?;
-        }
+        gaps.publish(disk, layout).await?;
         for &id in stored.iter().filter(|id| id.0 % passes == pass) {
             if gaps.doubt(layout, id).is_some() {
                 overlays.entry(id).or_default();
@@ -99,7 +107,8 @@ pub async fn replay<D: Disk, S: LogState>(
         for (id, overlay) in &mut overlays {
             (overlay.doubt, overlay.is_last_copy) = (gaps.doubt(layout, *id), true);
         }
-        spans.retain(|number, _| !gaps.has(*number));
+        lossy.extend(live.iter().map(|(number, _)| *number).filter(|number| gaps.has(*number)));
+        spans.retain(|number, _| !lossy.contains(number));
         for (number, span) in spans.iter().filter(|(_, span)| span.ending == End::Torn && pass == 0)
         {
             let path = layout.journal(*number, JOURNAL);
@@ -123,7 +132,8 @@ pub async fn replay<D: Disk, S: LogState>(
     }
 
     let numbers = live.into_iter().map(|(number, _)| number).chain(missing);
-    let (broken, mut spares): (Vec<u64>, Vec<u64>) = numbers.partition(|number| gaps.has(*number));
+    let (broken, mut spares): (Vec<u64>, Vec<u64>) =
+        numbers.partition(|number| lossy.contains(number));
     for &number in &broken {
         roster::strike(disk, &layout.journal_entry(number)).await?;
         let (from, to) = (layout.journal(number, JOURNAL), layout.journal(number, BROKEN));

@@ -216,3 +216,23 @@ fn a_read_that_a_truncation_overtook_blames_nobody() {
     rig.settle();
     assert_eq!(failed(&rig), []);
 }
+
+#[test]
+fn a_read_that_the_device_fails_is_damage_and_stops_nothing_else() {
+    // A flush reads the partial last block, and so does the next start.
+    for restarts in [false, true] {
+        let mut rig = committed(&[0, 1]);
+        rig.age();
+        rig.disk.break_reads(&first_segment());
+        append(&mut rig, &[SMALL]);
+        if !restarts {
+            rig.age();
+            assert_eq!(failed(&rig), [0]);
+        }
+        check_failures(&mut rig, &[0]);
+    }
+
+    let mut rig = committed(&[0]);
+    rig.disk.break_reads(&journal());
+    check_failures(&mut rig, &[0, 1, 2, 3]);
+}
