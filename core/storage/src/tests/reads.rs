@@ -18,6 +18,9 @@ impl Rig {
         limit: ReadLimit,
     ) -> Option<Result<Vec<u8>, StorageError>> {
         loop {
+            if let Some(error) = self.failure_while_loading(id) {
+                return Some(Err(error));
+            }
             return match self.store(id).read(id, from, limit) {
                 Ok(Read::Cached(slices)) => Some(Ok(slices.pieces.concat())),
                 Ok(Read::Cold(extent)) => {
@@ -28,6 +31,14 @@ impl Rig {
                 Err(error) => Some(Err(error)),
             };
         }
+    }
+
+    /// A load that meets damage closes its log, which must then not be asked again.
+    fn failure_while_loading(&mut self, id: LogId) -> Option<StorageError> {
+        self.store(id).log(id).is_none().then(|| {
+            self.settle();
+            self.models[&id].failure.clone()
+        })?
     }
 
     /// Checks one read against the model, and returns the offset after it.
@@ -59,6 +70,7 @@ impl Rig {
 
     pub(super) fn check_time(&mut self, id: LogId, timestamp: i64) {
         let found = loop {
+            assert!(self.failure_while_loading(id).is_none(), "log {id} is damaged");
             match self.store(id).offset_before_time(id, timestamp, Offset(0)).unwrap() {
                 Lookup::Loading if self.step() => {}
                 Lookup::Loading => return,
