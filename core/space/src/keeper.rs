@@ -55,11 +55,28 @@ impl Sizes {
     }
 }
 
+/// What the reserve holds beyond its base.
+#[derive(Debug)]
+pub(crate) struct Extra {
+    pub amount: Amount,
+    pub needed_at: Instant,
+}
+
+impl Extra {
+    /// It shrinks on a full disk too, where it may be all that keeps writes from resuming.
+    pub(crate) fn revise(&mut self, wanted: Amount, now: Instant) -> Amount {
+        if wanted.covers(self.amount) || now > self.needed_at + MEMORY {
+            (self.amount, self.needed_at) = (wanted, now);
+        }
+        self.amount = self.amount.most(wanted);
+        self.amount
+    }
+}
+
 struct Rounds {
     reserve: Reserve,
     cores: usize,
-    /// What the reserve holds beyond its base, and when that was last needed.
-    extra: (Amount, Instant),
+    extra: Extra,
 }
 
 impl Rounds {
@@ -76,14 +93,7 @@ impl Rounds {
             bytes: owed.quarters(6).bytes.next_multiple_of(4 * MIB),
             files: if is_scarce { owed.files + owed.files / 2 } else { 0 },
         };
-        let (extra, since) = self.extra;
-        if wanted.covers(extra) || now > since + MEMORY && !space.refuses(Claim::Produce) {
-            self.extra = (wanted, now);
-        } else {
-            self.extra.0 = extra.most(wanted);
-        }
-
-        let target = sizes.base + self.extra.0;
+        let target = sizes.base + self.extra.revise(wanted, now);
         let is_whole = self.reserve.keep(target, owed);
         let available = || {
             let (free, held) = self.reserve.survey();
@@ -103,9 +113,10 @@ pub struct Keeper(Option<(Sender<()>, JoinHandle<()>)>);
 impl Keeper {
     /// Returns once the reserve is as whole as it can be, and its space has limits.
     pub fn start(reserve: Reserve, cores: usize) -> io::Result<Self> {
-        let mut rounds = Rounds { reserve, cores, extra: (Amount::NONE, Instant::now()) };
+        let extra = Extra { amount: Amount::NONE, needed_at: Instant::now() };
+        let mut rounds = Rounds { reserve, cores, extra };
         // What the last run owed is still in its journals.
-        rounds.extra.0 = rounds.reserve.survey().1 - rounds.sizes().base;
+        rounds.extra.amount = rounds.reserve.survey().1 - rounds.sizes().base;
         rounds.run();
         let (running, ended) = mpsc::channel();
         let thread = std::thread::Builder::new().name("space".into()).spawn(move || {

@@ -1,8 +1,8 @@
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use crate::keeper::Sizes;
+use crate::keeper::{Extra, Sizes};
 use crate::{Abandoned, Account, Amount, Claim, Reserve, Space};
 
 const MIB: u64 = 1 << 20;
@@ -75,6 +75,16 @@ fn inodes_run_out_like_bytes() {
     let each = Amount { bytes: 1, files: 4 };
     assert_eq!(exhaust(&mut [Account::new(space.clone())], each, Claim::Produce).files, 112);
     assert!(space.refuses(Claim::Produce) && !space.refuses(Claim::Coordinate));
+}
+
+#[test]
+fn the_reserve_remembers_a_debt_for_a_minute() {
+    let began = Instant::now();
+    let mut extra = Extra { amount: Amount::NONE, needed_at: began };
+    let held = [(0, 8), (1, 40), (61, 4), (62, 4)].map(|(second, wanted)| {
+        extra.revise(Amount::of_bytes(wanted), began + Duration::from_secs(second)).bytes
+    });
+    assert_eq!(held, [8, 40, 40, 4]);
 }
 
 fn full() -> io::Error {

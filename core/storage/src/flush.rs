@@ -18,6 +18,7 @@ use crate::{Disk, Index, StorageError};
 
 /// Writes in flight for one flush: enough to fill a buffer while another is being written.
 const WRITE_DEPTH: usize = 2;
+const SHORTENED: &str = "it was shortened while in use";
 
 /// The bytes for one segment.
 pub(crate) struct Part<F> {
@@ -82,6 +83,7 @@ impl<F: Clone> Flush<F> {
         let sealed = self.sealed.len();
         for (part, index) in self.sealed {
             let segment = part.segment;
+            part.confirm(disk, directory).await?;
             let (file, _) = part.write(disk, directory).await?;
             disk.sync(&file).await?;
             segment::save_index(disk, directory, segment, index).await?;
@@ -90,6 +92,9 @@ impl<F: Clone> Flush<F> {
         let base = self.active.segment.base;
         let written = self.active.segment.start + self.active.byte + self.active.length() as u64;
         let is_unchanged = self.active.length() == 0;
+        if self.checkpoint.is_some() {
+            self.active.confirm(disk, directory).await?;
+        }
         let (file, mut tail) = self.active.write(disk, directory).await?;
         if self.sync {
             disk.sync(&file).await?;
@@ -120,6 +125,23 @@ impl<F: Clone> Part<F> {
         self.data.iter().map(Bytes::len).sum()
     }
 
+    /// An open file takes writes even after it has been deleted, and a write past its end hides
+    /// that it was shortened. No checkpoint may let the journal go on the strength of either.
+    async fn confirm<D: Disk>(
+        &self,
+        disk: &D,
+        directory: &LogDirectory,
+    ) -> Result<(), StorageError> {
+        if self.file.is_none() && self.byte == 0 {
+            return Ok(());
+        }
+        let file = segment::open(disk, directory, self.segment).await?;
+        if disk.size(&file).await? < self.byte {
+            return Err(segment::incomplete(directory, self.segment, SHORTENED));
+        }
+        Ok(())
+    }
+
     /// Returns the file and the bytes of its partial last block.
     async fn write<D: Disk<File = F>>(
         self,
@@ -148,7 +170,7 @@ impl<F: Clone> Part<F> {
         if kept > 0 {
             let block = read_stored(disk, &file, at, BLOCK).await?;
             if block.len() < kept {
-                return Err(StorageError::damaged(path(), "it was shortened while in use"));
+                return Err(segment::incomplete(directory, self.segment, SHORTENED));
             }
             source.push_front(block.slice(..kept));
             left += kept;

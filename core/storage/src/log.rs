@@ -12,7 +12,7 @@ use crate::contents::Contents;
 use crate::disk::block_floor;
 use crate::flush::{Flush, Flushed, Part, Saved};
 use crate::layout::{LogDirectory, Name};
-use crate::recovery::Recovered;
+use crate::recovery::{Recovered, Stranded};
 use crate::segment::Segment;
 use crate::{Incoming, Index, LogState};
 
@@ -321,6 +321,19 @@ impl<S: LogState> Log<S> {
     /// Drops the oldest cached chunk, if both the segments and the journal have no more need of it.
     pub(crate) fn evict(&mut self) -> bool {
         self.cache.evict(self.written.min(self.routed))
+    }
+
+    /// What the cache still has of the bytes past the checkpoint.
+    pub(crate) fn stranded(&mut self) -> Vec<Stranded> {
+        let (mut position, mut stranded) = (self.checkpointed.max(self.cache.start()), Vec::new());
+        while position < self.end_position() {
+            let segment = self.contents.segment_at(position);
+            let (byte, data) =
+                (position - segment.start, self.cache.share(position..segment.end()));
+            stranded.push(Stranded { segment: segment.base, byte, data });
+            position = segment.end();
+        }
+        stranded
     }
 
     pub(crate) fn plan_flush<F>(

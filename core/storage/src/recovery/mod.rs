@@ -18,7 +18,7 @@ pub(crate) use self::gaps::Gaps;
 pub use self::gaps::{distrust, distrust_all};
 pub(crate) use self::log::{Recovered, recover};
 pub(crate) use self::note::{read_note, write_note};
-pub(crate) use self::overlay::Overlay;
+pub(crate) use self::overlay::{Overlay, Stranded, rescue_stranded};
 use crate::disk::{BLOCK, block_ceiling};
 use crate::journal;
 use crate::journal::format::LogSet;

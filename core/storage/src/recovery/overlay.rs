@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use bytes::Bytes;
 use millrace_protocol::Offset;
 
 use super::gaps::Doubt;
@@ -129,4 +130,31 @@ impl Overlay {
         }
         Ok(())
     }
+}
+
+/// Cached bytes of one segment that no checkpoint covers, and where they begin.
+pub(crate) struct Stranded {
+    pub segment: Offset,
+    pub byte: u64,
+    pub data: Vec<Bytes>,
+}
+
+/// Like [`Overlay::rescue`], for a log that is open. It copies one piece at a time.
+pub(crate) async fn rescue_stranded<D: Disk>(
+    disk: &D,
+    directory: &LogDirectory,
+    stranded: Vec<Stranded>,
+) -> Result<(), StorageError> {
+    for Stranded { segment, mut byte, data } in stranded {
+        let mut pieces = data.iter().flat_map(|data| data.chunks(PIECE)).peekable();
+        while pieces.peek().is_some() {
+            let (mut overlay, until) = (Overlay::default(), byte + PIECE as u64);
+            while let Some(piece) = pieces.next_if(|_| byte < until) {
+                overlay.push(segment, byte, piece);
+                byte += piece.len() as u64;
+            }
+            overlay.rescue(disk, directory).await?;
+        }
+    }
+    Ok(())
 }

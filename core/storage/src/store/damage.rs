@@ -5,8 +5,8 @@ use std::path::Path;
 use millrace_protocol::Offset;
 
 use super::{Event, Job, Lane, Outcome, Phase, Store};
-use crate::layout::DAMAGE_NOTE;
-use crate::recovery::write_note;
+use crate::layout::{DAMAGE_NOTE, LogDirectory};
+use crate::recovery::{rescue_stranded, write_note};
 use crate::{Damage, Disk, LogId, LogState, StorageError, roster};
 
 /// Why a log is being closed.
@@ -15,6 +15,14 @@ pub(super) struct Failure {
     error: StorageError,
     /// Its files can no longer be written, so no last checkpoint is tried.
     pub is_unwritable: bool,
+}
+
+fn with_end(error: StorageError, directory: &LogDirectory, end: Offset) -> StorageError {
+    let (path, detail) = match error {
+        StorageError::Damaged { path, detail } => (path, detail),
+        other => (directory.path.clone(), other.to_string()),
+    };
+    StorageError::damaged(path, format!("{detail}; the replica had offsets up to {end}"))
 }
 
 impl<D: Disk, S: LogState> Store<D, S> {
@@ -69,10 +77,19 @@ impl<D: Disk, S: LogState> Store<D, S> {
     pub(super) fn note_failure(&mut self, id: LogId) -> Job<D, S> {
         let entry = self.logs.get_mut(&id).expect("the caller found the log");
         entry.busy = true;
-        let error = entry.failure.take().expect("a failing log has a failure").error;
+        let failure = entry.failure.take().expect("a failing log has a failure");
         let (disk, directory) = (self.disk.clone(), self.layout.log(id));
+        let (error, stranded) = match failure.is_unwritable {
+            // No checkpoint will tell a repair which offsets were given out.
+            true => (with_end(failure.error, &directory, entry.log.end()), entry.log.stranded()),
+            false => (failure.error, Vec::new()),
+        };
         Job::new(Lane::Urgent, async move {
-            match write_note(&disk, &directory, &error).await {
+            let closing = async {
+                write_note(&disk, &directory, &error).await?;
+                rescue_stranded(&disk, &directory, stranded).await
+            };
+            match closing.await {
                 Err(failure) if !failure.is_abandoned() => Err(failure),
                 _ => Ok(Outcome::Opened(id, Box::new(Err(error)))),
             }

@@ -164,6 +164,10 @@ impl<D: Disk, S: LogState> Store<D, S> {
             Err(error) => {
                 tracing::warn!("cannot scrub {}: {error}", self.layout.log(id).path.display());
                 scrubber.due.pop_front();
+                // The log is still due, so a new round would begin with it at once.
+                if scrubber.due.is_empty() {
+                    scrubber.step_at += scrubber.pace.interval / ROUNDS;
+                }
             }
         }
         self.release_files(id);

@@ -298,3 +298,21 @@ fn a_power_cut_at_any_step_leaves_a_repair_that_can_be_repeated() {
         }
     }
 }
+
+#[test]
+fn a_segment_lost_while_in_use_costs_only_what_its_checkpoint_covered() {
+    let losses: [fn(&Rig); 2] =
+        [|rig| delete(rig, &first_segment()), |rig| rig.disk.edit(&first_segment(), Vec::clear)];
+    for lose in losses {
+        let mut rig = written(&[SMALL; 8]);
+        rig.age();
+        lose(&rig);
+        append(&mut rig, &[SMALL; 3]);
+        rig.age();
+        let failure = rig.models[&LOG].failure.as_ref().unwrap().to_string();
+        assert!(failure.ends_with(&format!("up to {}", rig.models[&LOG].end())), "{failure}");
+        // The journal, which held the only other copy of the last three, is retired.
+        rig.close();
+        check(&rig, 0..8);
+    }
+}

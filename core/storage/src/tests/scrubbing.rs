@@ -8,7 +8,8 @@ use millrace_protocol::Offset;
 use super::damage::failed;
 use super::recovery::{LARGE, LOG, base, closed, contents, delete, first_segment, flip};
 use super::rig::{Rig, layout};
-use crate::Pace;
+use crate::checkpoint::Checkpoint;
+use crate::{Pace, envelope};
 
 const INTERVAL: Duration = Duration::from_secs(24 * 3600);
 /// A step takes one large batch, counts as 64 KiB, and so lasts 16 seconds.
@@ -88,4 +89,13 @@ fn nothing_is_read_or_written_between_passes_even_after_a_restart() {
     let written = rig.disk.bytes_written();
     assert_eq!(run_for(&mut rig, INTERVAL - PASS), 4);
     assert_eq!((failed(&rig), rig.disk.bytes_written()), (vec![], written));
+}
+
+#[test]
+fn a_log_that_cannot_be_scrubbed_waits_for_the_next_round() {
+    let mut rig = closed(&[LARGE]);
+    start(&mut rig);
+    let newer = envelope::seal_as(&Checkpoint::first(Vec::new()), 2);
+    rig.disk.edit(&layout().log(LOG).checkpoint(0), |data| *data = newer);
+    assert_eq!((run_for(&mut rig, INTERVAL), failed(&rig)), (4, vec![]));
 }
