@@ -107,7 +107,9 @@ impl<'a> Relay<'a> {
                 Ok(Progress::NotLeading) => return Err(WireError::Closed),
                 Ok(Progress::Answer(answer)) => return Ok(answer),
                 Ok(Progress::Interim(Interim::Update(update))) => {
-                    self.seen.pass(update, self.sink).await.map_err(|_| WireError::Closed)?;
+                    if !matches!(self.seen.pass(update, self.sink).await, Ok(true)) {
+                        return Err(WireError::Closed);
+                    }
                 }
                 Ok(Progress::Interim(progress)) => drop(self.sink.try_send(progress)),
                 Err(cause) => {

@@ -40,8 +40,10 @@ async fn follow(
         while let Ok(change) = changes.recv().await {
             let before = cluster.clone();
             cluster.replay(&change).expect("the feed has replayed it");
-            if let Some(update) = Update::change(position(&cluster), &before, &cluster) {
-                seen.pass(update, sink).await?;
+            if let Some(update) = Update::change(position(&cluster), &before, &cluster)
+                && !seen.pass(update, sink).await?
+            {
+                break;
             }
         }
     }
@@ -57,16 +59,21 @@ impl Seen {
         self.0.is_none()
     }
 
+    /// False if the stream must begin again: it has caught up, but the snapshot that opened its
+    /// term was dropped.
     pub(crate) async fn pass(
         &mut self,
         update: Update,
         sink: &Sink,
-    ) -> Result<(), SendError<Interim>> {
+    ) -> Result<bool, SendError<Interim>> {
         let position = update.position;
         if self.0.is_none_or(|seen| position != seen && !position.is_behind(seen)) {
+            if !update.is_snapshot && self.0.is_none_or(|seen| seen.term != position.term) {
+                return Ok(false);
+            }
             sink.send(Interim::Update(update)).await?;
             self.0 = Some(position);
         }
-        Ok(())
+        Ok(true)
     }
 }

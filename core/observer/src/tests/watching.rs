@@ -86,6 +86,19 @@ async fn updates_from_an_observer_that_is_behind_are_dropped() {
 }
 
 #[tokio::test]
+async fn a_term_whose_snapshot_was_dropped_needs_another() {
+    let (sink, said) = mpsc::channel(10);
+    let (mut seen, mut outcomes) = (Seen::default(), Vec::new());
+    for (term, sequence, is_snapshot) in [(1, 4, true), (2, 3, true), (2, 4, false), (2, 4, true)] {
+        let position = Position { term, sequence: Version(sequence) };
+        let mut update = Update::snapshot(position, &Cluster::default());
+        update.is_snapshot = is_snapshot;
+        outcomes.push((seen.pass(update, &sink).await.unwrap(), said.len()));
+    }
+    assert_eq!(outcomes, [(true, 1), (true, 1), (false, 1), (true, 2)]);
+}
+
+#[tokio::test]
 async fn a_link_does_not_follow_an_earlier_term_even_at_the_same_version() {
     let (site, backup) = (Site::new(), tempdir().unwrap());
     let (observer, link) = (site.start().await, site.link(1).await);
