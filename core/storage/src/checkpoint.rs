@@ -2,14 +2,13 @@
 //!
 //! Two files take turns, so a torn write leaves the previous checkpoint whole.
 
-use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::contents::Contents;
-use crate::disk::{block_ceiling, write_padded};
+use crate::disk::write_padded;
 use crate::envelope::{self, Stored};
 use crate::layout::LogDirectory;
-use crate::scan::read_stored;
+use crate::scan::read_around_faults;
 use crate::{Disk, LogState, StorageError, roster};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -107,8 +106,7 @@ pub(crate) async fn open_slots<D: Disk>(
     for slot in 0..2 {
         let path = directory.checkpoint(slot);
         let file = disk.create(&path).await?;
-        let size = block_ceiling(disk.size(&file).await?) as usize;
-        let data = if size > 0 { read_stored(disk, &file, 0, size).await? } else { Bytes::new() };
+        let (data, _) = read_around_faults(disk, &file).await?;
         if !data.is_empty() {
             disk.sync(&file).await?;
         }

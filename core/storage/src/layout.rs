@@ -18,7 +18,7 @@ impl fmt::Display for LogId {
 
 pub(crate) const JOURNAL: &str = "journal";
 pub(crate) const SPARE: &str = "spare";
-/// A journal file that has lost commits, and is kept but never read.
+/// A journal file of a replay that found commits lost. It is kept, and only a repair reads it.
 pub(crate) const BROKEN: &str = "damaged";
 pub(crate) const SUSPECTS: &str = "suspects";
 const ROSTER: &str = "roster";

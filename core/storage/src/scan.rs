@@ -8,7 +8,7 @@ use bytes::{Bytes, BytesMut};
 use millrace_protocol::batch::{self, BatchHeader, HEADER_BYTES};
 use millrace_protocol::{LeaderEpoch, Offset};
 
-use crate::disk::{PIECE, block_floor};
+use crate::disk::{BLOCK, PIECE, block_ceiling, block_floor};
 use crate::{Disk, StorageError};
 
 /// No request can carry a larger batch, so a larger length is damage and is not worth reading.
@@ -38,6 +38,33 @@ pub(crate) async fn read_stored<D: Disk>(
         OutOfMemory | WouldBlock | Interrupted => error,
         _ => io::Error::new(InvalidData, format!("{error} (from byte {at} on)")),
     })
+}
+
+/// A whole file, with zeros for the blocks that the medium cannot read, and where those are.
+pub(crate) async fn read_around_faults<D: Disk>(
+    disk: &D,
+    file: &D::File,
+) -> io::Result<(Bytes, Vec<u64>)> {
+    let is_fault = |error: &io::Error| error.kind() == io::ErrorKind::InvalidData;
+    let size = block_ceiling(disk.size(file).await?);
+    if size == 0 {
+        return Ok(Default::default());
+    }
+    match read_stored(disk, file, 0, size as usize).await {
+        Err(error) if is_fault(&error) => {}
+        result => return Ok((result?, Vec::new())),
+    }
+    let (mut data, mut faults) = (Vec::new(), Vec::new());
+    for at in (0..size).step_by(BLOCK) {
+        match read_stored(disk, file, at, BLOCK).await {
+            Err(error) if is_fault(&error) => {
+                data.resize(data.len() + BLOCK, 0);
+                faults.push(at);
+            }
+            result => data.extend_from_slice(&result?),
+        }
+    }
+    Ok((data.into(), faults))
 }
 
 /// Checks the two fields that a batch's own checksum leaves out.
@@ -153,7 +180,7 @@ impl<'a, D: Disk> Scanner<'a, D> {
                 break;
             }
             let at = block_floor(from);
-            let length = crate::disk::block_ceiling(self.file_size - at).min(PIECE as u64);
+            let length = block_ceiling(self.file_size - at).min(PIECE as u64);
             let data = read_stored(self.disk, self.file, at, length as usize).await?;
             match data.get((from - at) as usize..) {
                 Some(fresh) if !fresh.is_empty() => self.window.extend_from_slice(fresh),

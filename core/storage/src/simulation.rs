@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::io;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::pin::pin;
 use std::rc::Rc;
@@ -50,7 +51,7 @@ impl Content {
 #[derive(Debug, Default)]
 struct Node {
     path: PathBuf,
-    is_unreadable: bool,
+    unreadable: Range<usize>,
     visible: Content,
     durable: Content,
     /// Changes since the last sync, numbered.
@@ -199,11 +200,11 @@ impl SimulatedDisk {
         self.0.borrow().used(ROOT)
     }
 
-    /// Every read of the file fails from now on, as over a bad sector.
-    pub fn break_reads(&self, path: &Path) {
+    /// Every read of these bytes fails from now on, as over a bad sector.
+    pub fn break_reads(&self, path: &Path, bytes: Range<usize>) {
         let mut state = self.0.borrow_mut();
         let node = state.find(path).expect("the file exists");
-        state.nodes[node].is_unreadable = true;
+        state.nodes[node].unreadable = bytes;
     }
 
     pub fn bytes_written(&self) -> u64 {
@@ -294,7 +295,8 @@ impl Disk for SimulatedDisk {
         let at = at as usize;
         assert!(at.is_multiple_of(BLOCK) && length.is_multiple_of(BLOCK), "reads are aligned");
         self.step(|state| {
-            if state.nodes[*file].is_unreadable {
+            let bad = &state.nodes[*file].unreadable;
+            if at < bad.end && bad.start < at + length {
                 return Err(io::Error::other("input/output error"));
             }
             let data = &state.nodes[*file].visible.data;

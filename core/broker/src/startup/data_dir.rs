@@ -208,6 +208,9 @@ pub(super) fn read_file(directory: &Path, name: &str) -> Result<Option<Identity>
                 false => Ok(None),
             };
         }
+        Err(cause) if cause.raw_os_error() == Some(libc::EIO) => {
+            return Err(bad(format!("cannot be read ({cause})")));
+        }
         Err(cause) => return Err(unusable(&path)(cause)),
     };
     let damaged = |error: toml::de::Error| bad(format!("is damaged ({})", error.message().trim()));

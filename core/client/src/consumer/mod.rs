@@ -93,6 +93,10 @@ impl Consumer {
         })
     }
 
+    pub(crate) fn has_group(&self) -> bool {
+        self.committer.is_some()
+    }
+
     /// Reads exactly these partitions, without joining a group. Those that it already had keep
     /// their positions. Others start at the group's committed offset, or by [`OffsetReset`].
     ///

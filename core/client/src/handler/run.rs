@@ -134,14 +134,9 @@ impl<H: RecordHandler> Run<'_, H> {
 }
 
 async fn committed(consumer: &mut Consumer, partition: &TopicPartition) -> Result<Option<i64>> {
-    match consumer.committed(partition).await {
-        // The consumer's own refusal: it has no group.
-        Err(error)
-            if error.kind() == ErrorKind::InvalidArgument && error.kafka_code().is_none() =>
-        {
-            Ok(None)
-        }
-        answer => answer,
+    match consumer.has_group() {
+        true => consumer.committed(partition).await,
+        false => Ok(None),
     }
 }
 

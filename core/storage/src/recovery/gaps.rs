@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use crate::journal::format::{LogSet, Place, RecordHeader};
 use crate::journal::reader::{self, End, Span};
-use crate::layout::{JOURNAL, SUSPECTS};
+use crate::layout::{JOURNAL, PARTIAL, SUSPECTS};
 use crate::{BLOCK, Disk, Layout, LogId, StorageError, roster};
 
 use super::note::write_note;
@@ -85,12 +85,27 @@ impl Gaps {
         Ok(Some(span))
     }
 
+    /// Blocks that cannot be read were taken for zeros, and so may hide the last commits.
+    pub(crate) fn check_faults(&mut self, number: u64, span: &Span, faults: &[u64]) {
+        let hides = |at: &&u64| **at == span.end || (**at > span.end && span.ending != End::Clean);
+        if let Some(at) = faults.iter().find(hides) {
+            self.add(number, LogSet::ALL, format!("byte {at} cannot be read"));
+        }
+    }
+
     /// Finds the files that end before the point where another continues them.
     pub(crate) fn check_links(&mut self, spans: &BTreeMap<u64, Span>) {
         for place in spans.values().filter_map(|span| span.follows) {
             let number = place.file.get();
             if let Some(earlier) = spans.get(&number).filter(|it| it.end < place.byte.get()) {
                 self.add_commit(number, earlier.end, Some(place));
+            }
+        }
+        // A file whose first commit is broken no longer says which one it continues.
+        let is_unlinked = |span: &Span| span.follows.is_none() && span.end > BLOCK as u64;
+        if let Some((later, _)) = spans.iter().rfind(|(_, span)| is_unlinked(span)) {
+            for (number, span) in spans.range(..later).filter(|(_, it)| it.ending == End::Torn) {
+                self.add_commit(*number, span.end, None);
             }
         }
     }
@@ -153,6 +168,11 @@ pub async fn distrust<D: Disk>(
 
 /// Makes the next replay distrust every log. For a directory that has lost its roster and more.
 pub async fn distrust_all<D: Disk>(disk: &D, layout: &Layout) -> Result<(), StorageError> {
+    // An empty roster would pass for a whole one, so it gets its name last.
+    let draft = layout.roster().with_extension(PARTIAL);
     // No journal file has this number, so it will be missed.
-    Ok(roster::enter(disk, &layout.journal_entry(0)).await?)
+    let entry = layout.journal_entry(0);
+    roster::enter(disk, &draft.join(entry.file_name().unwrap_or_default())).await?;
+    disk.rename(&draft, &layout.roster()).await?;
+    Ok(disk.sync_directory(layout.root()).await?)
 }

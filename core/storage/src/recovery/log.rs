@@ -2,7 +2,7 @@
 
 use millrace_protocol::Offset;
 
-use super::note::{read_note, write_note};
+use super::note::{read_note, with_end, write_note};
 use super::{Overlay, cut, strays};
 use crate::checkpoint::{self, Checkpoint};
 use crate::contents::Contents;
@@ -28,17 +28,14 @@ pub(crate) async fn recover<D: Disk, S: LogState>(
     mut overlay: Overlay,
 ) -> Result<Recovered<S>, StorageError> {
     let slots = noting(disk, directory, checkpoint::open_slots(disk, directory).await).await?;
-    let names = disk.list(&directory.path).await?;
+    let (names, first) = (disk.list(&directory.path).await?, Checkpoint::first(Vec::new()));
     if names.iter().any(|name| name == DAMAGE_NOTE)
         && let Some(detail) = read_note(disk, directory).await?
     {
         // A crash may have come between the note and the rescue, or in the middle of a repair.
         if overlay.is_last_copy {
-            let first = Checkpoint::first(Vec::new());
             let overlay = overlay.after(slots.newest.as_ref().unwrap_or(&first));
-            let applied = overlay.apply(disk, directory, slots.newest.is_some()).await;
-            applied.or_else(|error| if error.is_damage() { Ok(()) } else { Err(error) })?;
-            overlay.rescue(disk, directory).await?;
+            overlay.rescue(disk, directory, slots.newest.is_some()).await?;
         }
         return Err(StorageError::damaged(&directory.path, detail));
     }
@@ -50,8 +47,19 @@ pub(crate) async fn recover<D: Disk, S: LogState>(
         }
     }
 
-    let restoring = restore(disk, directory, slots, named(&names, SEGMENT), overlay);
-    noting(disk, directory, restoring.await).await
+    let (basis, is_doubted) = (slots.newest.clone(), overlay.doubt.is_some());
+    let is_last_copy = overlay.is_last_copy;
+    match restore(disk, directory, slots, named(&names, SEGMENT), &mut overlay).await {
+        // The note comes first, since writing the records hides that a file was missing or short.
+        Err(error) if error.is_damage() && is_last_copy => {
+            let overlay = overlay.after(basis.as_ref().unwrap_or(&first));
+            let error = with_end(error, directory, overlay.durable, is_doubted);
+            write_note(disk, directory, &error).await?;
+            overlay.rescue(disk, directory, basis.is_some()).await?;
+            Err(error)
+        }
+        result => noting(disk, directory, result).await,
+    }
 }
 
 /// Notes any damage, since the evidence may be in a journal that is about to be retired.
@@ -75,14 +83,13 @@ async fn restore<D: Disk, S: LogState>(
     directory: &LogDirectory,
     slots: checkpoint::Slots,
     on_disk: Vec<Name>,
-    mut overlay: Overlay,
+    overlay: &mut Overlay,
 ) -> Result<Recovered<S>, StorageError> {
     let (on_disk, doubt) = (on_disk.as_slice(), overlay.doubt.take());
     let is_entered = roster::has(disk, &directory.entry()).await?;
     if is_entered && slots.newest.is_none() && on_disk.is_empty() {
         let detail = "its files are missing, with every offset that they held";
-        let error = StorageError::damaged(&directory.path, detail);
-        return refuse(disk, directory, overlay, &Checkpoint::first(Vec::new()), error).await;
+        return Err(StorageError::damaged(&directory.path, detail));
     }
     let lost = slots.newest.is_none() && !on_disk.is_empty();
     let mut checkpoint = match slots.newest {
@@ -96,9 +103,7 @@ async fn restore<D: Disk, S: LogState>(
             first
         }
     };
-    if let Err(error) = check_active(disk, directory, checkpoint.contents.active, on_disk).await {
-        return refuse(disk, directory, overlay, &checkpoint, error).await;
-    }
+    check_active(disk, directory, checkpoint.contents.active, on_disk).await?;
     let is_missing = |segment: &Segment| on_disk.binary_search(&segment.name()).is_err();
     let missing = checkpoint.contents.sealed.iter().copied().find(is_missing);
     if checkpoint.cutting {
@@ -108,7 +113,7 @@ async fn restore<D: Disk, S: LogState>(
     }
     let mut state = checkpoint.state::<S>(directory)?;
 
-    let overlay = overlay.after(&checkpoint);
+    *overlay = std::mem::take(overlay).after(&checkpoint);
     overlay.apply(disk, directory, !lost).await?;
     let saved = checkpoint.contents.active;
     let mut present = named(&disk.list(&directory.path).await?, SEGMENT);
@@ -121,7 +126,6 @@ async fn restore<D: Disk, S: LogState>(
     if active.next < overlay.durable {
         let (from, to) = (active.next, overlay.durable);
         let detail = format!("the acknowledged offsets from {from} up to {to} cannot be read");
-        overlay.rescue(disk, directory).await?;
         return Err(match doubt {
             Some(doubt) => doubt.damage(&detail),
             None => StorageError::damaged(path, detail),
@@ -129,8 +133,6 @@ async fn restore<D: Disk, S: LogState>(
     }
     if let Some(doubt) = doubt.filter(|doubt| !doubt.shows || !clean) {
         let loss = format!("acknowledged records from offset {} on may be missing", active.next);
-        // What the journal holds beyond a hole is in the segments now, and must stay there.
-        overlay.rescue(disk, directory).await?;
         return Err(doubt.damage(&loss));
     }
     if lost && !clean {
@@ -159,22 +161,6 @@ async fn restore<D: Disk, S: LogState>(
             Ok(Recovered { checkpoint, state, was_cut: !clean })
         }
     }
-}
-
-/// Gives up on a log whose files cannot take the journals' records in the usual way. The note
-/// comes first, since writing those hides that a file was missing or short.
-async fn refuse<D: Disk, T>(
-    disk: &D,
-    directory: &LogDirectory,
-    overlay: Overlay,
-    checkpoint: &Checkpoint,
-    error: StorageError,
-) -> Result<T, StorageError> {
-    if overlay.is_last_copy && error.is_damage() {
-        write_note(disk, directory, &error).await?;
-        overlay.after(checkpoint).rescue(disk, directory).await?;
-    }
-    Err(error)
 }
 
 fn newest_at(names: &[Name], base: Offset) -> Option<Name> {

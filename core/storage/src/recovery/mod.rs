@@ -8,7 +8,6 @@ mod overlay;
 pub(crate) mod strays;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::ErrorKind;
 
 use futures_util::{StreamExt, stream};
 
@@ -17,14 +16,13 @@ pub(crate) use self::cut::{begin as begin_cut, restart, truncate};
 pub(crate) use self::gaps::Gaps;
 pub use self::gaps::{distrust, distrust_all};
 pub(crate) use self::log::{Recovered, recover};
-pub(crate) use self::note::{read_note, write_note};
+pub(crate) use self::note::{read_note, with_end, write_note};
 pub(crate) use self::overlay::{Overlay, Stranded, rescue_stranded};
-use crate::disk::{BLOCK, block_ceiling};
 use crate::journal;
 use crate::journal::format::LogSet;
 use crate::journal::reader::End;
 use crate::layout::{BROKEN, JOURNAL, SPARE, numbered};
-use crate::scan::read_stored;
+use crate::scan::read_around_faults;
 use crate::{Config, Disk, JournalPlan, Layout, LogId, LogState, StorageError, roster};
 
 /// Logs recovered at once. Their syncs overlap in the device.
@@ -82,20 +80,16 @@ pub async fn replay<D: Disk, S: LogState>(
         let mut gaps = Gaps::default();
         missing.iter().for_each(|it| gaps.add(*it, LogSet::ALL, "the file is missing".into()));
         for (number, file) in &live {
-            let size = block_ceiling(disk.size(file).await?) as usize;
-            let data = match read_stored(disk, file, 0, size.max(BLOCK)).await {
-                Err(error) if error.kind() == ErrorKind::InvalidData => {
-                    gaps.add(*number, LogSet::ALL, format!("it cannot be read ({error})"));
-                    continue;
-                }
-                result => result?,
-            };
+            let (data, faults) = read_around_faults(disk, file).await?;
             let span = gaps.read(layout, *number, &data, |header, payload| {
                 if header.log.get() % passes == pass {
                     overlays.entry(LogId(header.log.get())).or_default().add(header, payload);
                 }
             })?;
-            spans.extend(span.map(|span| (*number, span)));
+            if let Some(span) = span {
+                gaps.check_faults(*number, &span, &faults);
+                spans.insert(*number, span);
+            }
         }
         gaps.check_links(&spans);
         gaps.publish(disk, layout).await?;
@@ -132,8 +126,8 @@ pub async fn replay<D: Disk, S: LogState>(
     }
 
     let numbers = live.into_iter().map(|(number, _)| number).chain(missing);
-    let (broken, mut spares): (Vec<u64>, Vec<u64>) =
-        numbers.partition(|number| lossy.contains(number));
+    // The sound files are kept too: they tell a repair where the batches after a hole begin.
+    let (broken, mut spares): (Vec<u64>, Vec<u64>) = numbers.partition(|_| !lossy.is_empty());
     for &number in &broken {
         roster::strike(disk, &layout.journal_entry(number)).await?;
         let (from, to) = (layout.journal(number, JOURNAL), layout.journal(number, BROKEN));

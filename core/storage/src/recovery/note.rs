@@ -1,10 +1,33 @@
 //! The file that keeps a damaged log closed, and says why.
 
-use crate::disk::{read_whole, write_padded};
+use millrace_protocol::Offset;
+
+use crate::disk::write_padded;
 use crate::layout::LogDirectory;
+use crate::scan::read_around_faults;
 use crate::{Disk, StorageError, checkpoint};
 
 const NOTE_START: &str = "Millrace will not open this replica while this file exists.\n";
+
+/// Adds what a repair must know of the log's end, and may find nowhere else.
+pub(crate) fn with_end(
+    damage: StorageError,
+    directory: &LogDirectory,
+    end: Offset,
+    is_doubted: bool,
+) -> StorageError {
+    let (path, mut detail) = match damage {
+        StorageError::Damaged { path, detail } => (path, detail),
+        other => (directory.path.clone(), other.to_string()),
+    };
+    if end > Offset(0) {
+        detail += &format!("; the replica had offsets up to {end}");
+    }
+    if is_doubted {
+        detail += ", and later ones may be missing too";
+    }
+    StorageError::damaged(path, detail)
+}
 
 /// Makes the log's directory too, if that is gone.
 pub(crate) async fn write_note<D: Disk>(
@@ -34,7 +57,10 @@ pub(crate) async fn read_note<D: Disk>(
     let file = disk.open(&directory.damage_note()).await?;
     // A killed process may have left it readable but not durable.
     disk.sync(&file).await?;
-    let text = read_whole(disk, &file).await?;
+    let (text, faults) = read_around_faults(disk, &file).await?;
+    if !faults.is_empty() {
+        return Ok(Some("its note cannot be read, and acknowledged records may be missing".into()));
+    }
     // An empty note was torn by a crash; the journal that proves the damage is then still there.
     let text = String::from_utf8_lossy(&text);
     Ok(text.trim_end_matches(['\0', '\n']).strip_prefix(NOTE_START).map(str::to_owned))

@@ -1,6 +1,7 @@
 //! One log's bytes from the journals, and writing them into its segments.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use bytes::Bytes;
 use millrace_protocol::Offset;
@@ -75,16 +76,19 @@ impl Overlay {
         kept
     }
 
-    /// Fills what blanks it can in a log that is noted as damaged, durably.
+    /// Like [`Overlay::apply`] for a log that is noted as damaged, but durable, and it goes around
+    /// the blocks that cannot be read.
     pub(crate) async fn rescue<D: Disk>(
         &self,
         disk: &D,
         directory: &LogDirectory,
+        overwrite: bool,
     ) -> Result<(), StorageError> {
-        self.apply(disk, directory, false).await.or_else(|error| match error.is_damage() {
-            true => Ok(()),
-            false => Err(error),
-        })?;
+        match self.write(disk, directory, overwrite, true).await {
+            // The journal is contradicted, and so may be outdated.
+            Err(StorageError::Damaged { .. }) => {}
+            result => result?,
+        }
         for segment in BTreeSet::from_iter(self.patches.iter().map(|patch| patch.segment)) {
             disk.sync(&disk.create(&directory.segment(segment)).await?).await?;
         }
@@ -98,38 +102,80 @@ impl Overlay {
         directory: &LogDirectory,
         overwrite: bool,
     ) -> Result<(), StorageError> {
+        self.write(disk, directory, overwrite, false).await
+    }
+
+    async fn write<D: Disk>(
+        &self,
+        disk: &D,
+        directory: &LogDirectory,
+        overwrite: bool,
+        skips_faults: bool,
+    ) -> Result<(), StorageError> {
+        let is_skipped = |error: &StorageError| {
+            skips_faults && matches!(error, StorageError::Io(_)) && error.is_damage()
+        };
         for patch in &self.patches {
             let path = directory.segment(patch.segment);
             let file = disk.create(&path).await?;
-            let (mut byte, mut rest) = (patch.byte, patch.data.as_slice());
-            while !rest.is_empty() {
-                let at = block_floor(byte);
-                let skip = (byte - at) as usize;
-                let piece = rest.split_off(..rest.len().min(PIECE - skip)).expect("it fits");
-                byte += piece.len() as u64;
-
-                let length = (skip + piece.len()).next_multiple_of(BLOCK);
-                let mut blocks = read_stored(disk, &file, at, length).await?.to_vec();
-                let stored = blocks.len();
-                blocks.resize(length, 0);
-                let old = &mut blocks[skip..skip + piece.len()];
-                if !overwrite && old.iter().zip(piece).any(|(old, new)| *old != 0 && old != new) {
-                    let detail = "its checkpoints are lost, and it contradicts the journal";
-                    return Err(StorageError::damaged(path, detail));
+            let place = async |byte, data| place(disk, &file, &path, byte, data, overwrite).await;
+            for (byte, piece) in split(patch.byte, &patch.data, PIECE) {
+                match place(byte, piece).await {
+                    Err(error) if is_skipped(&error) => {}
+                    result => {
+                        result?;
+                        continue;
+                    }
                 }
-                // Blocks that are right are left alone: they may also hold acknowledged bytes that
-                // bypassed the journal, and a second crash could tear them.
-                let wrong = |at: &usize| skip + at >= stored || old[*at] != piece[*at];
-                let Some(first) = (0..piece.len()).find(wrong) else { continue };
-                let last = (0..piece.len()).rfind(wrong).unwrap_or(first);
-                old.copy_from_slice(piece);
-                let from = block_floor((skip + first) as u64);
-                let changed = from as usize..(skip + last + 1).next_multiple_of(BLOCK);
-                write_padded(disk, &file, at + from, &blocks[changed]).await?;
+                for (byte, block) in split(byte, piece, BLOCK) {
+                    place(byte, block)
+                        .await
+                        .or_else(|it| is_skipped(&it).then_some(()).ok_or(it))?;
+                }
             }
         }
         Ok(())
     }
+}
+
+/// Cuts bytes that begin at `byte` into parts that span at most `most` bytes of whole blocks.
+fn split(mut byte: u64, mut rest: &[u8], most: usize) -> impl Iterator<Item = (u64, &[u8])> {
+    std::iter::from_fn(move || {
+        let length = rest.len().min(most - byte as usize % BLOCK);
+        let part = rest.split_off(..length).filter(|part| !part.is_empty())?;
+        byte += length as u64;
+        Some((byte - length as u64, part))
+    })
+}
+
+async fn place<D: Disk>(
+    disk: &D,
+    file: &D::File,
+    path: &Path,
+    byte: u64,
+    piece: &[u8],
+    overwrite: bool,
+) -> Result<(), StorageError> {
+    let at = block_floor(byte);
+    let skip = (byte - at) as usize;
+    let length = (skip + piece.len()).next_multiple_of(BLOCK);
+    let mut blocks = read_stored(disk, file, at, length).await?.to_vec();
+    let stored = blocks.len();
+    blocks.resize(length, 0);
+    let old = &mut blocks[skip..skip + piece.len()];
+    if !overwrite && old.iter().zip(piece).any(|(old, new)| *old != 0 && old != new) {
+        let detail = "its checkpoints are lost, and it contradicts the journal";
+        return Err(StorageError::damaged(path, detail));
+    }
+    // Blocks that are right are left alone: they may also hold acknowledged bytes that bypassed the
+    // journal, and a second crash could tear them.
+    let wrong = |at: &usize| skip + at >= stored || old[*at] != piece[*at];
+    let Some(first) = (0..piece.len()).find(wrong) else { return Ok(()) };
+    let last = (0..piece.len()).rfind(wrong).unwrap_or(first);
+    old.copy_from_slice(piece);
+    let from = block_floor((skip + first) as u64);
+    let changed = from as usize..(skip + last + 1).next_multiple_of(BLOCK);
+    Ok(write_padded(disk, file, at + from, &blocks[changed]).await?)
 }
 
 /// Cached bytes of one segment that no checkpoint covers, and where they begin.
@@ -153,7 +199,7 @@ pub(crate) async fn rescue_stranded<D: Disk>(
                 overlay.push(segment, byte, piece);
                 byte += piece.len() as u64;
             }
-            overlay.rescue(disk, directory).await?;
+            overlay.rescue(disk, directory, true).await?;
         }
     }
     Ok(())

@@ -5,8 +5,8 @@ use std::path::Path;
 use millrace_protocol::Offset;
 
 use super::{Event, Job, Lane, Outcome, Phase, Store};
-use crate::layout::{DAMAGE_NOTE, LogDirectory};
-use crate::recovery::{rescue_stranded, write_note};
+use crate::layout::DAMAGE_NOTE;
+use crate::recovery::{rescue_stranded, with_end, write_note};
 use crate::{Damage, Disk, LogId, LogState, StorageError, roster};
 
 /// Why a log is being closed.
@@ -15,14 +15,6 @@ pub(super) struct Failure {
     error: StorageError,
     /// Its files can no longer be written, so no last checkpoint is tried.
     pub is_unwritable: bool,
-}
-
-fn with_end(error: StorageError, directory: &LogDirectory, end: Offset) -> StorageError {
-    let (path, detail) = match error {
-        StorageError::Damaged { path, detail } => (path, detail),
-        other => (directory.path.clone(), other.to_string()),
-    };
-    StorageError::damaged(path, format!("{detail}; the replica had offsets up to {end}"))
 }
 
 impl<D: Disk, S: LogState> Store<D, S> {
@@ -81,7 +73,9 @@ impl<D: Disk, S: LogState> Store<D, S> {
         let (disk, directory) = (self.disk.clone(), self.layout.log(id));
         let (error, stranded) = match failure.is_unwritable {
             // No checkpoint will tell a repair which offsets were given out.
-            true => (with_end(failure.error, &directory, entry.log.end()), entry.log.stranded()),
+            true => {
+                (with_end(failure.error, &directory, entry.log.end(), false), entry.log.stranded())
+            }
             false => (failure.error, Vec::new()),
         };
         Job::new(Lane::Urgent, async move {

@@ -9,8 +9,8 @@ use super::recovery::{
     journal, written,
 };
 use super::rig::{Rig, layout};
-use crate::layout::BROKEN;
-use crate::{BLOCK, Damage, Disk, LogId, Read, ReadLimit};
+use crate::layout::{BROKEN, JOURNAL};
+use crate::{BLOCK, Damage, Disk, LogId, Read, ReadLimit, distrust_all};
 
 /// Each of these logs gets one commit, in this order. Log 3 is never written.
 fn committed(order: &[u64]) -> Rig {
@@ -223,7 +223,7 @@ fn a_read_that_the_device_fails_is_damage_and_stops_nothing_else() {
     for restarts in [false, true] {
         let mut rig = committed(&[0, 1]);
         rig.age();
-        rig.disk.break_reads(&first_segment());
+        rig.disk.break_reads(&first_segment(), 0..1);
         append(&mut rig, &[SMALL]);
         if !restarts {
             rig.age();
@@ -231,8 +231,79 @@ fn a_read_that_the_device_fails_is_damage_and_stops_nothing_else() {
         }
         check_failures(&mut rig, &[0]);
     }
+}
 
-    let mut rig = committed(&[0]);
-    rig.disk.break_reads(&journal());
-    check_failures(&mut rig, &[0, 1, 2, 3]);
+#[test]
+fn an_unreadable_journal_block_costs_what_it_may_have_held() {
+    let all: &[u64] = &[0, 1, 2, 3];
+    for (block, expected) in [(0, all), (2, &[1]), (3, all), (4, all), (5, &[])] {
+        let mut rig = committed(&[0, 1, 2]);
+        rig.disk.break_reads(&journal(), block * BLOCK..block * BLOCK + 1);
+        assert!(rig.restart(1).unwrap());
+        assert_eq!(failed(&rig), expected, "block {block}");
+    }
+}
+
+#[test]
+fn an_unreadable_checkpoint_gives_way_to_the_other() {
+    for slot in 0..2 {
+        let mut rig = written(&[SMALL; 8]);
+        rig.age();
+        append(&mut rig, &[SMALL; 3]);
+        rig.age();
+        append(&mut rig, &[SMALL; 3]);
+        rig.disk.break_reads(&layout().log(LOG).checkpoint(slot), 0..1);
+        check_whole(rig);
+    }
+}
+
+#[test]
+fn records_beyond_an_unreadable_block_reach_their_segment() {
+    for restarts in [false, true] {
+        let mut rig = written(&[SMALL]);
+        rig.age();
+        rig.disk.break_reads(&first_segment(), 0..1);
+        append(&mut rig, &[SMALL; 10]);
+        if !restarts {
+            rig.age();
+            rig.close();
+        }
+        check_failures(&mut rig, &[0]);
+        let stored = contents(&rig, &first_segment());
+        assert!(stored[BLOCK..].starts_with(&rig.models[&LOG].batches.concat()[BLOCK..]));
+    }
+}
+
+#[test]
+fn broken_commits_on_both_sides_of_a_change_of_file_cost_every_log() {
+    let mut rig = Rig::new(1);
+    assert!(rig.restart(1).unwrap());
+    let (_, other) = (rig.create(), rig.create());
+    append(&mut rig, &[SMALL; 3]);
+    for _ in 0..2 {
+        assert!(rig.append(other, SMALL));
+        rig.settle();
+    }
+    flip(&rig, &journal(), 3 * BLOCK + 500);
+    flip(&rig, &layout().journal(2, JOURNAL), BLOCK + 500);
+    check_failures(&mut rig, &[0, 1]);
+}
+
+#[test]
+fn a_lost_roster_is_remembered_through_any_crash() {
+    for steps in 0..30 {
+        let mut rig = committed(&[0]);
+        rig.close();
+        [layout().roster(), layout().logs()].iter().for_each(|path| delete_tree(&rig, path));
+        rig.disk.complete(rig.disk.sync_directory(Path::new("/"))).unwrap().unwrap();
+        for steps in [steps, u64::MAX] {
+            rig.disk.stop_after(u64::MAX);
+            if rig.disk.complete(rig.disk.list(&layout().roster())).unwrap().is_err() {
+                rig.disk.stop_after(steps);
+                rig.disk.complete(distrust_all(&rig.disk, &layout())).transpose().unwrap();
+                rig.disk.cut_power();
+            }
+        }
+        check_failures(&mut rig, &[0, 1, 2, 3]);
+    }
 }

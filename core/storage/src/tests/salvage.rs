@@ -313,6 +313,31 @@ fn a_segment_lost_while_in_use_costs_only_what_its_checkpoint_covered() {
         assert!(failure.ends_with(&format!("up to {}", rig.models[&LOG].end())), "{failure}");
         // The journal, which held the only other copy of the last three, is retired.
         rig.close();
-        check(&rig, 0..8);
+        let Report { offsets, lost, .. } = repair(&rig, Proof::Strict);
+        assert!(matches!(&lost[..], [lost] if lost.end <= base(&rig, 8)), "{lost:?}");
+        assert_eq!(offsets.end, rig.models[&LOG].end());
     }
+}
+
+#[test]
+fn a_start_keeps_the_end_that_only_the_journal_knew() {
+    let mut rig = written(&[LARGE]);
+    rig.age();
+    append(&mut rig, &[LARGE, SMALL]);
+    delete(&rig, &first_segment());
+    let acknowledged = base(&rig, 2);
+    // The second start writes over the retired journal.
+    (0..2).for_each(|_| assert!(rig.restart(1).unwrap()));
+    assert!(repair(&rig, Proof::Strict).offsets.end >= acknowledged);
+}
+
+#[test]
+fn a_start_keeps_the_next_file_that_proves_the_batches_after_a_hole() {
+    let mut rig = Rig::new(1);
+    assert!(rig.restart(1).unwrap());
+    rig.create();
+    append(&mut rig, &[SMALL; 6]);
+    flip(&rig, &journal(), 3 * BLOCK + 500);
+    (0..2).for_each(|_| assert!(rig.restart(1).unwrap()));
+    assert_eq!(repair(&rig, Proof::Strict).lost, [offsets(&rig, 2..3)]);
 }
