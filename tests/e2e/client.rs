@@ -192,8 +192,13 @@ impl Client {
                 })
                 .unwrap();
             }
-            if values.len() as i64 >= row.high_watermark {
-                return Ok(values);
+            match row.high_watermark {
+                // A new leader does not know the end yet.
+                -1 if row.records.concat().is_empty() => {
+                    return Err(ErrorCode::OFFSET_NOT_AVAILABLE);
+                }
+                end if end >= 0 && values.len() as i64 >= end => return Ok(values),
+                _ => {}
             }
         }
     }

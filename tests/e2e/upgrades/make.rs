@@ -107,7 +107,13 @@ fn make(archive: &Path, has_own_observer: bool) {
     drop(site);
     std::fs::write(folder.join(EXPECTED), expected).unwrap();
     let flags = ["--sort=name", "--numeric-owner", "--owner=0", "--group=0", "--sparse", "-czf"];
-    run(Command::new("tar").arg("--exclude=reserve").args(flags).arg(archive).arg("-C").arg(folder).arg("."));
+    run(Command::new("tar")
+        .arg("--exclude=reserve")
+        .args(flags)
+        .arg(archive)
+        .arg("-C")
+        .arg(folder)
+        .arg("."));
     check(archive);
 }
 
