@@ -170,7 +170,13 @@ impl<D: Disk> Shard<D> {
         let followers = partition.replica.leader_mut().into_iter().flat_map(|it| &mut it.followers);
         followers.for_each(|follower| follower.relink(now.instant));
         partition.watchers = self.watchers_of(id);
+        let is_offline = partition.offline;
         self.partitions.insert(id, partition);
+        if is_offline {
+            // Its log may have failed on the way, when neither core had the partition.
+            self.abandon_waiters(id);
+            self.abandon_deletions(id);
+        }
         self.groups.put(id, coordinator);
         self.supervision.watch(id, now.instant);
         self.advance(id, now.instant);

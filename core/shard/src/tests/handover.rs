@@ -9,6 +9,7 @@ use millrace_protocol::messages::offset_commit::{
     OffsetCommitRequestPartition, OffsetCommitRequestTopic,
 };
 use millrace_protocol::messages::{JoinGroupRequest, OffsetCommitRequest};
+use millrace_storage::Disk;
 
 use super::*;
 use crate::groups::GroupCommand;
@@ -135,6 +136,24 @@ fn an_append_still_times_out_after_its_replica_has_left() {
     pair.0[old].wait();
     assert_eq!(base(&mut answer), Some(Err(ErrorCode::REQUEST_TIMED_OUT)));
     assert_eq!(pair.0[old].shard.deadline(), None);
+}
+
+#[test]
+fn an_append_is_answered_if_its_log_fails_while_it_is_being_packed() {
+    let mut pair = Pair::new(1);
+    let (id, first, second) = pair.place("t");
+    drop(pair.0[first].produce(id, 0, 10));
+    pair.begin_move("t");
+    pair.release();
+    let disk = pair.0[0].disk.clone();
+    disk.complete(disk.remove_directory(Path::new("/replicas/1"))).unwrap().unwrap();
+
+    let mut answer = pair.0[second].produce(id, 1, 10);
+    pair.begin_move("t");
+    pair.release();
+    assert!(pair.0[first].shard.partitions[&id].offline);
+    assert_eq!(base(&mut answer), Some(Err(ErrorCode::REQUEST_TIMED_OUT)));
+    assert!(pair.0.iter().all(|rig| rig.shard.produces.is_empty()));
 }
 
 #[test]
