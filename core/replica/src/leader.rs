@@ -166,7 +166,15 @@ impl Leader {
     }
 
     /// Whether it is time to offer the lead to another, since too few followers can even be called.
-    pub fn poll_resignation(&mut self, now: Instant) -> bool {
+    /// `living_epoch` gives a broker's epoch, unless it is down.
+    pub fn poll_resignation(
+        &mut self,
+        now: Instant,
+        living_epoch: impl Fn(BrokerId) -> Option<BrokerEpoch>,
+    ) -> bool {
+        for follower in &mut self.followers {
+            follower.handle_liveness(living_epoch(follower.place.broker), now);
+        }
         let reachable = self.followers.iter().filter(|it| !it.is_unreachable(now)).count();
         let is_due = !self.has_enough_replicas()
             && 1 + reachable < self.min_isr

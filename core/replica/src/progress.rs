@@ -66,6 +66,8 @@ pub struct Progress {
     pub(crate) durable: Option<Offset>,
     /// The log's end when it last fell behind or reached the previous such goal, and when that was.
     goal: Option<(Offset, Instant)>,
+    /// Its broker's epoch, and since when that has been seen alive without a break.
+    alive: Option<(BrokerEpoch, Instant)>,
 }
 
 impl Progress {
@@ -84,6 +86,7 @@ impl Progress {
             was_close: false,
             durable: None,
             goal: Some((Offset(0), now)),
+            alive: None,
         }
     }
 
@@ -138,11 +141,20 @@ impl Progress {
         self.goal.map_or(Duration::ZERO, |(_, since)| now.saturating_duration_since(since))
     }
 
-    /// Whether there is no link to send its probe on. One that is merely slow has a link.
+    /// Its broker is alive under `epoch`, or else down.
+    pub(crate) fn handle_liveness(&mut self, epoch: Option<BrokerEpoch>, now: Instant) {
+        if self.alive.map(|(known, _)| known) != epoch {
+            self.alive = epoch.map(|epoch| (epoch, now));
+        }
+    }
+
+    /// Whether there is no link to send its probe on. One that is merely slow has a link, and
+    /// calls that failed while its broker was down say nothing about the network.
     pub(crate) fn is_unreachable(&self, now: Instant) -> bool {
         let is_overdue =
             matches!(self.stage, Stage::Unprobed { retry_at } if now >= retry_at + RELINK);
-        is_overdue && !self.is_queued && self.lag(now) >= 2 * MAX_LAG
+        let is_just_back = self.alive.is_some_and(|(_, since)| now < since + 2 * MAX_LAG);
+        is_overdue && !is_just_back && !self.is_queued && self.lag(now) >= 2 * MAX_LAG
     }
 
     pub(crate) fn is_close(&self, now: Instant) -> bool {

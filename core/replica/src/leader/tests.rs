@@ -101,15 +101,20 @@ fn a_leader_resigns_once_it_has_no_link_to_any_follower() {
     let mut rig = Rig::new(&[0], 5);
     rig.synced(1, 0);
     let (leader, began) = (rig.replica.leader_mut().unwrap(), rig.now);
-    assert!(!leader.clone().poll_resignation(began + MAX_LAG));
+    let alive = |_| Some(BrokerEpoch(1));
+    assert!(!leader.poll_resignation(began + MAX_LAG, alive));
 
     let broken = began + 10 * MAX_LAG;
-    assert!(!leader.poll_resignation(broken), "a slow follower may yet catch up");
+    assert!(!leader.poll_resignation(broken, alive), "a slow follower may yet catch up");
     leader.followers[0].restart(broken, broken);
-    assert!(!leader.poll_resignation(broken));
+    assert!(!leader.poll_resignation(broken, alive));
     let due = broken + RELINK;
-    let offers = [due, due, due + PROPOSAL_RETRY].map(|now| leader.poll_resignation(now));
+    let offers = [due, due, due + PROPOSAL_RETRY].map(|now| leader.poll_resignation(now, alive));
     assert_eq!(offers, [true, false, true]);
+
+    let (restarted, back) = (|_| Some(BrokerEpoch(2)), due + MAX_LAG);
+    let offers = [back, back + 2 * MAX_LAG].map(|now| leader.poll_resignation(now, restarted));
+    assert_eq!(offers, [false, true]);
 }
 
 #[test]

@@ -57,18 +57,15 @@ impl<D: Disk> Shard<D> {
     }
 
     pub(crate) fn propose(&mut self, id: ReplicaId, now: Instant) {
-        let Some(partition) =
-            self.partitions.get_mut(&id).filter(|_| !self.supervision.is_blameless(now))
-        else {
-            return;
-        };
-        let is_welcome = |broker, epoch| {
-            self.cluster
-                .broker(broker)
-                .is_some_and(|known| known.is_alive() && known.epoch == epoch)
-        };
+        // Without its log a leader sends nothing, so its followers' silence is no fault of theirs.
+        // Evicting them would leave a damaged replica as the only complete one.
+        let may_judge = self.store.log(log_id(id)).is_some() && !self.supervision.is_blameless(now);
+        let Some(partition) = self.partitions.get_mut(&id).filter(|_| may_judge) else { return };
+        let living_epoch =
+            |broker| self.cluster.broker(broker).filter(|it| it.is_alive()).map(|it| it.epoch);
+        let is_welcome = |broker, epoch| living_epoch(broker) == Some(epoch);
         let isr = partition.replica.poll_proposal(now, is_welcome).or_else(|| {
-            partition.replica.leader_mut()?.poll_resignation(now).then_some(())?;
+            partition.replica.leader_mut()?.poll_resignation(now, living_epoch).then_some(())?;
             let assigned = partition.topic.partition(partition.index)?;
             self.cluster.stand_in(&partition.topic, assigned).map(|_| Vec::new())
         });

@@ -5,6 +5,7 @@ mod damage;
 mod handover;
 mod new_leader;
 mod pushes;
+mod resigning;
 mod throttle;
 mod trio;
 
@@ -15,7 +16,7 @@ use bytes::Bytes;
 use futures_channel::oneshot::{self, Receiver};
 use millrace_metadata::{
     Address, BrokerId, Cluster, ClusterId, Command as Order, CoreId, DirectoryId, Incarnation,
-    NewTopic, Registration, ReplicaId, TopicRef,
+    IsrChange, NewTopic, Registration, ReplicaId, TopicRef,
 };
 use millrace_protocol::batch::BatchBuilder;
 use millrace_protocol::{ErrorCode, Offset, TopicId};
@@ -122,6 +123,25 @@ impl Rig {
             self.now.instant += Duration::from_millis(250);
             self.now.timestamp += 250;
         }
+    }
+
+    /// What it asks the observer for, while that much time passes.
+    fn changes_within(&mut self, span: Duration) -> Vec<IsrChange> {
+        let (end, mut changes) = (self.now.instant + span, Vec::new());
+        while self.now.instant < end {
+            self.now.instant += Duration::from_millis(100);
+            self.run_disk();
+            changes.extend(self.shard.poll_proposals().into_iter().flat_map(|it| it.changes));
+        }
+        changes
+    }
+
+    /// Stops cleanly, and starts with the logs yet to be opened.
+    fn restart(mut self) -> Self {
+        self.shard.store().begin_close();
+        self.run_disk();
+        self.disk.complete(self.shard.store().finish_close()).unwrap().unwrap();
+        Self::start(self.disk, self.cluster, 1 << 20)
     }
 
     pub(crate) fn ask<T>(
