@@ -4,11 +4,10 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Instant;
 
-use millrace_metadata::{Cluster, PartitionKey, ReplicaId, Topic};
+use millrace_metadata::{Cluster, ReplicaId, Topic};
 use millrace_storage::Disk;
 use rustc_hash::FxHashSet;
 
-use crate::damage::Remains;
 use crate::partition::{Partition, log_id};
 use crate::{Now, Shard};
 
@@ -123,11 +122,7 @@ impl<D: Disk> Shard<D> {
         if let Some(mut partition) = self.partitions.remove(&id) {
             self.rota.forget(&mut partition);
             self.opening.remove(&id);
-            let key = PartitionKey { topic: partition.topic.id, index: partition.index };
-            match partition.offline {
-                true => self.remains.push(Remains { log: log_id(id), partition: Some(key) }),
-                false => self.store.remove(log_id(id)),
-            }
+            self.dispose_of(&partition);
         }
     }
 }

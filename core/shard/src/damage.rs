@@ -1,21 +1,12 @@
-//! Taking a damaged replica offline, and keeping its files until they are not needed.
+//! Taking a damaged replica offline.
 
 use std::time::Instant;
 
-use millrace_metadata::{Partition as Assigned, PartitionKey, ReplicaId};
-use millrace_storage::{Disk, LogId, StorageError};
+use millrace_metadata::ReplicaId;
+use millrace_storage::{Disk, StorageError};
 
 use crate::Shard;
 use crate::partition::{Partition, log_id};
-
-/// A damaged replica that has been replaced. Its source may turn out to be damaged elsewhere, and
-/// then these files hold the only copy of some records.
-#[derive(Debug)]
-pub(crate) struct Remains {
-    pub log: LogId,
-    /// Not known after a restart.
-    pub partition: Option<PartitionKey>,
-}
 
 impl<D: Disk> Shard<D> {
     pub(crate) fn take_offline(&mut self, id: ReplicaId, error: &StorageError, now: Instant) {
@@ -26,7 +17,7 @@ impl<D: Disk> Shard<D> {
         else {
             return;
         };
-        partition.offline = true;
+        (partition.offline, partition.held) = (true, None);
         let Partition { topic, index, .. } = &*partition;
         let (name, directory) = (&topic.name, self.store.directory().display());
         let repair = format!("stop this broker and run `millrace log repair {directory}`");
@@ -59,25 +50,6 @@ impl<D: Disk> Shard<D> {
                 "offsets {start} up to {end} claim leader epoch {epoch}, which has not begun"
             );
             self.store.reject(log_id(id), start, detail);
-        }
-    }
-
-    /// Removes the remains whose successors have caught up, and so have read every record.
-    pub(crate) fn clear_remains(&mut self) {
-        let (cluster, broker) = (&self.cluster, self.broker);
-        let is_copied = |assigned: &Assigned| match assigned.replica_on(broker) {
-            Some(_) => assigned.is_complete_on(broker),
-            None => assigned.leader.is_some(),
-        };
-        let is_spent = |remains: &mut Remains| match remains.partition {
-            Some(key) => cluster.partition(key).is_none_or(is_copied),
-            // Its successor, if it has one here, is among the replicas with a later id.
-            None => (cluster.replicas_on(broker))
-                .all(|(_, assigned, it)| log_id(it.id) < remains.log || is_copied(assigned)),
-        };
-        for Remains { log, .. } in self.remains.extract_if(.., is_spent) {
-            tracing::info!("removing the damaged replica {log}, which is no longer needed");
-            self.store.remove(log);
         }
     }
 }

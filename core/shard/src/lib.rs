@@ -17,6 +17,7 @@ mod offsets;
 mod partition;
 mod produce;
 mod refusals;
+mod remains;
 mod replication;
 mod salvaged;
 mod shard;

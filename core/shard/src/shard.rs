@@ -12,13 +12,13 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::census::Census;
 use crate::cleaning::Rota;
-use crate::damage::Remains;
 use crate::fetch::Watcher;
 use crate::groups::Groups;
 use crate::handover::Handovers;
 use crate::offsets::PendingSearch;
 use crate::partition::{Partition, log_id};
 use crate::produce::{Produces, Queued};
+use crate::remains::Remains;
 use crate::replication::{Inbound, Outbound, Source, Supervision, Throttle};
 use crate::{CatchUp, Command, LinkId, Now, Peer, Signal, State, WatcherId};
 
@@ -192,6 +192,9 @@ impl<D: Disk> Shard<D> {
     }
 
     fn handle_opened(&mut self, id: ReplicaId, now: Instant) {
+        if !self.partitions.contains_key(&id) {
+            return self.close_remains(log_id(id));
+        }
         if self.opening.remove(&id) {
             self.check_epochs(id);
             self.screen_salvaged(id, now);
