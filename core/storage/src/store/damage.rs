@@ -5,7 +5,7 @@ use std::path::Path;
 use millrace_protocol::Offset;
 
 use super::{Event, Job, Lane, Outcome, Phase, Store};
-use crate::layout::DAMAGE_NOTE;
+use crate::layout::{DAMAGE_NOTE, REPAIR_MARK};
 use crate::recovery::{rescue_stranded, with_end, write_note};
 use crate::{Damage, Disk, LogId, LogState, StorageError, roster};
 
@@ -90,7 +90,8 @@ impl<D: Disk, S: LogState> Store<D, S> {
         })
     }
 
-    /// Like [`Store::remove`] for a log that is not open, but one that is damaged is left alone.
+    /// Like [`Store::remove`] for a log that is not open, but one that is damaged or
+    /// newly repaired is left alone.
     /// [`Event::Spared`] then follows.
     pub fn remove_if_sound(&mut self, id: LogId) {
         self.orphans.push_back(id);
@@ -101,7 +102,7 @@ impl<D: Disk, S: LogState> Store<D, S> {
         let (disk, directory) = (self.disk.clone(), self.layout.log(id));
         Some(Job::new(Lane::Removal, async move {
             let names = roster::if_found(disk.list(&directory.path).await)?.unwrap_or_default();
-            Ok(Outcome::Examined(id, names.iter().any(|name| name == DAMAGE_NOTE)))
+            Ok(Outcome::Examined(id, names.iter().any(|name| name == DAMAGE_NOTE || name == REPAIR_MARK)))
         }))
     }
 

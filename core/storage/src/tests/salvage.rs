@@ -18,7 +18,7 @@ use super::rig::{Rig, layout};
 use crate::inspect::{Replica, Severity, Source, Standing};
 use crate::salvage::{Proof, Report};
 use crate::simulation::SimulatedDisk;
-use crate::{BLOCK, recovery};
+use crate::{BLOCK, Event, recovery};
 
 /// `None` if the disk stops first.
 fn repair_from(rig: &Rig, source: Rc<dyn Source>, proof: Proof) -> Option<Report> {
@@ -340,4 +340,17 @@ fn a_start_keeps_the_next_file_that_proves_the_batches_after_a_hole() {
     flip(&rig, &journal(), 3 * BLOCK + 500);
     (0..2).for_each(|_| assert!(rig.restart(1).unwrap()));
     assert_eq!(repair(&rig, Proof::Strict).lost, [offsets(&rig, 2..3)]);
+}
+
+#[test]
+fn a_repaired_log_that_nobody_has_opened_is_no_orphan() {
+    let rig = closed(&[SMALL; 3]);
+    flip(&rig, &first_segment(), 300);
+    check(&rig, 0..1);
+    let mut store = rig.start_bare();
+    store.remove_if_sound(LOG);
+    while let Some(job) = store.poll_job(rig.now) {
+        store.handle_done(rig.disk.complete(job.run()).unwrap()).unwrap();
+    }
+    assert!(matches!(store.poll_event(), Some(Event::Spared(LOG))));
 }
