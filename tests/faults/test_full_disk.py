@@ -252,7 +252,11 @@ def test_a_stop_does_not_wait_for_space_and_a_start_does(new_site):
 def test_small_records_in_many_partitions_stop_short_of_the_last_inode(new_site):
     site = new_site("ext4", 64)
     site.create("wide", 200)
+    # A start measures the disk. A running broker might go by what it saw 100 ms ago.
+    site.broker.stop()
     site.hog.take_inodes(leaving=500)
+    site.start()
+    site.link.wait_for("wide", 200)
     counts = site.fill("wide", 200, size=10)
     assert 20 < sum(counts) < 125
     site.broker.stop()
