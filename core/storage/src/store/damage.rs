@@ -71,6 +71,7 @@ impl<D: Disk, S: LogState> Store<D, S> {
         entry.busy = true;
         let failure = entry.failure.take().expect("a failing log has a failure");
         let (disk, directory) = (self.disk.clone(), self.layout.log(id));
+        let used = entry.log.cache.used_bytes();
         let (error, stranded) = match failure.is_unwritable {
             // No checkpoint will tell a repair which offsets were given out.
             true => {
@@ -78,6 +79,7 @@ impl<D: Disk, S: LogState> Store<D, S> {
             }
             false => (failure.error, Vec::new()),
         };
+        self.cached_bytes += entry.log.cache.used_bytes() - used;
         Job::new(Lane::Urgent, async move {
             let closing = async {
                 write_note(&disk, &directory, &error).await?;

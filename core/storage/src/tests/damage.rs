@@ -307,3 +307,17 @@ fn a_lost_roster_is_remembered_through_any_crash() {
         check_failures(&mut rig, &[0, 1, 2, 3]);
     }
 }
+
+#[test]
+fn a_log_that_fails_while_it_is_appended_to_gives_back_all_its_memory() {
+    for count in 1..10 {
+        let mut rig = written(&[SMALL]);
+        rig.age();
+        delete(&rig, &first_segment());
+        append(&mut rig, &vec![SMALL; count]);
+        rig.now += rig.config.checkpoint_age;
+        assert!(rig.step() && rig.append(LOG, SMALL));
+        rig.settle();
+        assert_eq!((failed(&rig), rig.store(LOG).cached_bytes()), (vec![0], 0));
+    }
+}
