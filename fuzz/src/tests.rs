@@ -70,7 +70,7 @@ fn console() {
 /// Inputs that once broke a property, and whether each is accepted now.
 #[test]
 fn findings_stay_fixed() {
-    let findings: [(&str, &[u8], bool); 3] = [
+    let findings: [(&str, &[u8], bool); 4] = [
         // A Raft entry with a voter that has no address.
         (
             "internal",
@@ -79,6 +79,8 @@ fn findings_stay_fixed() {
         ),
         // A probe whose ledger has a producer without batches.
         ("internal", b"\x08\x01\x01\x02\x01\0\0\0\0\0\0\0\x01\0\x01\x0a\0\0\0\0", false),
+        // A checkpoint that was written over another log's.
+        ("recovery", b"\x06\0\0\0\x07\0\x06", true),
         ("console", b"CONNECT \x1bc:9095\nLIST ALL", true),
     ];
     for (name, input, is_accepted) in findings {

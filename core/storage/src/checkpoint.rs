@@ -24,7 +24,8 @@ pub(crate) struct Checkpoint {
     pub cutting: bool,
 }
 
-impl Stored for Checkpoint {
+/// After its log's id, so that a write that went to the wrong log counts as damage.
+impl Stored for (u64, Checkpoint) {
     const MAGIC: [u8; 4] = *b"MRcp";
 }
 
@@ -41,6 +42,16 @@ impl Checkpoint {
     pub(crate) fn first(state: Vec<u8>) -> Self {
         let contents = Contents::empty(millrace_protocol::Offset(0));
         Self { sequence: 0, contents, tail: Vec::new(), state, cutting: false }
+    }
+
+    /// `None` unless `data` is a whole checkpoint of this log.
+    pub(crate) fn decode(
+        data: &[u8],
+        directory: &LogDirectory,
+        slot: u64,
+    ) -> Result<Option<Self>, StorageError> {
+        let stored = envelope::unseal::<(u64, Self)>(data, &directory.checkpoint(slot))?;
+        Ok(stored.filter(|(id, _)| *id == directory.id.0).map(|(_, checkpoint)| checkpoint))
     }
 
     pub(crate) fn state<S: LogState>(&self, directory: &LogDirectory) -> Result<S, StorageError> {
@@ -65,7 +76,7 @@ impl Checkpoint {
                 file
             }
         };
-        write_padded(disk, &file, 0, &envelope::seal(self)).await?;
+        write_padded(disk, &file, 0, &envelope::seal(&(directory.id.0, self.clone()))).await?;
         disk.sync(&file).await?;
         if self.sequence == 0 {
             roster::enter(disk, &directory.entry()).await?;
@@ -110,7 +121,7 @@ pub(crate) async fn open_slots<D: Disk>(
         if !data.is_empty() {
             disk.sync(&file).await?;
         }
-        found.extend(envelope::unseal::<Checkpoint>(&data, &path)?);
+        found.extend(Checkpoint::decode(&data, directory, slot)?);
     }
     disk.sync_directory(&directory.path).await?;
     disk.sync_directory(directory.parent()).await?;

@@ -114,13 +114,14 @@ impl Layout {
     }
 
     pub(crate) fn log(&self, id: LogId) -> LogDirectory {
-        LogDirectory { path: self.logs().join(id.to_string()) }
+        LogDirectory { id, path: self.logs().join(id.to_string()) }
     }
 }
 
 /// The paths of one log's files.
 #[derive(Clone, Debug)]
 pub(crate) struct LogDirectory {
+    pub id: LogId,
     pub path: PathBuf,
 }
 

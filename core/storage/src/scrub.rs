@@ -9,7 +9,7 @@ use crate::disk::read_whole;
 use crate::layout::{LogDirectory, Name};
 use crate::scan::{EpochStarts, Scanner, unreadable};
 use crate::segment::{self, Segment};
-use crate::{Disk, StorageError, envelope, roster};
+use crate::{Disk, StorageError, roster};
 
 /// How far a log's scrubbing has come. Checkpoints save it.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -89,7 +89,7 @@ impl Check {
                 Some(file) => read_whole(disk, &file).await.unwrap_or_default(),
                 None => Default::default(),
             };
-            lacks_checkpoint |= envelope::unseal::<Checkpoint>(&data, &path)?.is_none();
+            lacks_checkpoint |= Checkpoint::decode(&data, &directory, slot)?.is_none();
         }
         Ok(Checked { cursor, bytes: cursor.byte - from, lacks_checkpoint })
     }

@@ -12,7 +12,7 @@ use crate::checkpoint::Checkpoint;
 use crate::layout::{DAMAGE_NOTE, INDEX, LogDirectory, PARTIAL, SEGMENT, named};
 use crate::recovery::{Overlay, Recovered, recover, strays};
 use crate::segment::Segment;
-use crate::{Disk, Index, LogState, StorageError, envelope};
+use crate::{Disk, Index, LogState, StorageError};
 
 #[derive(Clone, Debug)]
 pub struct SegmentView {
@@ -145,9 +145,10 @@ impl<S: LogState> LogView<S> {
             known.extend(named(names, kind).into_iter().map(|name| directory.file(name, kind)));
         }
         let (mut valid, mut invalid) = (Vec::new(), Vec::new());
-        for path in (0..2).map(|slot| directory.checkpoint(slot)) {
+        for slot in 0..2 {
+            let path = directory.checkpoint(slot);
             let data = if_present(whole(&*self.shadow.source, &path))?;
-            match envelope::unseal::<Checkpoint>(data.as_deref().unwrap_or_default(), &path)? {
+            match Checkpoint::decode(data.as_deref().unwrap_or_default(), directory, slot)? {
                 Some(checkpoint) => valid.push(checkpoint),
                 None => invalid.push((path.clone(), data.is_some_and(|data| data.is_empty()))),
             }

@@ -104,7 +104,10 @@ impl<D: Disk, S: LogState> Store<D, S> {
         let (disk, directory) = (self.disk.clone(), self.layout.log(id));
         Some(Job::new(Lane::Removal, async move {
             let names = roster::if_found(disk.list(&directory.path).await)?.unwrap_or_default();
-            Ok(Outcome::Examined(id, names.iter().any(|name| name == DAMAGE_NOTE || name == REPAIR_MARK)))
+            Ok(Outcome::Examined(
+                id,
+                names.iter().any(|name| name == DAMAGE_NOTE || name == REPAIR_MARK),
+            ))
         }))
     }
 
