@@ -232,7 +232,9 @@ impl<'a> Driver<'a> {
 
     fn send(&mut self) -> Result<(), Error> {
         if self.producing {
-            for lane in self.workload.schedule.advance(self.network.now()) {
+            let now = self.network.now();
+            self.workload.schedule.note_acknowledged(self.producers.acknowledged, now);
+            for lane in self.workload.schedule.advance(now) {
                 self.producers.offer(&self.workload, lane);
             }
         }

@@ -25,6 +25,8 @@ pub enum Error {
     /// The run finished, and its report says what `--verify` found.
     #[error("verification failed: {}", .0.verification.clone().unwrap_or_default())]
     Unverified(Box<Report>),
+    #[error("{acknowledged} records were acknowledged, but the topic has grown by {stored}")]
+    Miscounted { acknowledged: u64, stored: u64 },
     #[error("cannot wait for events: {0}")]
     Poll(#[source] io::Error),
 }

@@ -16,6 +16,7 @@ mod meter;
 mod network;
 mod options;
 mod payload;
+mod preset;
 mod produce;
 mod progress;
 mod report;
@@ -33,7 +34,8 @@ pub use error::Error;
 pub use millrace_protocol::ErrorCode;
 pub use millrace_protocol::batch::Compression;
 pub use options::{Acks, Options};
-pub use report::{Latency, Report, Throughput};
+pub use preset::Preset;
+pub use report::{Curve, Latency, Report, Throughput};
 pub use verify::Verification;
 
 /// Runs a load to its end. A failed verification is an [`Error::Unverified`].
@@ -44,11 +46,21 @@ pub fn run(options: &Options) -> Result<Report, Error> {
 /// Like [`run`], for a load that another thread watches or stops.
 pub fn run_with(options: &Options, control: &Control) -> Result<Report, Error> {
     options.check()?;
+    if let Some(preset) = options.workload {
+        let topic = format!("loadgen-{:08x}", fastrand::u32(..));
+        let options = Options { topic, delete_topic: true, ..options.clone() };
+        preset.preparation(&options).map(|load| run_with(&load, control)).transpose()?;
+        return run_with(&preset.shape(&options), control);
+    }
     let prepared = admin::prepare(options)?;
-    let (report, cluster) =
+    let stored_before = admin::sum(&prepared.starts);
+    let (report, mut cluster) =
         driver::Driver::new(options, control, prepared).map_err(Error::Poll)?.run()?;
     if report.verification.as_ref().is_some_and(|found| !found.passed()) {
         return Err(Error::Unverified(Box::new(report)));
+    }
+    if options.is_bare {
+        cluster = admin::confirm_count(options, cluster, stored_before, report.acknowledged)?;
     }
     if options.delete_topic {
         admin::delete_topic(options, cluster)?;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use hdrhistogram::Histogram;
 
-use crate::{Latency, Throughput};
+use crate::{Curve, Latency, Throughput};
 
 /// A day. Longer latencies are counted as this.
 const MAX_LATENCY_US: u64 = 86_400_000_000;
@@ -31,6 +31,7 @@ impl Latencies {
             p999_us: at(0.999),
             p9999_us: at(0.9999),
             max_us: self.0.max(),
+            curve: Curve(std::array::from_fn(|point| at(1.0 - 0.1f64.powf(Curve::nines(point))))),
         })
     }
 }

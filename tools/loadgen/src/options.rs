@@ -5,8 +5,8 @@ use std::time::Duration;
 use clap::{Parser, ValueEnum};
 use millrace_protocol::batch::Compression;
 
-use crate::Error;
 use crate::payload::LABEL_BYTES;
+use crate::{Error, Preset};
 
 const DEFAULT_DURATION: Duration = Duration::from_secs(10);
 /// The default `batch.size` of Kafka's own producer.
@@ -17,6 +17,23 @@ pub(crate) const MAX_BATCH_BYTES: usize = 64 << 20;
 const MAX_CLIENTS: usize = 100_000;
 /// One a nanosecond, which is the schedule's resolution.
 const MAX_RATE: u64 = 1_000_000_000;
+/// The flags that a named workload decides.
+const SHAPE: [&str; 14] = [
+    "topic",
+    "partitions",
+    "producers",
+    "consumers",
+    "rate",
+    "record_size",
+    "batch_records",
+    "partitions_per_request",
+    "in_flight",
+    "keys",
+    "acks",
+    "compression",
+    "records",
+    "verify",
+];
 
 /// Load and latency against any Kafka-protocol address.
 #[derive(Clone, Debug, Parser)]
@@ -72,6 +89,17 @@ pub struct Options {
     /// none, gzip, snappy, lz4 or zstd
     #[arg(long, value_name = "CODEC", default_value = "none", value_parser = codec, help_heading = "Load")]
     pub compression: Compression,
+
+    /// A standard load, on a topic of its own that is deleted afterwards
+    #[arg(long, value_name = "NAME", conflicts_with_all = SHAPE, help_heading = "Load")]
+    pub workload: Option<Preset>,
+    /// The producers are not idempotent, and unless there are consumers they send one batch over
+    /// and over. What was acknowledged is compared with the topic's end offsets.
+    #[arg(skip)]
+    pub is_bare: bool,
+    /// One record at a time, each this long after the last was acknowledged.
+    #[arg(skip)]
+    pub pause: Option<Duration>,
 
     /// How long to measure, such as 500ms, 30s or 5m [default: 10s, unless the records are counted]
     #[arg(long, value_name = "TIME", value_parser = time, help_heading = "Run")]

@@ -52,6 +52,19 @@ pub struct Latency {
     pub p999_us: u64,
     pub p9999_us: u64,
     pub max_us: u64,
+    #[serde(skip)]
+    pub curve: Curve,
+}
+
+/// Microseconds at each tenth of a nine, from the minimum to p99.99.
+#[derive(Clone, Copy, Debug)]
+pub struct Curve(pub [u64; 41]);
+
+impl Curve {
+    /// How many nines a point is at: 2 is p99.
+    pub fn nines(point: usize) -> f64 {
+        point as f64 / 10.0
+    }
 }
 
 fn milliseconds(microseconds: u64) -> f64 {

@@ -40,6 +40,9 @@ pub(crate) struct Schedule {
     lanes: u64,
     /// `None` when flat out.
     period_ns: Option<f64>,
+    pause: Option<Duration>,
+    /// With a pause: when the next record is due, once the last has been acknowledged.
+    resume_at: Option<Duration>,
     limit: u64,
     time_limit: Option<Duration>,
     start: Duration,
@@ -55,6 +58,8 @@ impl Schedule {
         Self {
             lanes: lanes.count() as u64,
             period_ns: options.rate.map(|rate| 1e9 / rate as f64),
+            pause: options.pause,
+            resume_at: None,
             limit: in_time.unwrap_or(u64::MAX).min(options.records.unwrap_or(u64::MAX)),
             time_limit: options.time_limit(),
             start: Duration::ZERO,
@@ -67,6 +72,13 @@ impl Schedule {
         self.start = now;
     }
 
+    /// Starts the pause, if there is one, once all that was due has been acknowledged.
+    pub(crate) fn note_acknowledged(&mut self, acknowledged: u64, now: Duration) {
+        if acknowledged == self.due && self.resume_at.is_none() {
+            self.resume_at = self.pause.map(|pause| now + pause);
+        }
+    }
+
     /// From now on no lane is given another record.
     pub(crate) fn close(&mut self) {
         self.closed = true;
@@ -77,7 +89,11 @@ impl Schedule {
         let (before, lanes, elapsed) = (self.due, self.lanes, now - self.start);
         if !self.closed {
             let reached = |period| (elapsed.as_nanos() as f64 / period) as u64 + 1;
-            self.due = self.period_ns.map_or(u64::MAX, reached).min(self.limit);
+            let due = match self.pause {
+                Some(_) => self.due + u64::from(self.resume_at.take_if(|at| *at <= now).is_some()),
+                None => self.period_ns.map_or(u64::MAX, reached),
+            };
+            self.due = due.min(self.limit);
         }
         let grace = self.period_ns.map_or(Duration::ZERO, |_| BACKLOG_GRACE);
         self.closed |= self.time_limit.is_some_and(|limit| elapsed.saturating_sub(grace) >= limit);
@@ -86,7 +102,7 @@ impl Schedule {
 
     /// When the next record falls due.
     pub(crate) fn next_time(&self) -> Option<Duration> {
-        self.time_of(self.due).filter(|_| !self.closed && self.due < self.limit)
+        self.resume_at.or(self.time_of(self.due)).filter(|_| !self.closed && self.due < self.limit)
     }
 
     /// How many records wait for a lane that has taken `taken`.

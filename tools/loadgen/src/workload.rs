@@ -1,5 +1,7 @@
 //! What producers and consumers share: the records, their timetable and the measurements.
 
+use bytes::Bytes;
+
 use crate::Options;
 use crate::meter::Meter;
 use crate::payload::Payload;
@@ -11,6 +13,8 @@ pub(crate) struct Workload<'a> {
     pub lanes: Lanes,
     pub schedule: Schedule,
     pub payload: Payload,
+    /// The batch that a bare load sends again, and how many records it has.
+    pub repeated: Option<(u64, Bytes)>,
     pub meter: Meter,
 }
 
@@ -22,6 +26,7 @@ impl<'a> Workload<'a> {
             lanes,
             schedule: Schedule::new(options, lanes),
             payload: Payload::new(options),
+            repeated: None,
             meter: Meter::new(partitions),
         }
     }

@@ -37,7 +37,7 @@ pub(crate) struct Prepared {
     pub cluster: Cluster,
     /// Where each partition is read from.
     pub starts: Vec<Offset>,
-    /// One for each producer; `None` if nothing is acknowledged, and so nothing resent.
+    /// One for each producer; `None` if it is not idempotent.
     pub identities: Vec<Option<Identity>>,
 }
 
@@ -52,12 +52,31 @@ pub(crate) fn prepare(options: &Options) -> Result<Prepared, Error> {
     admin.check_partitions()?;
     let starts = admin.persist("waiting for the topic's leaders", Admin::start_offsets)?;
     let identities = (0..options.producers)
-        .map(|_| match options.acks {
-            Acks::None => Ok(None),
-            _ => admin.persist("asking for a producer id", Admin::identity).map(Some),
+        .map(|_| match options.acks == Acks::None || options.is_bare {
+            true => Ok(None),
+            false => admin.persist("asking for a producer id", Admin::identity).map(Some),
         })
         .collect::<Result<_, _>>()?;
     Ok(Prepared { cluster: admin.cluster, starts, identities })
+}
+
+pub(crate) fn sum(offsets: &[Offset]) -> u64 {
+    offsets.iter().map(|offset| offset.0 as u64).sum()
+}
+
+/// Fails unless the topic has grown by as many records as were acknowledged.
+pub(crate) fn confirm_count(
+    options: &Options,
+    cluster: Cluster,
+    stored_before: u64,
+    acknowledged: u64,
+) -> Result<Cluster, Error> {
+    let mut admin = Admin::new(options, cluster);
+    let ends = admin.persist("asking for the end offsets", Admin::start_offsets)?;
+    match sum(&ends).saturating_sub(stored_before) {
+        stored if stored == acknowledged => Ok(admin.cluster),
+        stored => Err(Error::Miscounted { acknowledged, stored }),
+    }
 }
 
 pub(crate) fn delete_topic(options: &Options, cluster: Cluster) -> Result<(), Error> {

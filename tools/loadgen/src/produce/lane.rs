@@ -81,24 +81,38 @@ impl Lane {
         timestamp: i64,
     ) -> Bytes {
         if !self.must_resend() {
-            let Workload { options, schedule, payload, .. } = workload;
-            let backlog = schedule.backlog(self.index, self.taken);
-            let records = backlog.min(options.records_per_batch() as u64);
-            let capacity = HEADER_BYTES + records as usize * payload.record_bytes();
-            let mut builder = self.builder(options, identity, capacity);
-            for number in self.taken..self.taken + records {
-                let label = Label { lane: self.index, number, sent: now };
-                payload.push(&mut builder, label, self.partition, timestamp);
-            }
+            let backlog = workload.schedule.backlog(self.index, self.taken);
+            let records = backlog.min(workload.options.records_per_batch() as u64);
+            let bytes = match &workload.repeated {
+                Some((count, bytes)) if *count == records => bytes.clone(),
+                _ => self.build(workload, identity, records, now, timestamp),
+            };
             self.taken += records;
-            self.unacknowledged.push_back(Batch {
-                bytes: builder.finish(),
-                records,
-                first_sent: now,
-            });
+            self.unacknowledged.push_back(Batch { bytes, records, first_sent: now });
         }
         self.sent += 1;
         self.unacknowledged[self.sent - 1].bytes.clone()
+    }
+
+    fn build(
+        &self,
+        Workload { options, payload, repeated, .. }: &mut Workload<'_>,
+        identity: Option<Identity>,
+        records: u64,
+        now: Duration,
+        timestamp: i64,
+    ) -> Bytes {
+        let capacity = HEADER_BYTES + records as usize * payload.record_bytes();
+        let mut builder = self.builder(options, identity, capacity);
+        for number in self.taken..self.taken + records {
+            let label = Label { lane: self.index, number, sent: now };
+            payload.push(&mut builder, label, self.partition, timestamp);
+        }
+        let bytes = builder.finish();
+        if options.is_bare && options.consumers == 0 {
+            *repeated = Some((records, bytes.clone()));
+        }
+        bytes
     }
 
     fn builder(

@@ -36,6 +36,7 @@ fn a_bad_value_is_explained() {
         ("--duration 0s", "more than zero"),
         ("--compression brotli", "expected none, gzip"),
         ("--topic-config retention.ms", "expected KEY=VALUE"),
+        ("--workload tiny --producers 3", "cannot be used with"),
         ("--verify --acks 0", "--verify needs acknowledgements"),
         ("--producers 0 --consumers 0", "nothing to do"),
     ] {

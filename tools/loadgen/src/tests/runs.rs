@@ -4,7 +4,7 @@ use std::thread;
 use std::time::Duration;
 
 use super::mock::{Fault, Mock};
-use crate::{Acks, Compression, Control, Error, ErrorCode, Options, Report, run, run_with};
+use crate::{Acks, Compression, Control, Error, ErrorCode, Options, Preset, Report, run, run_with};
 
 const RECORDS: u64 = 1000;
 
@@ -142,6 +142,29 @@ fn duplicated_reordered_and_changed_records_are_caught() {
     check_caught(Fault::Duplicate, [0, 5, 0, 0]);
     check_caught(Fault::Delay, [0, 0, 5, 0]);
     check_caught(Fault::Corrupt, [1, 0, 0, 1]);
+}
+
+#[test]
+fn a_named_workload_counts_what_is_stored_and_deletes_its_topic() {
+    let named = |mock: &Mock, preset| {
+        let duration = Some(Duration::from_millis(100));
+        run(&Options {
+            workload: Some(preset),
+            duration,
+            quiet: true,
+            ..Options::new(&mock.address())
+        })
+    };
+    for (preset, partitions) in [(Preset::Ping, 1), (Preset::Tiny, 16), (Preset::Keyed, 288)] {
+        let mock = mock(1, &[]);
+        let report = named(&mock, preset).unwrap();
+        assert_eq!((report.partitions, mock.state().topic_exists), (partitions, false));
+        assert_eq!(report.end_to_end.is_some(), preset == Preset::Ping && report.acknowledged > 0);
+    }
+    let mock = mock(1, &[(3, Fault::Lose)]);
+    let load = Preset::Tiny.shape(&Options { verify: false, ..options(&mock) });
+    let error = run(&load).unwrap_err();
+    assert!(matches!(error, Error::Miscounted { acknowledged: RECORDS, stored: 999 }), "{error}");
 }
 
 #[test]

@@ -47,3 +47,14 @@ fn a_gap_is_one_partitions_wait_after_the_warm_up() {
     meter.batch_acknowledged(1, ms(5000), ms(5300));
     assert_eq!(meter.longest_gap, ms(300));
 }
+
+#[test]
+fn a_pause_runs_from_each_acknowledgement() {
+    let options = Options { pause: Some(ms(2)), ..Options::new("unused:1") };
+    let mut schedule = Schedule::new(&options, Lanes { producers: 1, partitions: 1 });
+    let due = [(0, 0), (0, 2), (0, 50), (1, 51), (1, 52), (1, 53)].map(|(acknowledged, now)| {
+        schedule.note_acknowledged(acknowledged, ms(now));
+        schedule.advance(ms(now)).count()
+    });
+    assert_eq!(due, [0, 1, 0, 0, 0, 1]);
+}
