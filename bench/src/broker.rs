@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use crate::Result;
-use crate::process::{Process, field};
+use crate::process::{Gauge, Process, field};
 use rustix::fs::OFlags;
 use rustix::process::{Pid, Signal, kill_process};
 
@@ -34,10 +34,15 @@ pub struct OpenFile {
 
 impl Broker {
     pub fn start(program: &Path, data: &Path, cpu: usize) -> Result<Self> {
+        Self::start_with(program, data, &["--cores", &cpu.to_string()])
+    }
+
+    pub fn start_with(program: &Path, data: &Path, flags: &[&str]) -> Result<Self> {
         let started = Instant::now();
         let mut process = Process::spawn(
             Command::new(program)
-                .args(["--port", "0", "--cores", &cpu.to_string(), "--data-dir"])
+                .args(flags)
+                .args(["--port", "0", "--data-dir"])
                 .arg(data)
                 .stdin(Stdio::null())
                 .stdout(Stdio::piped()),
@@ -57,16 +62,16 @@ impl Broker {
         Ok(Self { process, data: data.to_owned(), address, time_to_ready })
     }
 
-    pub fn resident_bytes(&self) -> Result<u64> {
-        self.process.resident_bytes()
+    pub fn gauge(&self) -> Gauge {
+        self.process.gauge()
     }
 
     pub fn open_data_files(&self) -> Result<Vec<OpenFile>> {
         let mut files = Vec::new();
-        for descriptor in fs::read_dir(self.process.proc("fd"))? {
+        for descriptor in fs::read_dir(self.gauge().proc("fd"))? {
             let descriptor = descriptor?;
             let details =
-                fs::read_to_string(self.process.proc("fdinfo").join(descriptor.file_name()));
+                fs::read_to_string(self.gauge().proc("fdinfo").join(descriptor.file_name()));
             // The broker may close a file while it is being looked at.
             let (Ok(path), Ok(details)) = (fs::read_link(descriptor.path()), details) else {
                 continue;

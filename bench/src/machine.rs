@@ -13,15 +13,17 @@ const IN_MEMORY: [u32; 2] = [0x0102_1994, 0x8584_58f6];
 pub fn two_cpus() -> Result<[usize; 2]> {
     let allowed = sched_getaffinity(None)?;
     let cpus: Vec<_> = (0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)).collect();
-    Ok(*cpus
-        .first_chunk()
-        .ok_or("the gate needs two CPUs, one each for the broker and the load")?)
+    Ok(*cpus.first_chunk().ok_or("this needs two CPUs, one each for the broker and the load")?)
 }
 
 /// Pins the calling thread, and the processes that it starts from now on.
 pub fn pin(cpu: usize) -> Result<()> {
+    confine(&[cpu])
+}
+
+pub fn confine(cpus: &[usize]) -> Result<()> {
     let mut only = CpuSet::new();
-    only.set(cpu);
+    cpus.iter().for_each(|cpu| only.set(*cpu));
     Ok(sched_setaffinity(None, &only)?)
 }
 
@@ -43,4 +45,12 @@ pub fn stolen_time() -> Option<std::time::Duration> {
     let stat = std::fs::read_to_string("/proc/stat").ok()?;
     let hundredths: u64 = stat.split_whitespace().nth(8)?.parse().ok()?;
     Some(std::time::Duration::from_millis(hundredths * 10))
+}
+
+/// What the device under `path` has been sent since the machine started, by anyone.
+pub fn bytes_written(path: &Path) -> Option<u64> {
+    let device = rustix::fs::stat(path).ok()?.st_dev;
+    let (major, minor) = (rustix::fs::major(device), rustix::fs::minor(device));
+    let stat = std::fs::read_to_string(format!("/sys/dev/block/{major}:{minor}/stat")).ok()?;
+    Some(stat.split_whitespace().nth(6)?.parse::<u64>().ok()? * 512)
 }

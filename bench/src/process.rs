@@ -18,10 +18,28 @@ impl Process {
         Ok(Self(child.map_err(|error| format!("cannot start {program}: {error}"))?))
     }
 
+    pub fn gauge(&self) -> Gauge {
+        Gauge(self.0.id())
+    }
+}
+
+/// Reads about the process with this id, whoever started it.
+#[derive(Clone, Copy, Debug)]
+pub struct Gauge(pub u32);
+
+impl Gauge {
     pub fn resident_bytes(&self) -> Result<u64> {
-        let status = fs::read_to_string(self.proc("status"))?;
-        let kibibytes: u64 = field(&status, "VmRSS:").ok_or("the program has exited")?.parse()?;
-        Ok(kibibytes << 10)
+        Ok(self.status("VmRSS:")?.parse::<u64>()? << 10)
+    }
+
+    /// The CPUs that it may use, such as `0` or `0-3`.
+    pub fn cpus(&self) -> Result<String> {
+        self.status("Cpus_allowed_list:")
+    }
+
+    fn status(&self, name: &str) -> Result<String> {
+        let status = fs::read_to_string(self.proc("status")).unwrap_or_default();
+        Ok(field(&status, name).ok_or(format!("process {} is not running", self.0))?.into())
     }
 
     /// Of all its threads, those that have ended too, to a hundredth of a second.
@@ -43,7 +61,7 @@ impl Process {
     }
 
     pub(crate) fn proc(&self, entry: &str) -> PathBuf {
-        format!("/proc/{}/{entry}", self.0.id()).into()
+        format!("/proc/{}/{entry}", self.0).into()
     }
 }
 

@@ -35,7 +35,7 @@ struct Use {
 fn watch(cluster: &Cluster<'_>, label: &str) -> Result<Use> {
     let times = || -> Result<Vec<_>> {
         let broker = &cluster.brokers[0].process;
-        (0..EXECUTORS).map(|core| broker.cpu_time_of(&format!("core-{core}"))).collect()
+        (0..EXECUTORS).map(|core| broker.gauge().cpu_time_of(&format!("core-{core}"))).collect()
     };
     let (before, started) = (times()?, Instant::now());
     thread::sleep(WINDOW);

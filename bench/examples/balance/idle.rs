@@ -18,13 +18,14 @@ pub(crate) fn check(verdict: &mut Verdict, site: &Site) -> Result<()> {
     let cluster = Cluster::start(site, PARTITIONS)?;
     thread::sleep(SETTLING);
     let observers = || cluster.observers.iter().map(|observer| &observer.process);
-    let before: Vec<_> = observers().map(|it| it.cpu_time()).collect::<Result<_>>()?;
+    let before: Vec<_> = observers().map(|it| it.gauge().cpu_time()).collect::<Result<_>>()?;
     let started = Instant::now();
     thread::sleep(WINDOW);
     let (mut most_mebibytes, mut most_percent) = (0.0_f64, 0.0_f64);
     for (observer, before) in observers().zip(before) {
-        let percent = (observer.cpu_time()? - before).div_duration_f64(started.elapsed()) * 100.0;
-        let mebibytes = observer.resident_bytes()? as f64 / f64::from(1 << 20);
+        let percent =
+            (observer.gauge().cpu_time()? - before).div_duration_f64(started.elapsed()) * 100.0;
+        let mebibytes = observer.gauge().resident_bytes()? as f64 / f64::from(1 << 20);
         println!("an observer has {mebibytes:.1} MiB and took {percent:.2}% of a CPU");
         (most_mebibytes, most_percent) = (most_mebibytes.max(mebibytes), most_percent.max(percent));
     }

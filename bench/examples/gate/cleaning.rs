@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use clap::ValueEnum;
 use millrace_bench::Result;
+use millrace_bench::load::RECORD_BYTES;
 use millrace_bench::verdict::Verdict;
 use millrace_loadgen::{Options, run};
 
@@ -44,7 +45,7 @@ impl Cleaning {
             consumers: 0,
             keys: BACKLOG_KEYS,
             records: Some(BACKLOG_RECORDS),
-            record_size: crate::RECORD_BYTES,
+            record_size: RECORD_BYTES,
             quiet: true,
             ..Options::new(&broker.address)
         })?;
@@ -60,7 +61,7 @@ impl Cleaning {
     }
 
     pub(crate) fn check(verdict: &mut Verdict, broker: &Broker, load_records: u64) {
-        let written = (BACKLOG_RECORDS + load_records) * crate::RECORD_BYTES as u64;
+        let written = (BACKLOG_RECORDS + load_records) * RECORD_BYTES as u64;
         let removed = written.saturating_sub(broker.replica_bytes());
         let measured = format!("{} of {} MiB", removed >> 20, written >> 20);
         verdict.add(

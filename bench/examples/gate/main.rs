@@ -8,19 +8,14 @@ use std::thread;
 use std::time::Duration;
 
 use clap::Parser;
+use millrace_bench::load::RECORDS_PER_S;
 use millrace_bench::verdict::Verdict;
-use millrace_bench::{Result, build, machine};
+use millrace_bench::{Result, build, load, machine};
 use millrace_loadgen::{Error, ErrorCode, Options, run};
 
 use crate::cleaning::Cleaning;
 use millrace_bench::broker::Broker;
 
-const RECORDS_PER_S: u64 = 20_000;
-const RECORD_BYTES: usize = 1 << 10;
-const PARTITIONS: usize = 64;
-const PRODUCERS: usize = 4;
-const CONSUMERS: usize = 2;
-const WARM_UP: Duration = Duration::from_secs(2);
 const MAX_P99: Duration = Duration::from_millis(10);
 /// The measured time ends with the last acknowledgement, so it is a little over the nominal one.
 const MIN_SHARE_OF_RATE: f64 = 0.99;
@@ -72,7 +67,7 @@ fn gate(flags: Flags) -> Result<Verdict> {
     let mut verdict = Verdict::default();
     verdict.time_under("time to ready", broker.time_to_ready, MAX_TIME_TO_READY);
     thread::sleep(IDLE_TIME);
-    let idle_bytes = broker.resident_bytes()?;
+    let idle_bytes = broker.gauge().resident_bytes()?;
     let measured = format!(
         "{:.1} MiB (limit {} MiB)",
         idle_bytes as f64 / f64::from(1 << 20),
@@ -98,18 +93,7 @@ fn check_latency(
     duration: Duration,
     during: Option<Cleaning>,
 ) {
-    let mut options = Options {
-        topic: "latency".into(),
-        partitions: Some(PARTITIONS),
-        producers: PRODUCERS,
-        consumers: CONSUMERS,
-        rate: Some(RECORDS_PER_S),
-        record_size: RECORD_BYTES,
-        warm_up: WARM_UP,
-        duration: Some(duration),
-        verify: true,
-        ..Options::new(&broker.address)
-    };
+    let mut options = Options { duration: Some(duration), ..load::gate(&broker.address) };
     if let Some(cleaning) = during {
         cleaning.apply_to(&mut options);
     }
