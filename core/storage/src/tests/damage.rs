@@ -315,8 +315,11 @@ fn a_log_that_fails_while_it_is_appended_to_gives_back_all_its_memory() {
         rig.age();
         delete(&rig, &first_segment());
         append(&mut rig, &vec![SMALL; count]);
-        rig.now += rig.config.checkpoint_age;
-        assert!(rig.step() && rig.append(LOG, SMALL));
+        let later = rig.now + rig.config.checkpoint_age;
+        let checkpoint = rig.store(LOG).poll_job(later).unwrap();
+        assert!(rig.append(LOG, SMALL));
+        let done = rig.disk.complete(checkpoint.run()).unwrap();
+        rig.store(LOG).handle_done(done).unwrap();
         rig.settle();
         assert_eq!((failed(&rig), rig.store(LOG).cached_bytes()), (vec![0], 0));
     }

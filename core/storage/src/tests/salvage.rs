@@ -344,7 +344,7 @@ fn a_start_keeps_the_next_file_that_proves_the_batches_after_a_hole() {
 
 #[test]
 fn a_repaired_log_that_nobody_has_opened_is_no_orphan() {
-    let rig = closed(&[SMALL; 3]);
+    let rig = closed(&[LARGE; 2]);
     flip(&rig, &first_segment(), 300);
     check(&rig, 0..1);
     let mut store = rig.start_bare();
