@@ -28,23 +28,6 @@ fn acknowledgement(sample: &Sample) -> Latency {
     sample.report.produce.expect("the load has producers")
 }
 
-/// The load's records, with the disk's limit measured in the same turn as Millrace.
-fn with_rates<T>(
-    stage: &Stage,
-    own: &System,
-    measure: impl Fn(&System) -> Result<T>,
-) -> Result<(Vec<(&'static str, Vec<T>)>, Vec<limits::Rates>)> {
-    let mut rates = Vec::new();
-    let all = stage.in_turn(own, |system| {
-        if system.name == own.name {
-            rates.push(limits::rates(stage)?);
-            stage.settle(own)?;
-        }
-        measure(system)
-    })?;
-    Ok((all, rates.split_off(1)))
-}
-
 pub(crate) fn ping(stage: &Stage, table: &mut Table) -> Result<()> {
     let (own, mut floors) = (stage.start(&[])?, Vec::new());
     let all = stage.in_turn(&own.system, |system| {
@@ -97,7 +80,12 @@ pub(crate) fn keyed(stage: &Stage, table: &mut Table) -> Result<()> {
 pub(crate) fn bulk(stage: &Stage, table: &mut Table) -> Result<()> {
     let own = stage.start(&[])?;
     let written = || machine::bytes_written(own.data.path()).map_or(f64::NAN, |it| it as f64);
-    let (all, rates) = with_rates(stage, &own.system, |system| {
+    let mut rates = Vec::new();
+    let all = stage.in_turn(&own.system, |system| {
+        if system.name == own.system.name {
+            rates.push(limits::rates(stage)?);
+            stage.settle(&own.system)?;
+        }
         let load = shaped(stage, system, Preset::Bulk);
         system.with_topic(&load, || {
             let before = written();
@@ -107,7 +95,7 @@ pub(crate) fn bulk(stage: &Stage, table: &mut Table) -> Result<()> {
             Ok((sample, (written() - before) / bytes))
         })
     })?;
-    let limit = median(&rates, |rates| rates.write);
+    let limit = median(&rates[1..], |rates| rates.write);
     table.limit("Synced writes over fresh blocks, MB/s", limit);
 
     let rate = medians(&all, |(sample, _)| sample.report.produced.mb_per_s);

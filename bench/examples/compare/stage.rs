@@ -17,6 +17,9 @@ use crate::system::System;
 const REST: Duration = Duration::from_millis(400);
 const REST_PATIENCE: Duration = Duration::from_secs(30);
 
+/// Each system's name and measurements, Millrace's first.
+pub(crate) type Turns<T> = Vec<(&'static str, Vec<T>)>;
+
 pub(crate) struct Stage {
     pub site: Site,
     pub broker_cpu: usize,
@@ -111,12 +114,12 @@ impl Stage {
     }
 
     /// Measures Millrace and each peer in turn, round after round, having warmed each up with one
-    /// round more. Gives each system's name and measurements, Millrace's first.
+    /// round more.
     pub(crate) fn in_turn<T>(
         &self,
         own: &System,
         mut measure: impl FnMut(&System) -> Result<T>,
-    ) -> Result<Vec<(&'static str, Vec<T>)>> {
+    ) -> Result<Turns<T>> {
         let systems = Vec::from_iter([own].into_iter().chain(&self.peers));
         let mut all = Vec::from_iter(systems.iter().map(|system| (system.name, Vec::new())));
         for round in 0..=self.rounds {
