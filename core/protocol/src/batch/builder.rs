@@ -114,6 +114,7 @@ impl BatchBuilder {
         let Self { mut header, compression, mut buffer } = self;
         if compression != Compression::None {
             let plain = std::mem::replace(&mut buffer, vec![0; HEADER_BYTES]);
+            buffer.reserve(plain.len() / 2);
             compression
                 .compress(&plain[HEADER_BYTES..], &mut buffer)
                 .expect("compressing a batch into memory cannot fail");

@@ -15,6 +15,9 @@ use super::{BatchError, Compression};
 const WINDOW_BYTES: usize = 64 << 10;
 /// A larger window is freed after use, so that one odd batch does not pin memory in its thread.
 const MAX_SPARE_WINDOW_BYTES: usize = 1 << 20;
+/// Room for this much is made at once, since growing would copy all that is inflated so far.
+const USUAL_RATIO: usize = 4;
+const MAX_EXPECTED_BYTES: usize = 2 << 20;
 
 thread_local! {
     static SPARE_WINDOW: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
@@ -40,6 +43,7 @@ pub(super) struct Inflater<'a> {
     start: usize,
     end: usize,
     limit_bytes: usize,
+    expected_bytes: usize,
     /// How much more the decoder may give.
     room_bytes: usize,
 }
@@ -64,6 +68,7 @@ impl<'a> Inflater<'a> {
             start: 0,
             end: 0,
             limit_bytes,
+            expected_bytes: (USUAL_RATIO * input.len()).min(limit_bytes).min(MAX_EXPECTED_BYTES),
             room_bytes: limit_bytes,
         })
     }
@@ -91,7 +96,7 @@ impl<'a> Inflater<'a> {
     }
 
     pub(super) fn into_vec(mut self) -> Result<Vec<u8>, BatchError> {
-        let mut all = Vec::new();
+        let mut all = Vec::with_capacity(self.expected_bytes);
         while !self.fill()?.is_empty() {
             all.extend_from_slice(&self.window[self.start..self.end]);
             self.start = self.end;
