@@ -9,6 +9,7 @@ use lz4_flex::block::{DecompressError, decompress_into};
 use twox_hash::XxHash32;
 
 use super::{Failure, sized, take, take_array};
+use crate::batch::compression::LZ4_STORED as STORED;
 
 const MAGIC: u32 = 0x184d_2204;
 /// Version 1, independent blocks, no dictionary.
@@ -16,8 +17,6 @@ const REQUIRED_FLAGS: u8 = 0x60;
 const BLOCK_CHECKSUMS: u8 = 0x10;
 const CONTENT_SIZE: u8 = 0x08;
 const CONTENT_CHECKSUM: u8 = 0x04;
-/// Marks, in a block's length, that it is not compressed.
-const STORED: u32 = 1 << 31;
 /// One more byte of a match's length gives at most this many more bytes.
 const MAX_RATIO: usize = 255;
 
