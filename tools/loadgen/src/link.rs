@@ -25,6 +25,8 @@ const SUSPICION: Duration = Duration::from_millis(250);
 pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 const RECONNECT_BACK_OFF: Duration = Duration::from_millis(20);
 const MIN_READ_BYTES: usize = 16 << 10;
+/// A kernel may not interrupt a read, and another load may be waiting for this CPU.
+const MAX_READ_BYTES: usize = 512 << 10;
 const SLICES_PER_WRITE: usize = 256;
 
 /// A connection that remembers a `T` for each unanswered request.
@@ -226,8 +228,8 @@ impl Open {
                 self.input.first_chunk().map(|&prefix| frame_size(prefix, MAX_RESPONSE_BYTES));
             let missing = (SIZE_BYTES + frame.unwrap_or(Ok(0))?).saturating_sub(self.input.len());
             self.input.reserve(missing + MIN_READ_BYTES);
-            let room = self.input.capacity() - self.input.len();
-            match read_into_spare(&self.stream, &mut self.input) {
+            let room = MAX_READ_BYTES.min(self.input.capacity() - self.input.len());
+            match read_into_spare(&self.stream, &mut self.input, room) {
                 Ok(0) => return Err(Failure::Passing("the broker closed the connection".into())),
                 Ok(read) => {
                     self.heard_at = now;
@@ -244,8 +246,8 @@ impl Open {
 }
 
 /// `Read` would need the room zeroed first, which costs as much as the read.
-fn read_into_spare(stream: &TcpStream, buffer: &mut BytesMut) -> io::Result<usize> {
-    let spare = buffer.spare_capacity_mut();
+fn read_into_spare(stream: &TcpStream, buffer: &mut BytesMut, room: usize) -> io::Result<usize> {
+    let spare = &mut buffer.spare_capacity_mut()[..room];
     // SAFETY: the pointer and the length describe memory that `buffer` owns.
     let read = unsafe { libc::recv(stream.as_raw_fd(), spare.as_mut_ptr().cast(), spare.len(), 0) };
     let read = usize::try_from(read).map_err(|_| io::Error::last_os_error())?;

@@ -17,13 +17,16 @@ pub(crate) const MAX_BATCH_BYTES: usize = 64 << 20;
 const MAX_CLIENTS: usize = 100_000;
 /// One a nanosecond, which is the schedule's resolution.
 const MAX_RATE: u64 = 1_000_000_000;
+/// The last records must be sent before they would count as unsent.
+const MAX_LINGER: Duration = Duration::from_millis(500);
 /// The flags that a named workload decides.
-const SHAPE: [&str; 14] = [
+const SHAPE: [&str; 15] = [
     "topic",
     "partitions",
     "producers",
     "consumers",
     "rate",
+    "linger",
     "record_size",
     "batch_records",
     "partitions_per_request",
@@ -68,6 +71,9 @@ pub struct Options {
     /// Records a second, over all producers [default: flat out]
     #[arg(long, value_name = "N", help_heading = "Load")]
     pub rate: Option<u64>,
+    /// With a rate, send what has fallen due only this often. The wait counts as latency
+    #[arg(long, value_name = "TIME", default_value = "0s", value_parser = time, help_heading = "Load")]
+    pub linger: Duration,
     /// The size of a record's value, such as 100, 1KiB or 10MiB
     #[arg(long, value_name = "SIZE", default_value = "1KiB", value_parser = size, help_heading = "Load")]
     pub record_size: usize,
@@ -191,6 +197,12 @@ impl Options {
         }
         if self.producers == 0 && self.rate.is_some() {
             return refuse("--rate paces producers, so it cannot go with --producers 0");
+        }
+        if !self.linger.is_zero() && self.rate.is_none() {
+            return refuse("--linger needs a --rate: flat out, nothing waits to be sent");
+        }
+        if self.linger > MAX_LINGER {
+            return refuse("--linger must be at most 500ms");
         }
         if self.verify && (self.producers == 0 || self.acks == Acks::None) {
             return refuse(

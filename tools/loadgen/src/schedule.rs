@@ -40,6 +40,8 @@ pub(crate) struct Schedule {
     lanes: u64,
     /// `None` when flat out.
     period_ns: Option<f64>,
+    /// Records are handed out at multiples of this. At least 1.
+    linger_ns: u64,
     pause: Option<Duration>,
     /// With a pause: when the next record is due, once the last has been acknowledged.
     resume_at: Option<Duration>,
@@ -58,6 +60,7 @@ impl Schedule {
         Self {
             lanes: lanes.count() as u64,
             period_ns: options.rate.map(|rate| 1e9 / rate as f64),
+            linger_ns: options.linger.as_nanos().max(1) as u64,
             pause: options.pause,
             resume_at: None,
             limit: in_time.unwrap_or(u64::MAX).min(options.records.unwrap_or(u64::MAX)),
@@ -88,7 +91,8 @@ impl Schedule {
     pub(crate) fn advance(&mut self, now: Duration) -> impl Iterator<Item = usize> + use<> {
         let (before, lanes, elapsed) = (self.due, self.lanes, now - self.start);
         if !self.closed {
-            let reached = |period| (elapsed.as_nanos() as f64 / period) as u64 + 1;
+            let turn_ns = elapsed.as_nanos() as u64 / self.linger_ns * self.linger_ns;
+            let reached = |period| (turn_ns as f64 / period) as u64 + 1;
             let due = match self.pause {
                 Some(_) => self.due + u64::from(self.resume_at.take_if(|at| *at <= now).is_some()),
                 None => self.period_ns.map_or(u64::MAX, reached),
@@ -102,7 +106,11 @@ impl Schedule {
 
     /// When the next record falls due.
     pub(crate) fn next_time(&self) -> Option<Duration> {
-        self.resume_at.or(self.time_of(self.due)).filter(|_| !self.closed && self.due < self.limit)
+        let turn = self.time_of(self.due).map(|time| {
+            let elapsed_ns = (time - self.start).as_nanos() as u64;
+            self.start + Duration::from_nanos(elapsed_ns.next_multiple_of(self.linger_ns))
+        });
+        self.resume_at.or(turn).filter(|_| !self.closed && self.due < self.limit)
     }
 
     /// How many records wait for a lane that has taken `taken`.

@@ -27,6 +27,8 @@ fn a_bad_value_is_explained() {
     for (flags, expected) in [
         ("nowhere", "is not HOST:PORT"),
         ("--rate 0", "--rate must be at least 1"),
+        ("--linger 1ms", "--linger needs a --rate"),
+        ("--linger 1s --rate 5", "at most 500ms"),
         ("--partitions 0", "--partitions must be at least 1"),
         ("--replication-factor=-1", "--replication-factor must be at least 1"),
         ("--record-size 0", "--record-size must be at least 24"),

@@ -37,6 +37,17 @@ fn records_keep_their_intended_times_however_late_they_are_taken() {
 }
 
 #[test]
+fn lingering_records_go_together_and_keep_their_intended_times() {
+    let options = Options { rate: Some(1000), linger: ms(5), ..Options::new("unused:1") };
+    let mut schedule = Schedule::new(&options, Lanes { producers: 1, partitions: 100 });
+    schedule.begin(ms(102));
+    let turns = [102, 106, 107, 111, 113]
+        .map(|now| (schedule.advance(ms(now)).count(), schedule.next_time().unwrap().as_millis()));
+    assert_eq!(turns, [(1, 107), (0, 107), (5, 112), (0, 112), (5, 117)]);
+    assert_eq!(schedule.intended(3, 0), Some(ms(105)));
+}
+
+#[test]
 fn a_gap_is_one_partitions_wait_after_the_warm_up() {
     let mut meter = Meter::new(2);
     meter.from = ms(1000);
