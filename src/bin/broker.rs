@@ -8,7 +8,7 @@ use std::time::Duration;
 use clap::Parser;
 use millrace::slots::{self, Slot};
 use millrace::values::{self, CpuList, ObserverList, number};
-use millrace_broker::{DEFAULT_PORT, Settings};
+use millrace_broker::{Allocator, DEFAULT_PORT, Settings};
 use millrace_coordinator::Config;
 use millrace_metadata::limits::PARTITIONS_PER_TOPIC;
 use millrace_metadata::{Address, BrokerId};
@@ -16,7 +16,7 @@ use millrace_observer::console::known_policy;
 use tracing::level_filters::LevelFilter;
 
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: Allocator = Allocator;
 
 /// A message broker that speaks Kafka's protocol.
 #[derive(Debug, Parser)]

@@ -6,8 +6,8 @@ use std::net::TcpListener;
 use std::path::Path;
 
 use millrace_loadgen::{Control, Options, run_with};
-use millrace_protocol::ErrorCode;
 use millrace_protocol::messages::{FetchRequest, ProduceRequest};
+use millrace_protocol::{ErrorCode, batch};
 use rustix::process::Signal;
 
 use crate::client::{Client, batch_of, fetch, frame, outcome, produce};
@@ -108,6 +108,26 @@ fn a_signal_lets_requests_in_flight_finish() {
         let stored = Client::connect(&broker.address()).values("t", 0);
         assert_eq!(stored.len(), answers.len() + 1, "exactly what was answered is stored");
     }
+}
+
+#[test]
+fn a_backlog_is_read_whole_and_from_anywhere_though_it_is_read_ahead() {
+    let data = directory();
+    let mut broker = Process::spawn(&mut broker_command(data.path(), 1));
+    let mut client = Client::connect(&broker.address());
+    client.create("t", 1, &[]);
+    let values = Vec::from_iter((0..20).map(|number| vec![number; 300_000]));
+    values.iter().for_each(|value| assert_eq!(client.produce("t", 0, value).0, ErrorCode::NONE));
+    broker.stop();
+
+    let mut broker = Process::spawn(&mut broker_command(data.path(), 1));
+    let mut client = Client::connect(&broker.address());
+    for offset in [0, 3, 3, 4, 0, 19, 6] {
+        let records = client.fetch("t", 0, offset).records.concat();
+        let bases = batch::split(&records).map(|(header, _)| header.base_offset().0);
+        assert_eq!(Vec::from_iter(bases), Vec::from_iter(offset..20.min(offset + 3)));
+    }
+    assert!(client.values("t", 0) == values);
 }
 
 fn replicas(data: &Path) -> usize {

@@ -1,9 +1,16 @@
 """Power cuts while logs roll, are compacted and move, and topics are created."""
 
+from contextlib import closing
+
 import pytest
 
+from broker_process import Broker
 from chaos.running import running
+from filling import place_on
 from volume import FILE_SYSTEMS
+from wire.link import Link
+from wire.produce import produce
+from wire.records import batch
 
 PLACE = "plain/0"
 
@@ -48,3 +55,26 @@ def test_a_standalone_broker_loses_power(file_system):
         await_upkeep(trial)
         trial.cut_power(*trial.rig.brokers)
         await_stops(trial, trial.rig.brokers)
+
+
+@pytest.mark.parametrize("file_system", FILE_SYSTEMS)
+def test_what_a_start_recovers_with_shared_syncs_survives(new_volume, tmp_path, file_system):
+    """So many partitions take a start past its separate syncs, and it retires their journal."""
+    volume, partitions = new_volume(file_system, 320), range(300)
+    broker = Broker(place_on(volume.path, tmp_path / "broker"), 2)
+    try:
+        with closing(Link(broker.address)) as link:
+            assert link.create("t", len(partitions)).error == 0
+            link.wait_for("t", len(partitions))
+            request = produce("t", dict.fromkeys(partitions, batch([b"kept"])), version=9)
+            assert not any(row.error for row in link.call(request))
+        broker.kill()
+        broker.start(2)
+        volume.cut_power()
+        broker.kill()
+        volume.restore_power()
+        broker.start(2)
+        with closing(Link(broker.address)) as link:
+            assert [link.end("t", partition) for partition in partitions] == [1] * len(partitions)
+    finally:
+        broker.kill()

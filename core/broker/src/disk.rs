@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::rc::Rc;
@@ -12,15 +12,18 @@ use bytes::Bytes;
 use glommio::io::{Directory, DmaBuffer, DmaFile, OpenOptions, OwnedDmaFile, ReadResult};
 use millrace_space::{Reserve, Shortage};
 use millrace_storage::{BLOCK, Disk};
+use rustix::fs::Stat;
 use send_wrapper::SendWrapper;
 
 use crate::descriptors::{leave_reserve, patiently};
+use crate::herd::Herd;
 
 #[derive(Clone, Debug)]
 pub(crate) struct LocalDisk {
     /// Whether the file system takes O_DIRECT.
     pub direct: bool,
     pub reserve: Reserve,
+    pub herd: Option<Arc<Herd>>,
 }
 
 #[derive(Clone, Debug)]
@@ -47,6 +50,10 @@ fn described(error: glommio::GlommioError<()>) -> io::Error {
     io::Error::new(io::Error::from(error).kind(), message)
 }
 
+fn failed(action: &str, path: &Path, error: io::Error) -> io::Error {
+    io::Error::new(error.kind(), format!("cannot {action} {}: {error}", path.display()))
+}
+
 async fn blocking<T: Send + 'static>(
     action: &'static str,
     path: &Path,
@@ -54,7 +61,7 @@ async fn blocking<T: Send + 'static>(
 ) -> io::Result<T> {
     let owned = path.to_owned();
     let result = glommio::executor().spawn_blocking(move || work(&owned)).await;
-    result.map_err(|e| io::Error::new(e.kind(), format!("cannot {action} {}: {e}", path.display())))
+    result.map_err(|error| failed(action, path, error))
 }
 
 async fn buffered<T: Send + 'static>(
@@ -93,6 +100,17 @@ async fn write_whole(file: &DmaFile, mut at: u64, mut buffer: Rc<DmaBuffer>) -> 
 }
 
 impl File {
+    /// An open file's inode is in memory, so this does not wait for the disk.
+    fn status(&self) -> io::Result<Stat> {
+        let descriptor = match self {
+            Self::Direct(file) | Self::WriteThrough(file) => file.as_raw_fd(),
+            Self::Buffered(file) => file.0.as_raw_fd(),
+        };
+        // SAFETY: `self` keeps the descriptor open.
+        let descriptor = unsafe { BorrowedFd::borrow_raw(descriptor) };
+        rustix::fs::fstat(descriptor).map_err(|error| failed("examine", self.path(), error.into()))
+    }
+
     fn path(&self) -> &Path {
         match self {
             Self::Direct(file) | Self::WriteThrough(file) => {
@@ -170,11 +188,17 @@ impl Disk for LocalDisk {
 
     async fn size(&self, file: &File) -> io::Result<u64> {
         match file {
-            File::Direct(file) | File::WriteThrough(file) => {
-                local(file).file_size().await.map_err(described)
-            }
+            File::Direct(_) | File::WriteThrough(_) => Ok(file.status()?.st_size as u64),
             File::Buffered(file) => Ok(buffered("examine", file, fs::File::metadata).await?.len()),
         }
+    }
+
+    async fn size_at(&self, path: &Path) -> io::Result<u64> {
+        let found = match self.direct {
+            true => fs::metadata(path).map_err(|error| failed("examine", path, error)),
+            false => blocking("examine", path, |path| fs::metadata(path)).await,
+        };
+        Ok(found?.len())
     }
 
     async fn read(&self, file: &File, at: u64, length: usize) -> io::Result<Bytes> {
@@ -225,6 +249,11 @@ impl Disk for LocalDisk {
     }
 
     async fn sync(&self, file: &File) -> io::Result<()> {
+        if let (File::Direct(_), Some(herd)) = (file, &self.herd)
+            && let Some(shared) = herd.sync(|| Some(file.status().ok()?.st_dev)).await
+        {
+            return shared;
+        }
         match file {
             File::WriteThrough(_) => Ok(()),
             File::Direct(file) => local(file).fdatasync().await.map_err(described),
@@ -262,6 +291,11 @@ impl Disk for LocalDisk {
     }
 
     async fn sync_directory(&self, directory: &Path) -> io::Result<()> {
+        if let Some(herd) = &self.herd
+            && let Some(shared) = herd.sync(|| Some(rustix::fs::stat(directory).ok()?.st_dev)).await
+        {
+            return shared;
+        }
         let opened =
             patiently(async || Directory::open(directory).await.map_err(described)).await?;
         opened.sync().await.map_err(|error| {

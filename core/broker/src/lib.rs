@@ -3,6 +3,7 @@
 //! [`run`] is the whole broker. Its calling thread becomes the control thread, which accepts
 //! connections, talks to the observer and hands metadata to one pinned executor per core.
 
+mod allocator;
 mod connection;
 mod control;
 mod descriptors;
@@ -10,11 +11,13 @@ mod disk;
 mod error;
 mod executor;
 mod handlers;
+mod herd;
 mod limits;
 mod peers;
 mod settings;
 mod startup;
 
+pub use allocator::Allocator;
 pub use control::{Notice, run};
 pub use error::BrokerError;
 pub use settings::{DEFAULT_PORT, Settings};

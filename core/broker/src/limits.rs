@@ -23,8 +23,10 @@ pub(crate) const PAGE_PARTITIONS: i32 = 2000;
 
 /// One read from a socket. It takes in many small requests at once.
 pub(crate) const READ_AHEAD_BYTES: usize = 64 << 10;
-/// The most that one read of a large frame copies. More would hold the core up.
-pub(crate) const RECEIVE_STEP_BYTES: usize = MIB;
+/// What a connection receives or sends before the core looks for other I/O again.
+pub(crate) const TRANSFER_STEP_BYTES: usize = MIB;
+/// What a core reads from segments at once for those who lag. A commit may queue behind it.
+pub(crate) const COLD_READ_BYTES: usize = 5 * MIB / 2;
 /// Unanswered requests on one connection. At the limit, reading pauses.
 pub(crate) const PIPELINE_DEPTH: usize = 128;
 /// What a connection with nothing unanswered may take without asking, for a frame and again to
@@ -53,6 +55,8 @@ pub(crate) const PREDECESSOR_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The least memory with which a core works.
 pub(crate) const MIN_CORE_MEMORY_BYTES: usize = 8 * MIB;
+/// With less than this for each core, buffers on pages of their own would take too much beside the budget.
+pub(crate) const HUGE_PAGE_CORE_MEMORY_BYTES: usize = 512 * MIB;
 /// The most memory that a core gets by default.
 pub(crate) const DEFAULT_CORE_MEMORY_BYTES: usize = 1024 * MIB;
 

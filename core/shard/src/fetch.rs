@@ -92,7 +92,10 @@ fn look<D: Disk>(
     let limit = ReadLimit { until, bytes, at_least_one: room.is_empty };
     // Some clients make no progress over a response that has batches but no records.
     let from = Some(log.skip_blanks(wanted.offset)).filter(|from| *from < until);
-    let data = read(store, partition, from.unwrap_or(wanted.offset), limit)?;
+    let mut data = read(store, partition, from.unwrap_or(wanted.offset), limit)?;
+    if let (Some(Data::Cold(extent)), true) = (&mut data, bytes < wanted.max_bytes) {
+        extent.forget_following();
+    }
     room.cold_reads -= usize::from(!matches!(data, Some(Data::Cached(_))));
     match data {
         None => drop(loading.insert(wanted.replica)),

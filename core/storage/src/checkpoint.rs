@@ -2,6 +2,8 @@
 //!
 //! Two files take turns, so a torn write leaves the previous checkpoint whole.
 
+use std::borrow::Borrow;
+
 use serde::{Deserialize, Serialize};
 
 use crate::contents::Contents;
@@ -17,15 +19,17 @@ pub(crate) struct Checkpoint {
     pub contents: Contents,
     /// The active segment's partial last block. The next append rewrites that block, and a crash
     /// may tear it, so its bytes are kept here too.
+    #[serde(with = "serde_bytes")]
     pub tail: Vec<u8>,
     /// The encoded [`crate::LogState`].
+    #[serde(with = "serde_bytes")]
     pub state: Vec<u8>,
     /// Whatever the files hold past this checkpoint is condemned, and may not be gone yet.
     pub cutting: bool,
 }
 
 /// After its log's id, so that a write that went to the wrong log counts as damage.
-impl Stored for (u64, Checkpoint) {
+impl<C: Borrow<Checkpoint>> Stored for (u64, C) {
     const MAGIC: [u8; 4] = *b"MRcp";
 }
 
@@ -76,7 +80,7 @@ impl Checkpoint {
                 file
             }
         };
-        write_padded(disk, &file, 0, &envelope::seal(&(directory.id.0, self.clone()))).await?;
+        write_padded(disk, &file, 0, &envelope::seal(&(directory.id.0, self))).await?;
         disk.sync(&file).await?;
         if self.sequence == 0 {
             roster::enter(disk, &directory.entry()).await?;
@@ -112,11 +116,18 @@ pub(crate) async fn open_slots<D: Disk>(
     disk: &D,
     directory: &LogDirectory,
 ) -> Result<Slots, StorageError> {
-    create_directory(disk, directory).await?;
     let mut found = Vec::new();
     for slot in 0..2 {
         let path = directory.checkpoint(slot);
-        let file = disk.create(&path).await?;
+        let file = match roster::if_found(disk.open(&path).await)? {
+            Some(file) => file,
+            None => {
+                if slot == 0 {
+                    create_directory(disk, directory).await?;
+                }
+                disk.create(&path).await?
+            }
+        };
         let (data, _) = read_around_faults(disk, &file).await?;
         if !data.is_empty() {
             disk.sync(&file).await?;

@@ -23,11 +23,14 @@ pub struct Config {
     /// What a restart may have to read. Checkpoints start when the journal, or the records past
     /// their checkpoints, exceed it; appends wait at twice as much.
     pub replay_bytes: u64,
+    /// How far that limit rises for a store with many logs, whose checkpoints would otherwise be
+    /// too small to be worth their syncs.
+    pub crowded_replay_bytes: u64,
     /// How long a record may go without a checkpoint, so that an idle log pins no journal.
     pub checkpoint_age: Duration,
     /// Open segment files, each with its index. The least recently used is closed first.
     pub open_files: usize,
-    /// Bypasses in flight, and as many checkpoints when appends are close to being held up.
+    /// Bypasses in flight, and the most checkpoints.
     /// Each holds up to 1 MiB of write buffers.
     pub write_jobs: usize,
     /// What a compaction borrows from the cache to remember keys. More keys take more passes.
@@ -39,7 +42,7 @@ pub struct Config {
 impl Config {
     /// The tuned limits for a cache of the given size.
     pub fn new(cache_bytes: usize) -> Self {
-        let replay_bytes = (cache_bytes as u64 / 2).min(128 << 20);
+        let replay_bytes = (cache_bytes as u64 / 2).min(96 << 20);
         Self {
             cache_bytes,
             bypass_bytes: 128 << 10,
@@ -48,6 +51,7 @@ impl Config {
             first_journal_bytes: 1 << 20,
             journal_file_bytes: journal_file_bytes(replay_bytes),
             replay_bytes,
+            crowded_replay_bytes: cache_bytes as u64 / 2,
             checkpoint_age: Duration::from_secs(30),
             open_files: 512,
             write_jobs: 8,
@@ -59,8 +63,20 @@ impl Config {
     /// For a core whose share of the disk is `disk_bytes`. Its journal files then take about a
     /// fortieth of that, and it owes the segments no more than a thirtieth.
     pub fn on_disk(self, space: Space, disk_bytes: u64) -> Self {
-        let replay_bytes = self.replay_bytes.min((disk_bytes / 64).max(1 << 20));
-        Self { replay_bytes, journal_file_bytes: journal_file_bytes(replay_bytes), space, ..self }
+        let most = (disk_bytes / 64).max(1 << 20);
+        let replay_bytes = self.replay_bytes.min(most);
+        Self {
+            replay_bytes,
+            crowded_replay_bytes: self.crowded_replay_bytes.min(most),
+            journal_file_bytes: journal_file_bytes(replay_bytes),
+            space,
+            ..self
+        }
+    }
+
+    /// Logs that a start recovers at once, so that they can share their syncs. Each may hold 2 MiB.
+    pub(crate) fn open_jobs(&self) -> usize {
+        (self.cache_bytes >> 21).min(self.open_files / 2).min(256).max(self.write_jobs)
     }
 }
 

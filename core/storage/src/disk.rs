@@ -35,6 +35,11 @@ pub trait Disk: Clone + 'static {
         self.open(path).await
     }
     async fn size(&self, file: &Self::File) -> io::Result<u64>;
+    /// The size of the file that has this name now. It is for files that were in use a moment ago,
+    /// or whose neighbours were, so a disk may look without leaving its core.
+    async fn size_at(&self, path: &Path) -> io::Result<u64> {
+        self.size(&self.open(path).await?).await
+    }
     /// Returns less than `length` only at the end of the file.
     async fn read(&self, file: &Self::File, at: u64, length: usize) -> io::Result<Bytes>;
     async fn write(&self, file: &Self::File, at: u64, buffer: Self::Buffer) -> io::Result<()>;
@@ -77,13 +82,6 @@ pub(crate) async fn write_padded<D: Disk>(
     filled.copy_from_slice(data);
     padding.fill(0);
     disk.write(file, at, buffer).await
-}
-
-pub(crate) async fn read_whole<D: Disk>(disk: &D, file: &D::File) -> io::Result<Bytes> {
-    match block_ceiling(disk.size(file).await?) {
-        0 => Ok(Bytes::new()),
-        size => disk.read(file, 0, size as usize).await,
-    }
 }
 
 pub(crate) async fn remove_if_present<D: Disk>(disk: &D, path: &Path) -> io::Result<()> {

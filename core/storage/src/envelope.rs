@@ -13,7 +13,7 @@ use crate::StorageError;
 const VERSION: u32 = 1;
 
 /// A value that is stored in an envelope.
-pub(crate) trait Stored: Serialize + DeserializeOwned {
+pub(crate) trait Stored {
     const MAGIC: [u8; 4];
 }
 
@@ -35,11 +35,11 @@ impl Header {
     }
 }
 
-pub(crate) fn seal<T: Stored>(value: &T) -> Vec<u8> {
+pub(crate) fn seal<T: Stored + Serialize>(value: &T) -> Vec<u8> {
     seal_as(value, VERSION)
 }
 
-pub(crate) fn seal_as<T: Stored>(value: &T, version: u32) -> Vec<u8> {
+pub(crate) fn seal_as<T: Stored + Serialize>(value: &T, version: u32) -> Vec<u8> {
     let body = bincode::serde::encode_to_vec(value, bincode::config::standard())
         .expect("stored values are plain data");
     let length = u32::try_from(body.len()).expect("stored values are small");
@@ -54,7 +54,10 @@ pub(crate) fn seal_as<T: Stored>(value: &T, version: u32) -> Vec<u8> {
 }
 
 /// `None` if `data` is empty, torn or damaged.
-pub(crate) fn unseal<T: Stored>(data: &[u8], path: &Path) -> Result<Option<T>, StorageError> {
+pub(crate) fn unseal<T: Stored + DeserializeOwned>(
+    data: &[u8],
+    path: &Path,
+) -> Result<Option<T>, StorageError> {
     let Ok((header, rest)) = Header::ref_from_prefix(data) else { return Ok(None) };
     let Some(body) = rest.get(..header.length.get() as usize) else { return Ok(None) };
     if header.magic != T::MAGIC || header.checksum != header.expected_checksum(body) {

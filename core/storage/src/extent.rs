@@ -1,5 +1,6 @@
 //! A cold read, which any core can carry out.
 
+use std::io;
 use std::ops::Range;
 use std::path::PathBuf;
 
@@ -12,7 +13,7 @@ use crate::scan::{Continuity, EpochStarts, read_stored, unreadable};
 use crate::{Disk, LogId, ReadLimit, StorageError};
 
 /// A segment, as it was when a read began.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Origin {
     pub log: LogId,
     pub generation: u64,
@@ -26,12 +27,33 @@ pub struct Damage {
     pub(crate) error: StorageError,
 }
 
+/// Names bytes of a segment. They never change, so a copy of them is good for as long as it is kept.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Stretch {
+    origin: Origin,
+    range: Range<u64>,
+}
+
+impl Stretch {
+    /// The memory that reading takes.
+    pub fn buffer_bytes(&self) -> usize {
+        (block_ceiling(self.range.end) - block_floor(self.range.start)) as usize
+    }
+
+    /// Its blocks, unchecked.
+    pub async fn read<D: Disk>(&self, disk: &D, file: &D::File) -> io::Result<Bytes> {
+        read_stored(disk, file, block_floor(self.range.start), self.buffer_bytes()).await
+    }
+}
+
 /// A stretch of a segment file that starts and ends on batch boundaries.
 #[derive(Debug)]
 pub struct Extent<F> {
     pub(crate) file: F,
     pub(crate) path: PathBuf,
     pub(crate) range: Range<u64>,
+    /// Where the next extent of the same reader will end, if it lies in the same file.
+    pub(crate) next_end: Option<u64>,
     /// The offset at the start of `range`.
     pub(crate) base: Offset,
     pub(crate) from: Offset,
@@ -42,9 +64,27 @@ pub struct Extent<F> {
 }
 
 impl<F> Extent<F> {
+    pub fn file(&self) -> &F {
+        &self.file
+    }
+
+    pub fn stretch(&self) -> Stretch {
+        Stretch { origin: self.origin, range: self.range.clone() }
+    }
+
+    /// What a reader that takes all of this will ask for next.
+    pub fn following(&self) -> Option<Stretch> {
+        Some(Stretch { origin: self.origin, range: self.range.end..self.next_end? })
+    }
+
+    /// For a reader whose next limit is likely to be another.
+    pub fn forget_following(&mut self) {
+        self.next_end = None;
+    }
+
     /// The memory that reading takes.
     pub fn buffer_bytes(&self) -> usize {
-        (block_ceiling(self.range.end) - block_floor(self.range.start)) as usize
+        self.stretch().buffer_bytes()
     }
 
     /// The most that [`Extent::read`] returns, unless its first batch alone is over the limit.
@@ -61,8 +101,12 @@ impl<F> Extent<F> {
     /// The wanted batches, as a slice of the read buffer. Damage is never returned: the result
     /// stops before it, or is an error if the first wanted batch is hit.
     pub async fn read<D: Disk<File = F>>(&self, disk: &D) -> Result<Bytes, StorageError> {
+        self.check(&self.stretch().read(disk, &self.file).await?)
+    }
+
+    /// The same, from what was read for its [`Stretch`].
+    pub fn check(&self, buffer: &Bytes) -> Result<Bytes, StorageError> {
         let at = block_floor(self.range.start);
-        let buffer = read_stored(disk, &self.file, at, self.buffer_bytes()).await?;
         let within = |position: u64| ((position - at) as usize).min(buffer.len());
         let data = buffer.slice(within(self.range.start)..within(self.range.end));
 

@@ -13,8 +13,8 @@ use crate::checkpoint::{self, Checkpoint};
 use crate::disk::{BLOCK, PIECE, block_floor, read_tail};
 use crate::layout::{LogDirectory, Name};
 use crate::scan::read_stored;
-use crate::segment::{self, Segment};
-use crate::{Disk, Index, StorageError};
+use crate::segment::{self, MISSING, Segment};
+use crate::{Disk, Index, StorageError, roster};
 
 /// Writes in flight for one flush: enough to fill a buffer while another is being written.
 const WRITE_DEPTH: usize = 2;
@@ -27,6 +27,8 @@ pub(crate) struct Part<F> {
     /// Where `data` goes in the file.
     pub byte: u64,
     pub data: Vec<Bytes>,
+    /// What precedes `data` in its first block, if the cache still has that. It saves a read.
+    pub lead: Vec<Bytes>,
 }
 
 pub(crate) struct Flush<F> {
@@ -83,7 +85,6 @@ impl<F: Clone> Flush<F> {
         let sealed = self.sealed.len();
         for (part, index) in self.sealed {
             let segment = part.segment;
-            part.confirm(disk, directory).await?;
             let (file, _) = part.write(disk, directory).await?;
             disk.sync(&file).await?;
             segment::save_index(disk, directory, segment, index).await?;
@@ -92,9 +93,6 @@ impl<F: Clone> Flush<F> {
         let base = self.active.segment.base;
         let written = self.active.segment.start + self.active.byte + self.active.length() as u64;
         let is_unchanged = self.active.length() == 0;
-        if self.checkpoint.is_some() {
-            self.active.confirm(disk, directory).await?;
-        }
         let (file, mut tail) = self.active.write(disk, directory).await?;
         if self.sync {
             disk.sync(&file).await?;
@@ -127,19 +125,30 @@ impl<F: Clone> Part<F> {
 
     /// An open file takes writes even after it has been deleted, and a write past its end hides
     /// that it was shortened. No checkpoint may let the journal go on the strength of either.
-    async fn confirm<D: Disk>(
+    async fn open<D: Disk<File = F>>(
         &self,
         disk: &D,
         directory: &LogDirectory,
-    ) -> Result<(), StorageError> {
-        if self.file.is_none() && self.byte == 0 {
-            return Ok(());
-        }
-        let file = segment::open(disk, directory, self.segment).await?;
-        if disk.size(&file).await? < self.byte {
-            return Err(segment::incomplete(directory, self.segment, SHORTENED));
-        }
-        Ok(())
+    ) -> Result<F, StorageError> {
+        let path = directory.segment(self.segment.base);
+        let damage = |problem| segment::incomplete(directory, self.segment, problem);
+        let (file, size) = match &self.file {
+            Some(file) => {
+                let size = roster::if_found(disk.size_at(&path).await)?;
+                (file.clone(), size.ok_or_else(|| damage(MISSING))?)
+            }
+            None if self.byte > 0 => {
+                let file = segment::open(disk, directory, self.segment).await?;
+                let size = disk.size(&file).await?;
+                (file, size)
+            }
+            None => {
+                let file = disk.create(&path).await?;
+                disk.sync_directory(&directory.path).await?;
+                (file, 0)
+            }
+        };
+        if size < self.byte { Err(damage(SHORTENED)) } else { Ok(file) }
     }
 
     /// Returns the file and the bytes of its partial last block.
@@ -148,17 +157,7 @@ impl<F: Clone> Part<F> {
         disk: &D,
         directory: &LogDirectory,
     ) -> Result<(F, Vec<u8>), StorageError> {
-        let path = || directory.segment(self.segment.base);
-        let mut left = self.length();
-        let file = match self.file {
-            Some(file) => file,
-            None if self.byte > 0 => disk.open(&path()).await?,
-            None => {
-                let file = disk.create(&path()).await?;
-                disk.sync_directory(&directory.path).await?;
-                file
-            }
-        };
+        let (file, mut left) = (self.open(disk, directory).await?, self.length());
         let mut tail = Vec::new();
         if left == 0 {
             return Ok((file, tail));
@@ -167,14 +166,15 @@ impl<F: Clone> Part<F> {
         let mut source = VecDeque::from(self.data);
         let mut at = block_floor(self.byte);
         let kept = (self.byte - at) as usize;
-        if kept > 0 {
+        if kept > 0 && self.lead.is_empty() {
             let block = read_stored(disk, &file, at, BLOCK).await?;
             if block.len() < kept {
                 return Err(segment::incomplete(directory, self.segment, SHORTENED));
             }
             source.push_front(block.slice(..kept));
-            left += kept;
         }
+        self.lead.into_iter().rev().for_each(|piece| source.push_front(piece));
+        left += kept;
 
         let pieces = std::iter::from_fn(|| {
             let length = left.min(PIECE);

@@ -349,7 +349,11 @@ impl<S: LogState> Log<S> {
         let mut part = |segment: Segment| {
             let from = self.written.max(segment.start);
             let data = self.cache.share(from..until.min(segment.end()));
-            Part { segment, file: open_file(segment.base), byte: from - segment.start, data }
+            let byte = from - segment.start;
+            let block = segment.start + block_floor(byte);
+            let has_lead = !data.is_empty() && self.cache.start() <= block;
+            let lead = if has_lead { self.cache.share(block..from) } else { Vec::new() };
+            Part { segment, file: open_file(segment.base), byte, data, lead }
         };
         let sealed = self.unsaved.iter().map(|(s, index)| (part(*s), index.clone())).collect();
         let active = part(self.contents.active);

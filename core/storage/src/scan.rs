@@ -113,6 +113,8 @@ pub(crate) struct Scanner<'a, D: Disk> {
     window: BytesMut,
     byte: u64,
     continuity: Continuity,
+    /// The latest read, and where it began.
+    last: (u64, Bytes),
 }
 
 impl<'a, D: Disk> Scanner<'a, D> {
@@ -123,7 +125,8 @@ impl<'a, D: Disk> Scanner<'a, D> {
         offset: Offset,
     ) -> io::Result<Self> {
         let (file_size, continuity) = (disk.size(file).await?, Continuity::starting_at(offset));
-        Ok(Self { disk, file, file_size, window: BytesMut::new(), byte, continuity })
+        let (window, last) = Default::default();
+        Ok(Self { disk, file, file_size, window, byte, continuity, last })
     }
 
     pub(crate) fn expecting(self, history: EpochStarts) -> Self {
@@ -157,6 +160,13 @@ impl<'a, D: Disk> Scanner<'a, D> {
         &self.window
     }
 
+    /// The partial last block of the batches so far, if the latest read holds it.
+    pub(crate) fn tail(&self) -> Option<Vec<u8>> {
+        let (at, data) = &self.last;
+        let from = block_floor(self.byte).checked_sub(*at)?;
+        data.get(from as usize..(self.byte - at) as usize).map(<[u8]>::to_vec)
+    }
+
     /// Whether only padding follows the valid batches.
     pub(crate) async fn rest_is_zeros(mut self) -> io::Result<bool> {
         loop {
@@ -186,6 +196,7 @@ impl<'a, D: Disk> Scanner<'a, D> {
                 Some(fresh) if !fresh.is_empty() => self.window.extend_from_slice(fresh),
                 _ => break,
             }
+            self.last = (at, data);
         }
         Ok(())
     }

@@ -5,9 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::checkpoint::Checkpoint;
 use crate::contents::Contents;
-use crate::disk::read_whole;
 use crate::layout::{LogDirectory, Name};
-use crate::scan::{EpochStarts, Scanner, unreadable};
+use crate::scan::{EpochStarts, Scanner, read_around_faults, unreadable};
 use crate::segment::{self, Segment};
 use crate::{Disk, StorageError, roster};
 
@@ -86,7 +85,7 @@ impl Check {
         for slot in (0..2).filter(|_| self.checks_checkpoints) {
             let path = directory.checkpoint(slot);
             let data = match roster::if_found(disk.open(&path).await)? {
-                Some(file) => read_whole(disk, &file).await.unwrap_or_default(),
+                Some(file) => read_around_faults(disk, &file).await?.0,
                 None => Default::default(),
             };
             lacks_checkpoint |= Checkpoint::decode(&data, &directory, slot)?.is_none();

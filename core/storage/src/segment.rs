@@ -4,10 +4,10 @@ use millrace_protocol::Offset;
 use millrace_protocol::batch::BatchHeader;
 use serde::{Deserialize, Serialize};
 
-use crate::disk::{read_whole, write_padded};
+use crate::disk::write_padded;
 use crate::envelope::{self, Stored};
 use crate::layout::{LogDirectory, Name};
-use crate::scan::{Scanner, unreadable};
+use crate::scan::{Scanner, read_around_faults, unreadable};
 use crate::{Disk, Index, StorageError, roster};
 
 /// One file of consecutive batches.
@@ -140,7 +140,7 @@ pub(crate) async fn read_index<D: Disk>(
     segment: Segment,
 ) -> Result<Option<Index>, StorageError> {
     let path = directory.index(segment.name());
-    let data = read_whole(disk, &disk.create(&path).await?).await.unwrap_or_default();
+    let (data, _) = read_around_faults(disk, &disk.create(&path).await?).await?;
     let stored = envelope::unseal::<IndexFile>(&data, &path)?;
     Ok(stored.filter(|stored| stored.shape == segment.shape()).map(|stored| stored.index))
 }

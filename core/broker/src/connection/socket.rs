@@ -12,7 +12,7 @@ use glommio::io::{PollState, PollableFd};
 use socket2::TcpKeepalive;
 
 use crate::executor::Timer;
-use crate::limits::RECEIVE_STEP_BYTES;
+use crate::limits::TRANSFER_STEP_BYTES;
 
 /// Slices in one send. The kernel takes up to 1,024.
 const SEND_SLICES: usize = 256;
@@ -28,6 +28,21 @@ struct Readiness {
     must_wait: bool,
     poll: PollState,
     moved_bytes: u64,
+    /// What `moved_bytes` was at the last wait.
+    waited_at: u64,
+}
+
+impl Readiness {
+    /// glommio looks for I/O only once no task is ready, or when it preempts them all. So a long
+    /// transfer waits after each step, whether or not it has to.
+    fn note(&mut self, moved: usize, offered: usize) {
+        self.moved_bytes += moved as u64;
+        self.must_wait =
+            moved < offered || self.moved_bytes - self.waited_at >= TRANSFER_STEP_BYTES as u64;
+        if self.must_wait {
+            self.waited_at = self.moved_bytes;
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -128,9 +143,7 @@ impl Socket {
         };
         // SAFETY: the kernel has initialised that many bytes of the spare capacity.
         unsafe { buffer.set_len(buffer.len() + received) };
-        let mut reading = self.reading.borrow_mut();
-        reading.must_wait = received < limit;
-        reading.moved_bytes += received as u64;
+        self.reading.borrow_mut().note(received, limit);
         if received > 0 {
             self.touch();
         }
@@ -154,7 +167,7 @@ impl Socket {
                 (readable, _) => readable,
             })
             .await?;
-            self.try_receive(buffer, (length - buffer.len()).min(RECEIVE_STEP_BYTES))?;
+            self.try_receive(buffer, (length - buffer.len()).min(TRANSFER_STEP_BYTES))?;
             glommio::yield_if_needed().await;
         }
         Ok(())
@@ -172,28 +185,33 @@ impl Socket {
                 ready!(self.fd.poll_writable(context, &mut writing.poll))?;
             }
             self.touch();
-            let socket = self.fd.get_ref();
-            let (offered, result) = if output.chunk().len() == output.remaining() {
-                (output.remaining(), socket.send_with_flags(output.chunk(), libc::MSG_NOSIGNAL))
-            } else {
-                let mut slices = [IoSlice::new(&[]); SEND_SLICES];
-                let count = output.chunks_vectored(&mut slices);
-                let offered = slices[..count].iter().map(|slice| slice.len()).sum();
-                (offered, socket.send_vectored_with_flags(&slices[..count], libc::MSG_NOSIGNAL))
-            };
+            let (offered, result) = self.send_step(output);
             let sent = match result {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => 0,
                 result => result?,
             };
             output.advance(sent);
-            writing.moved_bytes += sent as u64;
-            writing.must_wait = sent < offered;
-            if output.has_remaining() && !writing.must_wait && glommio::executor().need_preempt() {
-                context.waker().wake_by_ref();
-                return Poll::Pending;
-            }
+            writing.note(sent, offered);
         }
         Poll::Ready(Ok(()))
+    }
+
+    /// How much it offered the kernel, and what came of that.
+    fn send_step(&self, output: &impl Buf) -> (usize, io::Result<usize>) {
+        let (socket, first) = (self.fd.get_ref(), output.chunk());
+        if first.len() >= output.remaining().min(TRANSFER_STEP_BYTES) {
+            let step = &first[..first.len().min(TRANSFER_STEP_BYTES)];
+            return (step.len(), socket.send_with_flags(step, libc::MSG_NOSIGNAL));
+        }
+        let mut whole = [IoSlice::new(&[]); SEND_SLICES];
+        let (mut step, count) = (whole, output.chunks_vectored(&mut whole));
+        let (mut used, mut offered) = (0, 0);
+        while used < count && offered < TRANSFER_STEP_BYTES {
+            let length = whole[used].len().min(TRANSFER_STEP_BYTES - offered);
+            step[used] = IoSlice::new(&whole[used][..length]);
+            (used, offered) = (used + 1, offered + length);
+        }
+        (offered, socket.send_vectored_with_flags(&step[..used], libc::MSG_NOSIGNAL))
     }
 
     /// A second handle to the connection, for another thread to go on with.

@@ -18,6 +18,7 @@ use super::{Ending, Notice, accept, calls, joining};
 use crate::BrokerError;
 use crate::disk::LocalDisk;
 use crate::executor::{Cores, Message, Shared};
+use crate::herd::Herd;
 use crate::startup::data_dir;
 
 /// How long a stop waits for its partitions to get other leaders. One election of observers fits.
@@ -27,7 +28,8 @@ const CATALOG_DEADLINE: Duration = Duration::from_millis(250);
 
 pub(super) async fn run_executors(site: &mut Site<'_>) -> Result<Ending, BrokerError> {
     let reserve = site.data_dir.reserve.clone();
-    let disk = LocalDisk { direct: site.data_dir.has_direct_io(), reserve };
+    let herd = Herd::around(&site.data_dir.lock_path()).map(Arc::new);
+    let disk = LocalDisk { direct: site.data_dir.has_direct_io(), reserve, herd };
     let has_served = site.data_dir.identity().broker_id.is_some();
     let recovered = Cores::recover(&disk, &site.resources, &site.data_dir.path, has_served).await?;
     let link = match joining::register(site, &recovered).await? {
@@ -55,6 +57,7 @@ pub(super) async fn run_executors(site: &mut Site<'_>) -> Result<Ending, BrokerE
     let catalog = Cataloguer::start(&site.data_dir, link.broker_id(), &cluster).await;
     let catalogued = catalog.done.subscribe();
     let cores = recovered.serve(&shared, cluster).await?;
+    disk.herd.iter().for_each(|herd| herd.end());
     let watched = shared.clone();
     link.beat_while(move || watched.are_cores_responsive());
     announce(site, &link, &disk);

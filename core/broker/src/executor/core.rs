@@ -15,6 +15,7 @@ use millrace_shard::{Command, Now, Shard};
 use rustc_hash::FxHashSet;
 use slab::Slab;
 
+use super::cold::ColdReads;
 use super::timers::Timers;
 use super::{Budget, CoreHandle, Message, Pool, Shared};
 use crate::disk::{File, LocalDisk};
@@ -56,6 +57,9 @@ pub(crate) struct Core {
     /// For each core, the messages that its mailbox had no room for. Their requests hold memory,
     /// which bounds them.
     pub(super) unsent: RefCell<Vec<VecDeque<Message>>>,
+    /// Batches that its connections have had appended by itself, and by other cores.
+    pub(super) batches: [Cell<u64>; 2],
+    pub(super) cold: ColdReads,
     inflating: Budget,
     next_id: Cell<u64>,
 }
@@ -91,6 +95,8 @@ impl Core {
             shard: RefCell::new(shard),
             cluster: RefCell::new(cluster),
             unsent: RefCell::new(shared.cores.iter().map(|_| VecDeque::new()).collect()),
+            batches: Default::default(),
+            cold: ColdReads::default(),
             inflating: Budget::new(1),
             next_id: Cell::new(u64::from(id.0) << 48),
             shared,
@@ -98,8 +104,12 @@ impl Core {
     }
 
     pub(crate) fn now() -> Now {
-        let since_1970 = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        Now { instant: Instant::now(), timestamp: since_1970.as_millis() as i64 }
+        Now { instant: Instant::now(), timestamp: Self::timestamp() }
+    }
+
+    /// Milliseconds since 1970.
+    pub(crate) fn timestamp() -> i64 {
+        SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64
     }
 
     pub(crate) fn handle(&self) -> &CoreHandle {
@@ -135,6 +145,12 @@ impl Core {
         change(&mut self.shard())
     }
 
+    pub(super) fn spawn_in_background(&self, work: impl Future<Output = ()> + 'static) {
+        glommio::spawn_local_into(work, self.background)
+            .expect("task queues outlive their core")
+            .detach();
+    }
+
     /// Runs a long decompression on another thread. One at a time bounds the memory that they take.
     pub(crate) async fn inflate<T: Send + 'static>(
         &self,
@@ -146,6 +162,9 @@ impl Core {
 
     /// Commands for one core arrive in the order in which they were sent.
     pub(crate) fn send(&self, to: CoreId, command: Command<File>) {
+        if let Command::Produce(produce) = &command {
+            self.batches[usize::from(to != self.id)].update(|it| it + produce.appends.len() as u64);
+        }
         if to == self.id {
             return self.with_shard(|shard| shard.handle(command, Self::now()));
         }

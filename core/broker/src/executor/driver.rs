@@ -149,6 +149,8 @@ impl Driver {
                 self.drained = Some(done);
             }
             Message::Stop(done) => {
+                let [kept, passed] = core.batches.each_ref().map(Cell::get);
+                tracing::debug!("core {} kept {kept} batches and passed on {passed}", core.id);
                 core.is_stopped.set(true);
                 core.shard().stop_groups();
                 core.shard.borrow_mut().store().begin_close();
@@ -176,24 +178,18 @@ impl Driver {
     fn spawn_read(&self, read: CatchUp<File>) {
         let core = self.core.clone();
         let work = async move {
-            let result = read.extent.read(&core.shared.disk).await;
+            let result = core.read_cold(&read.extent).await;
             core.with_shard(|shard| shard.handle_read(read, result, Core::now()));
         };
-        self.spawn_in_background(work);
+        self.core.spawn_in_background(work);
     }
 
     fn spawn_group_read(&self, read: GroupRead<File>) {
         let core = self.core.clone();
-        self.spawn_in_background(async move {
-            let result = read.extent.read(&core.shared.disk).await;
+        self.core.spawn_in_background(async move {
+            let result = core.read_cold(&read.extent).await;
             core.with_shard(|shard| shard.handle_group_read(read, result, Core::now()));
         });
-    }
-
-    fn spawn_in_background(&self, work: impl Future<Output = ()> + 'static) {
-        glommio::spawn_local_into(work, self.core.background)
-            .expect("task queues outlive the driver")
-            .detach();
     }
 
     /// Answers are not needed: the shard repeats a proposal until the metadata settles it.

@@ -1,6 +1,7 @@
 //! One pinned executor per core, and what its tasks share.
 
 mod budget;
+mod cold;
 mod core;
 mod driver;
 mod mailbox;

@@ -13,6 +13,7 @@ use millrace_metadata::{Cluster, CoreId};
 use millrace_shard::{Shard, State};
 use millrace_space::Room;
 use millrace_storage::{Config, JournalPlan, Layout, LogId, Pace, Replayed, Store};
+use rustc_hash::FxHashMap;
 
 use super::timers::Timers;
 use super::{Core, Message, Shared, driver};
@@ -42,10 +43,12 @@ pub(crate) struct Recovered {
     /// Recovery removed an unfinished write, which may have been damage.
     pub was_cut: bool,
     has_suspects: bool,
+    replayed: Vec<ReplayedLog>,
     threads: Vec<JoinHandle<()>>,
     starts: Vec<(Sender<Start>, JournalPlan)>,
 }
 
+type ReplayedLog = (LogId, millrace_storage::Recovered<State>);
 type Marking = Sender<Result<Vec<LogId>, BrokerError>>;
 
 /// What a core needs to begin serving.
@@ -53,6 +56,7 @@ struct Start {
     shared: Arc<Shared>,
     plan: JournalPlan,
     logs: Arc<[LogId]>,
+    replayed: Vec<ReplayedLog>,
     /// For the first core, after a loss of commits: the assigned logs that have no directory, and
     /// where to say which logs have one then.
     suspects: Option<(Vec<LogId>, Marking)>,
@@ -68,7 +72,7 @@ struct Boot {
     layout: Layout,
     config: Config,
     /// The first core replays all journals, since the number of cores may have changed.
-    replayed: Option<Sender<Result<Replayed, BrokerError>>>,
+    replayed: Option<Sender<Result<Replayed<State>, BrokerError>>>,
     /// It must first distrust everything.
     has_lost_track: bool,
     start: Receiver<Start>,
@@ -95,7 +99,11 @@ impl Recovered {
     ) -> Result<Cores, BrokerError> {
         let mut logs = Arc::<[LogId]>::from(self.logs);
         let mut results = Vec::new();
-        for (starter, plan) in self.starts {
+        let owners = cluster.replicas_on(shared.broker).map(|(.., it)| (LogId(it.id.0), it.core));
+        let (owners, mut replayed) = (FxHashMap::from_iter(owners), self.replayed);
+        for (core, (starter, plan)) in (0..).map(CoreId).zip(self.starts) {
+            let replayed =
+                replayed.extract_if(.., |(id, _)| owners.get(id) == Some(&core)).collect();
             let (opened, result) = oneshot::channel();
             let (marking, marked) = oneshot::channel();
             let must_mark = self.has_suspects && results.is_empty();
@@ -104,8 +112,15 @@ impl Recovered {
                 (assigned.filter(|id| logs.binary_search(id).is_err()).collect(), marking)
             });
             let (shared, cluster) = (shared.clone(), cluster.clone());
-            let _ =
-                starter.send(Start { shared, plan, logs: logs.clone(), suspects, cluster, opened });
+            let _ = starter.send(Start {
+                shared,
+                plan,
+                logs: logs.clone(),
+                replayed,
+                suspects,
+                cluster,
+                opened,
+            });
             if must_mark {
                 logs = answer(marked).await?.into();
             }
@@ -154,11 +169,13 @@ impl Cores {
             );
             starters.push(starter);
         }
-        let Replayed { logs, journals, was_cut, has_suspects } = answer(replay_result).await?;
+        let Replayed { logs, recovered, journals, was_cut, has_suspects } =
+            answer(replay_result).await?;
         Ok(Recovered {
             logs,
             was_cut,
             has_suspects,
+            replayed: recovered,
             threads,
             starts: starters.into_iter().zip(journals).collect(),
         })
@@ -199,7 +216,7 @@ impl Boot {
         let Self { id, cores, disk, layout, config, replayed, has_lost_track, start } = self;
         let mut _timer_task = glommio::spawn_local(Timers::default().run(|_| {}));
         if let Some(replayed) = replayed {
-            let memory_bytes = cores * 2 * config.cache_bytes;
+            let memory_bytes = cores * config.cache_bytes;
             let result = async {
                 if has_lost_track {
                     millrace_storage::distrust_all(&disk, &layout).await?;
@@ -209,7 +226,8 @@ impl Boot {
             };
             let _ = replayed.send(result.await.map_err(BrokerError::from));
         }
-        let Ok(Start { shared, plan, mut logs, suspects, cluster, opened }) = start.await else {
+        let Ok(Start { shared, plan, mut logs, replayed, suspects, cluster, opened }) = start.await
+        else {
             return;
         };
         if let Some((absent, marking)) = suspects {
@@ -228,6 +246,7 @@ impl Boot {
             Ok(store) => store,
             Err(error) => return drop(opened.send(Err(error.into()))),
         };
+        replayed.into_iter().for_each(|(id, log)| store.expect(id, log));
         let rate = shared.settings.scrub_rate.div_ceil(cores) as u64;
         if let Some(bytes_per_second) = NonZeroU64::new(rate) {
             let (interval, now) = (shared.settings.scrub_interval, Core::now());

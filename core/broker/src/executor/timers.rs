@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 // preemption timer, arrives just as it is about to run them. They run at the next event. So the
 // timer always fires again soon: very soon while the core has work, less so as it stays idle.
 const SHORTEST_NAP: Duration = Duration::from_millis(6);
-const LONGEST_NAP: Duration = Duration::from_millis(32);
+const LONGEST_NAP: Duration = Duration::from_millis(96);
 /// The timer task can be left asleep like any other, so later alarms stand behind the first.
 const ALARM_DELAYS: [Duration; 4] =
     [Duration::ZERO, Duration::from_millis(4), Duration::from_millis(200), Duration::from_secs(60)];

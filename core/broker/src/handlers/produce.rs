@@ -78,7 +78,7 @@ impl Handler for ProduceRequest {
 
     async fn handle(self, call: Call) -> impl Future<Output = Reply<ProduceResponse>> + 'static {
         let core = call.core();
-        let (cluster, now) = (core.cluster(), Core::now().timestamp);
+        let (cluster, now) = (core.cluster(), Core::timestamp());
         let (refusal, acks) = (refusal_of_all(&self), self.acks);
         let syncers = if acks == -1 { Acks::All } else { Acks::Leader };
         let timeout = Duration::from_millis(self.timeout_ms.try_into().unwrap_or(0));

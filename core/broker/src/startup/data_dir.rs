@@ -171,10 +171,13 @@ impl DataDir {
         self.path.join(OBSERVER)
     }
 
+    pub(crate) fn lock_path(&self) -> PathBuf {
+        self.path.join(LOCK)
+    }
+
     /// Whether the file system does direct I/O. tmpfs accepts the flag, but has no disk behind it.
     pub(crate) fn has_direct_io(&self) -> bool {
-        let opened =
-            File::options().read(true).custom_flags(libc::O_DIRECT).open(self.path.join(LOCK));
+        let opened = File::options().read(true).custom_flags(libc::O_DIRECT).open(self.lock_path());
         let kind = opened.and_then(|file| Ok(rustix::fs::fstatfs(file)?.f_type));
         kind.is_ok_and(|kind| kind != libc::TMPFS_MAGIC)
     }

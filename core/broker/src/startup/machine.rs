@@ -7,8 +7,11 @@ use std::path::Path;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::{CpuSet, sched_getaffinity};
 
-use crate::limits::{DEFAULT_CORE_MEMORY_BYTES, MESSAGE_BYTES, MIN_CORE_MEMORY_BYTES, Shares};
-use crate::{BrokerError, Settings};
+use crate::limits::{
+    DEFAULT_CORE_MEMORY_BYTES, HUGE_PAGE_CORE_MEMORY_BYTES, MESSAGE_BYTES, MIN_CORE_MEMORY_BYTES,
+    Shares,
+};
+use crate::{BrokerError, Settings, allocator};
 
 /// Descriptors for listeners, the observer and their connections.
 const CONTROL_FILES: u64 = 128;
@@ -36,6 +39,9 @@ impl Resources {
         if core_memory_bytes < MIN_CORE_MEMORY_BYTES {
             let needed_mib = (cores * MIN_CORE_MEMORY_BYTES) >> 20;
             return Err(BrokerError::Memory { given_mib: memory >> 20, needed_mib, cores });
+        }
+        if core_memory_bytes >= HUGE_PAGE_CORE_MEMORY_BYTES {
+            allocator::use_huge_pages(memory / 4);
         }
         let frame_bytes = Shares::of(core_memory_bytes).frame_bytes();
         if frame_bytes < MESSAGE_BYTES + (1 << 20) {

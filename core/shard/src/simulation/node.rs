@@ -80,6 +80,7 @@ impl Node {
             first_journal_bytes: 16 << 10,
             journal_file_bytes: 64 << 10,
             replay_bytes: 128 << 10,
+            crowded_replay_bytes: 256 << 10,
             checkpoint_age: Duration::from_secs(3),
             open_files: 4,
             write_jobs: 3,

@@ -107,7 +107,7 @@ impl<S: LogState> LogView<S> {
             saved.as_ref().is_none_or(|it| it.contents.generation <= overlay.generation);
         let acknowledged = if is_current { overlay.durable } else { Offset(0) };
         let (contents, segments) = match at_once(recover::<_, S>(&shadow, &directory, overlay)) {
-            Ok(Recovered { checkpoint: Checkpoint { contents, .. }, state, was_cut }) => {
+            Ok(Recovered { checkpoint: Checkpoint { contents, .. }, state, was_cut, .. }) => {
                 let active = contents.active;
                 if was_cut {
                     let torn = Finding::new(directory.segment(active.name()), Problem::TornTail);

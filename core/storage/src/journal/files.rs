@@ -3,7 +3,7 @@
 //! A file is only ever named `.journal` while its header is synced, so a bad header is damage.
 
 use super::format::Identity;
-use crate::disk::{PIECE, block_floor, write_padded};
+use crate::disk::{PIECE, block_ceiling, block_floor, write_padded};
 use crate::layout::{JOURNAL, SPARE};
 use crate::{BLOCK, Disk, Layout, StorageError, envelope, roster};
 
@@ -21,6 +21,8 @@ pub(crate) struct Preparation {
     pub salt: u64,
     pub spare: Option<u64>,
     pub bytes: u64,
+    /// The size of recent commits.
+    pub commit_bytes: u64,
 }
 
 impl Preparation {
@@ -34,7 +36,7 @@ impl Preparation {
         disk: &D,
         layout: &Layout,
     ) -> Result<JournalFile<D::File>, StorageError> {
-        let Self { number, salt, spare, bytes } = self;
+        let Self { number, salt, spare, bytes, commit_bytes } = self;
         let path = layout.journal(spare.unwrap_or(number), SPARE);
         let file = roster::create(disk, &path).await?;
         let mut filled = block_floor(disk.size(&file).await?).max(BLOCK as u64);
@@ -42,8 +44,10 @@ impl Preparation {
         write_padded(disk, &file, 0, &envelope::seal(&identity)).await?;
 
         // Syncing over blocks that were written before needs no file system metadata, and is faster.
+        // A commit may wait for one step, so steps are no larger than it takes to stay ahead.
+        let step = block_ceiling((4 * commit_bytes).clamp(PIECE as u64 / 8, PIECE as u64));
         while filled < bytes {
-            let length = (bytes - filled).min(PIECE as u64);
+            let length = (bytes - filled).min(step);
             let mut zeros = disk.buffer(length as usize);
             zeros.as_mut().fill(0);
             disk.write(&file, filled, zeros).await?;

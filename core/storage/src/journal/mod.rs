@@ -27,6 +27,8 @@ pub struct JournalPlan {
 pub(crate) struct Journal<F> {
     pub current: JournalFile<F>,
     position: u64,
+    /// How many the current file holds.
+    commits: u64,
     /// Where the last commit began, and its logs.
     last: (u64, LogSet),
     next: Option<JournalFile<F>>,
@@ -51,12 +53,23 @@ impl<F> Journal<F> {
             salt: random.u64(..),
             spare: plan.spares.pop(),
             bytes: config.first_journal_bytes,
+            commit_bytes: config.commit_bytes as u64,
         };
         let current = first.run(disk, layout).await?;
         let closed = VecDeque::new();
         let position = BLOCK as u64;
         let last = (position, LogSet::default());
-        Ok(Self { current, position, last, next: None, closed, closed_bytes: 0, plan, random })
+        Ok(Self {
+            current,
+            position,
+            commits: 0,
+            last,
+            next: None,
+            closed,
+            closed_bytes: 0,
+            plan,
+            random,
+        })
     }
 
     /// What a restart would have to replay, apart from the current file.
@@ -79,8 +92,9 @@ impl<F> Journal<F> {
             let full = std::mem::replace(&mut self.current, next);
             self.closed.push_back((full.number, self.position));
             self.closed_bytes += self.position;
-            self.position = BLOCK as u64;
+            (self.position, self.commits) = (BLOCK as u64, 0);
         }
+        self.commits += 1;
         self.last = (self.position, LogSet::of(logs));
         self.position += bytes;
         self.position - bytes
@@ -94,6 +108,7 @@ impl<F> Journal<F> {
             salt: self.random.u64(..),
             spare: self.plan.spares.pop(),
             bytes: (self.current.bytes * 4).min(config.journal_file_bytes),
+            commit_bytes: self.position / self.commits.max(1),
         })
     }
 

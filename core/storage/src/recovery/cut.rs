@@ -20,12 +20,12 @@ pub(crate) async fn truncate<D: Disk, S: LogState>(
     directory: &LogDirectory,
     offset: Offset,
 ) -> Result<Recovered<S>, StorageError> {
-    let Recovered { mut checkpoint, mut state, was_cut } =
-        recover::<D, S>(disk, directory, Overlay::default()).await?;
+    let mut recovered = recover::<D, S>(disk, directory, Overlay::default()).await?;
+    let Recovered { checkpoint, state, .. } = &mut recovered;
     let contents = &mut checkpoint.contents;
     let target = contents.segment_of(offset);
     if offset >= target.next {
-        return Ok(Recovered { checkpoint, state, was_cut });
+        return Ok(recovered);
     }
 
     contents.sealed.retain(|segment| segment.base < target.base);
@@ -43,8 +43,8 @@ pub(crate) async fn truncate<D: Disk, S: LogState>(
     contents.generation += 1;
     state.truncate(end);
     checkpoint.state = state.encode();
-    begin(disk, directory, &mut checkpoint).await?;
-    Ok(Recovered { checkpoint, state, was_cut })
+    begin(disk, directory, checkpoint).await?;
+    Ok(recovered)
 }
 
 /// Where an emptied log goes on.
@@ -62,16 +62,16 @@ pub(crate) async fn restart<D: Disk, S: LogState>(
     directory: &LogDirectory,
     Restart { base, purged, state }: Restart<S>,
 ) -> Result<Recovered<S>, StorageError> {
-    let Recovered { mut checkpoint, was_cut, .. } =
-        recover::<D, S>(disk, directory, Overlay::default()).await?;
+    let mut recovered = recover::<D, S>(disk, directory, Overlay::default()).await?;
+    let checkpoint = &mut recovered.checkpoint;
     checkpoint.contents = Contents {
         generation: checkpoint.contents.generation + 1,
         history: History::purged_before(purged),
         ..Contents::empty(base)
     };
     (checkpoint.state, checkpoint.tail) = (state.encode(), Vec::new());
-    begin(disk, directory, &mut checkpoint).await?;
-    Ok(Recovered { checkpoint, state, was_cut })
+    begin(disk, directory, checkpoint).await?;
+    Ok(Recovered { state, ..recovered })
 }
 
 /// Makes the part of `target` before `offset` the active segment, and returns its partial block.

@@ -3,6 +3,7 @@
 use millrace_protocol::Offset;
 
 use super::note::{read_note, with_end, write_note};
+use super::overlay::Basis;
 use super::{Overlay, cut, strays};
 use crate::checkpoint::{self, Checkpoint};
 use crate::contents::Contents;
@@ -14,11 +15,13 @@ use crate::{Disk, LogState, StorageError, roster};
 
 /// A log whose files hold exactly what its checkpoint says, durably.
 #[derive(Debug)]
-pub(crate) struct Recovered<S> {
-    pub checkpoint: Checkpoint,
-    pub state: S,
+pub struct Recovered<S> {
+    pub(crate) checkpoint: Checkpoint,
+    pub(crate) state: S,
     /// An unfinished write was removed.
-    pub was_cut: bool,
+    pub(crate) was_cut: bool,
+    /// It still has the mark of a repair, which the next recovery removes.
+    pub(crate) is_marked: bool,
 }
 
 /// Applies `overlay` and takes in every valid batch past the checkpoint.
@@ -28,34 +31,38 @@ pub(crate) async fn recover<D: Disk, S: LogState>(
     mut overlay: Overlay,
 ) -> Result<Recovered<S>, StorageError> {
     let slots = noting(disk, directory, checkpoint::open_slots(disk, directory).await).await?;
-    let (names, first) = (disk.list(&directory.path).await?, Checkpoint::first(Vec::new()));
+    let names = disk.list(&directory.path).await?;
+    // Only a rescue needs it, and the rest of a checkpoint can be large.
+    let (basis, has_basis) = (slots.newest.as_ref().map(Basis::of), slots.newest.is_some());
+    let basis = basis.unwrap_or_default();
     if names.iter().any(|name| name == DAMAGE_NOTE)
         && let Some(detail) = read_note(disk, directory).await?
     {
         // A crash may have come between the note and the rescue, or in the middle of a repair.
         if overlay.is_last_copy {
-            let overlay = overlay.after(slots.newest.as_ref().unwrap_or(&first));
-            overlay.rescue(disk, directory, slots.newest.is_some()).await?;
+            overlay.after(&basis).rescue(disk, directory, has_basis).await?;
         }
         return Err(StorageError::damaged(&directory.path, detail));
     }
-    if names.iter().any(|name| name == REPAIR_MARK) {
+    let (is_last_copy, was_repaired) =
+        (overlay.is_last_copy, names.iter().any(|name| name == REPAIR_MARK));
+    if was_repaired {
         overlay.doubt = None;
         // Outside a replay those journals are gone, and new ones are about to be written.
-        if !overlay.is_last_copy {
+        if !is_last_copy {
             roster::strike(disk, &directory.repair_mark()).await?;
         }
     }
 
-    let (basis, is_doubted) = (slots.newest.clone(), overlay.doubt.is_some());
-    let is_last_copy = overlay.is_last_copy;
-    match restore(disk, directory, slots, named(&names, SEGMENT), &mut overlay).await {
+    let is_doubted = overlay.doubt.is_some();
+    match restore(disk, directory, slots, names, &mut overlay).await {
+        Ok(recovered) => Ok(Recovered { is_marked: was_repaired && is_last_copy, ..recovered }),
         // The note comes first, since writing the records hides that a file was missing or short.
         Err(error) if error.is_damage() && is_last_copy => {
-            let overlay = overlay.after(basis.as_ref().unwrap_or(&first));
+            let overlay = overlay.after(&basis);
             let error = with_end(error, directory, overlay.durable, is_doubted);
             write_note(disk, directory, &error).await?;
-            overlay.rescue(disk, directory, basis.is_some()).await?;
+            overlay.rescue(disk, directory, has_basis).await?;
             Err(error)
         }
         result => noting(disk, directory, result).await,
@@ -82,10 +89,10 @@ async fn restore<D: Disk, S: LogState>(
     disk: &D,
     directory: &LogDirectory,
     slots: checkpoint::Slots,
-    on_disk: Vec<Name>,
+    mut names: Vec<String>,
     overlay: &mut Overlay,
 ) -> Result<Recovered<S>, StorageError> {
-    let (on_disk, doubt) = (on_disk.as_slice(), overlay.doubt.take());
+    let (on_disk, doubt) = (&named(&names, SEGMENT), overlay.doubt.take());
     let is_entered = roster::has(disk, &directory.entry()).await?;
     if is_entered && slots.newest.is_none() && on_disk.is_empty() {
         let detail = "its files are missing, with every offset that they held";
@@ -108,15 +115,18 @@ async fn restore<D: Disk, S: LogState>(
     let missing = checkpoint.contents.sealed.iter().copied().find(is_missing);
     if checkpoint.cutting {
         cut::finish(disk, directory, &mut checkpoint).await?;
+        names = disk.list(&directory.path).await?;
     } else if slots.other_is_unsafe {
         checkpoint.save_next(disk, directory).await?;
     }
     let mut state = checkpoint.state::<S>(directory)?;
 
-    *overlay = std::mem::take(overlay).after(&checkpoint);
+    *overlay = std::mem::take(overlay).after(&Basis::of(&checkpoint));
     overlay.apply(disk, directory, !lost).await?;
     let saved = checkpoint.contents.active;
-    let mut present = named(&disk.list(&directory.path).await?, SEGMENT);
+    let mut present = named(&names, SEGMENT);
+    present.extend(overlay.segments().map(Name::from));
+    present.sort_unstable();
     // A compacted segment is whole before it gets its name, but only a checkpoint puts it to use.
     present.retain(|name| lost || name.edition == 0);
     let clean = take_in(disk, directory, &present, &mut checkpoint, &mut state).await?;
@@ -157,8 +167,11 @@ async fn restore<D: Disk, S: LogState>(
     match missing {
         Some(segment) => Err(incomplete(directory, segment, MISSING)),
         None => {
-            strays::sweep(disk, directory, &mut checkpoint).await?;
-            Ok(Recovered { checkpoint, state, was_cut: !clean })
+            // Only without a checkpoint can the journal have brought a replaced segment back.
+            if lost || !strays::among(&names, directory, &checkpoint.contents).is_empty() {
+                strays::sweep(disk, directory, &mut checkpoint).await?;
+            }
+            Ok(Recovered { checkpoint, state, was_cut: !clean, is_marked: false })
         }
     }
 }
@@ -181,8 +194,7 @@ async fn check_active<D: Disk>(
     if on_disk.binary_search(&active.name()).is_err() {
         return Err(incomplete(directory, active, MISSING));
     }
-    let file = disk.open(&directory.segment(active.base)).await?;
-    if disk.size(&file).await? < block_floor(active.size) {
+    if disk.size_at(&directory.segment(active.base)).await? < block_floor(active.size) {
         return Err(incomplete(directory, active, "the file is shorter than what was synced"));
     }
     Ok(())
@@ -208,6 +220,7 @@ async fn take_in<D: Disk, S: LogState>(
             contents.push(&header);
             state.apply(&header);
         }
+        let tail = scanner.tail();
         clean = scanner.rest_is_zeros().await?;
         disk.sync(&file).await?;
 
@@ -217,7 +230,10 @@ async fn take_in<D: Disk, S: LogState>(
         }
         let is_sealed = name.edition > 0 || newest_at(present, active.next).is_some();
         if active.size == 0 || !is_sealed {
-            checkpoint.tail = read_tail(disk, &file, active.size).await?;
+            checkpoint.tail = match tail {
+                Some(tail) => tail,
+                None => read_tail(disk, &file, active.size).await?,
+            };
             break;
         }
         let (sealed, index) = contents.roll();

@@ -8,6 +8,7 @@ mod overlay;
 pub(crate) mod strays;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::pin::pin;
 
 use futures_util::{StreamExt, stream};
 
@@ -15,9 +16,10 @@ pub use self::cut::Restart;
 pub(crate) use self::cut::{begin as begin_cut, restart, truncate};
 pub(crate) use self::gaps::Gaps;
 pub use self::gaps::{distrust, distrust_all};
-pub(crate) use self::log::{Recovered, recover};
+pub use self::log::Recovered;
+pub(crate) use self::log::recover;
 pub(crate) use self::note::{read_note, with_end, write_note};
-pub(crate) use self::overlay::{Overlay, Stranded, rescue_stranded};
+pub(crate) use self::overlay::{Basis, Overlay, Stranded, rescue_stranded};
 use crate::journal;
 use crate::journal::format::LogSet;
 use crate::journal::reader::End;
@@ -25,14 +27,13 @@ use crate::layout::{BROKEN, JOURNAL, SPARE, numbered};
 use crate::scan::read_around_faults;
 use crate::{Config, Disk, JournalPlan, Layout, LogId, LogState, StorageError, roster};
 
-/// Logs recovered at once. Their syncs overlap in the device.
-const CONCURRENT_LOGS: usize = 32;
-
 /// The state of a data directory whose journals are empty.
 #[derive(Debug)]
-pub struct Replayed {
+pub struct Replayed<S> {
     /// The logs that have a directory, or should have one.
     pub logs: Vec<LogId>,
+    /// Those of them that were recovered on the way, for [`Store::expect`](crate::Store::expect).
+    pub recovered: Vec<(LogId, Recovered<S>)>,
     /// One for each core.
     pub journals: Vec<JournalPlan>,
     /// An unfinished write was removed. It may have been damage, which looks the same.
@@ -49,7 +50,7 @@ pub async fn replay<D: Disk, S: LogState>(
     config: &Config,
     cores: usize,
     memory_bytes: usize,
-) -> Result<Replayed, StorageError> {
+) -> Result<Replayed<S>, StorageError> {
     for directory in [layout.roster(), layout.journals(), layout.logs()] {
         disk.create_directory(&directory).await?;
         disk.sync_directory(&directory).await?;
@@ -68,7 +69,9 @@ pub async fn replay<D: Disk, S: LogState>(
     }
 
     let passes = live_bytes.div_ceil(memory_bytes as u64).max(1);
-    let (mut was_cut, mut lossy) = (false, BTreeSet::new());
+    // That saves a copy of what checkpoints already cover, which is about half.
+    let keeps_files = 2 * live_bytes <= memory_bytes as u64;
+    let (mut was_cut, mut lossy, mut recovered) = (false, BTreeSet::new(), Vec::new());
     let entries = disk.list(&layout.roster()).await?;
     let mut missing = BTreeSet::from_iter(numbered(&entries, JOURNAL));
     missing.retain(|number| live.iter().all(|(present, _)| present != number));
@@ -79,16 +82,24 @@ pub async fn replay<D: Disk, S: LogState>(
         let mut spans = BTreeMap::new();
         let mut gaps = Gaps::default();
         missing.iter().for_each(|it| gaps.add(*it, LogSet::ALL, "the file is missing".into()));
-        for (number, file) in &live {
-            let (data, faults) = read_around_faults(disk, file).await?;
-            let span = gaps.read(layout, *number, &data, |header, payload| {
+        // The next file is read while this one is taken apart.
+        let read =
+            async |(number, file): &(u64, _)| (*number, read_around_faults(disk, file).await);
+        let mut files = pin!(stream::iter(&live).map(read).buffered(2));
+        while let Some((number, read)) = files.next().await {
+            let (data, faults) = read?;
+            let span = gaps.read(layout, number, &data, |header, payload| {
                 if header.log.get() % passes == pass {
-                    overlays.entry(LogId(header.log.get())).or_default().add(header, payload);
+                    let overlay = overlays.entry(LogId(header.log.get())).or_default();
+                    match keeps_files {
+                        true => overlay.add_shared(header, data.slice_ref(payload)),
+                        false => overlay.add(header, payload),
+                    }
                 }
             })?;
             if let Some(span) = span {
-                gaps.check_faults(*number, &span, &faults);
-                spans.insert(*number, span);
+                gaps.check_faults(number, &span, &faults);
+                spans.insert(number, span);
             }
         }
         gaps.check_links(&spans);
@@ -109,15 +120,19 @@ pub async fn replay<D: Disk, S: LogState>(
             tracing::warn!("cut an unfinished commit at byte {} of {}", span.end, path.display());
             was_cut = true;
         }
-        let mut results =
-            stream::iter(overlays)
-                .map(|(id, overlay)| async move {
-                    recover::<D, S>(disk, &layout.log(id), overlay).await
-                })
-                .buffer_unordered(CONCURRENT_LOGS);
-        while let Some(result) = results.next().await {
+        let mut results = stream::iter(overlays)
+            .map(|(id, overlay)| async move {
+                (id, recover::<D, S>(disk, &layout.log(id), overlay).await)
+            })
+            .buffer_unordered(config.open_jobs());
+        while let Some((id, result)) = results.next().await {
             match result {
-                Ok(recovered) => was_cut |= recovered.was_cut,
+                Ok(mut log) => {
+                    // A store needs neither, and there may be tens of thousands.
+                    (log.checkpoint.tail, log.checkpoint.state) = Default::default();
+                    was_cut |= log.was_cut;
+                    recovered.extend((!log.is_marked).then_some((id, log)));
+                }
                 // A damaged log keeps a note, and is reported if anyone opens it.
                 Err(StorageError::Damaged { .. }) => {}
                 Err(error) => return Err(error),
@@ -153,7 +168,7 @@ pub async fn replay<D: Disk, S: LogState>(
     let logs = stored_logs(disk, layout).await?.into_iter().collect();
     let entries = disk.list(&layout.roster()).await?;
     let has_suspects = entries.iter().any(|entry| gaps::suspects(entry).is_some());
-    Ok(Replayed { logs, journals, was_cut, has_suspects })
+    Ok(Replayed { logs, recovered, journals, was_cut, has_suspects })
 }
 
 async fn stored_logs<D: Disk>(disk: &D, layout: &Layout) -> Result<BTreeSet<LogId>, StorageError> {

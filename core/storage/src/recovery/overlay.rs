@@ -19,7 +19,28 @@ use crate::{BLOCK, Disk, StorageError};
 struct Patch {
     segment: Offset,
     byte: u64,
-    data: Vec<u8>,
+    data: Bytes,
+}
+
+/// Where a checkpoint ends. The default is that of a log that has never held a record.
+#[derive(Debug, Default)]
+pub(crate) struct Basis {
+    generation: u64,
+    segment: Offset,
+    size: u64,
+    tail: Bytes,
+}
+
+impl Basis {
+    pub(crate) fn of(Checkpoint { contents, tail, .. }: &Checkpoint) -> Self {
+        let (generation, active) = (contents.generation, contents.active);
+        Self {
+            generation,
+            segment: active.base,
+            size: active.size,
+            tail: Bytes::copy_from_slice(tail),
+        }
+    }
 }
 
 /// The journal records of a log's newest generation. Within a generation a place only ever gets
@@ -38,6 +59,10 @@ pub(crate) struct Overlay {
 
 impl Overlay {
     pub(crate) fn add(&mut self, header: &RecordHeader, payload: &[u8]) {
+        self.add_shared(header, Bytes::copy_from_slice(payload));
+    }
+
+    pub(super) fn add_shared(&mut self, header: &RecordHeader, payload: Bytes) {
         let generation = header.generation.get();
         if generation > self.generation {
             *self = Self { generation, ..Self::default() };
@@ -48,32 +73,41 @@ impl Overlay {
         }
     }
 
-    fn push(&mut self, segment: Offset, byte: u64, data: &[u8]) {
-        match self.patches.last_mut() {
-            _ if data.is_empty() => {}
-            Some(last) if last.segment == segment && last.byte + last.data.len() as u64 == byte => {
-                last.data.extend_from_slice(data);
-            }
-            _ => self.patches.push(Patch { segment, byte, data: data.to_vec() }),
-        }
+    fn push(&mut self, segment: Offset, byte: u64, data: Bytes) {
+        self.patches.extend((!data.is_empty()).then_some(Patch { segment, byte, data }));
+    }
+
+    /// Joins the patches that follow each other, so that they are written together.
+    fn joined(self) -> Self {
+        let is_next =
+            |a: &Patch, b: &Patch| (a.segment, a.byte + a.data.len() as u64) == (b.segment, b.byte);
+        let join = |run: &[Patch]| {
+            let pieces = Vec::from_iter(run.iter().map(|patch| &patch.data[..]));
+            Patch { data: pieces.concat().into(), ..run[0] }
+        };
+        Self { patches: self.patches.chunk_by(is_next).map(join).collect(), ..self }
     }
 
     /// Keeps what lies past the checkpoint, preceded by the checkpoint's own partial block.
-    pub(crate) fn after(self, checkpoint: &Checkpoint) -> Self {
-        let (generation, active) = (checkpoint.contents.generation, checkpoint.contents.active);
-        let mut kept = Self { generation, ..Self::default() };
-        kept.push(active.base, block_floor(active.size), &checkpoint.tail);
-        if self.generation >= generation {
+    pub(crate) fn after(self, basis: &Basis) -> Self {
+        let mut kept = Self { generation: basis.generation, ..Self::default() };
+        kept.push(basis.segment, block_floor(basis.size), basis.tail.clone());
+        if self.generation >= basis.generation {
             kept.durable = self.durable;
             for Patch { segment, byte, data } in self.patches {
                 let covered =
-                    if segment == active.base { active.size.saturating_sub(byte) } else { 0 };
-                if let (true, Some(rest)) = (segment >= active.base, data.get(covered as usize..)) {
-                    kept.push(segment, byte + covered, rest);
+                    if segment == basis.segment { basis.size.saturating_sub(byte) } else { 0 };
+                if segment >= basis.segment && covered < data.len() as u64 {
+                    kept.push(segment, byte + covered, data.slice(covered as usize..));
                 }
             }
         }
-        kept
+        kept.joined()
+    }
+
+    /// The segments that it writes to, each once.
+    pub(super) fn segments(&self) -> impl Iterator<Item = Offset> + use<> {
+        BTreeSet::from_iter(self.patches.iter().map(|patch| patch.segment)).into_iter()
     }
 
     /// Like [`Overlay::apply`] for a log that is noted as damaged, but durable, and it goes around
@@ -89,7 +123,7 @@ impl Overlay {
             Err(StorageError::Damaged { .. }) => {}
             result => result?,
         }
-        for segment in BTreeSet::from_iter(self.patches.iter().map(|patch| patch.segment)) {
+        for segment in self.segments() {
             disk.sync(&disk.create(&directory.segment(segment)).await?).await?;
         }
         Ok(disk.sync_directory(&directory.path).await?)
@@ -170,7 +204,10 @@ async fn place<D: Disk>(
     // Blocks that are right are left alone: they may also hold acknowledged bytes that bypassed the
     // journal, and a second crash could tear them.
     let wrong = |at: &usize| skip + at >= stored || old[*at] != piece[*at];
-    let Some(first) = (0..piece.len()).find(wrong) else { return Ok(()) };
+    let stored_bytes = stored.saturating_sub(skip).min(piece.len());
+    let pairs = old[..stored_bytes].chunks(BLOCK).zip(piece.chunks(BLOCK));
+    let right: usize = pairs.take_while(|(old, new)| old == new).map(|(old, _)| old.len()).sum();
+    let Some(first) = (right..piece.len()).find(wrong) else { return Ok(()) };
     let last = (0..piece.len()).rfind(wrong).unwrap_or(first);
     old.copy_from_slice(piece);
     let from = block_floor((skip + first) as u64);
@@ -196,10 +233,10 @@ pub(crate) async fn rescue_stranded<D: Disk>(
         while pieces.peek().is_some() {
             let (mut overlay, until) = (Overlay::default(), byte + PIECE as u64);
             while let Some(piece) = pieces.next_if(|_| byte < until) {
-                overlay.push(segment, byte, piece);
+                overlay.push(segment, byte, Bytes::copy_from_slice(piece));
                 byte += piece.len() as u64;
             }
-            overlay.rescue(disk, directory, true).await?;
+            overlay.joined().rescue(disk, directory, true).await?;
         }
     }
     Ok(())

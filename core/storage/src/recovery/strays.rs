@@ -12,7 +12,14 @@ pub(crate) async fn find<D: Disk>(
     directory: &LogDirectory,
     contents: &Contents,
 ) -> Result<Vec<PathBuf>, StorageError> {
-    let file_names = disk.list(&directory.path).await?;
+    Ok(among(&disk.list(&directory.path).await?, directory, contents))
+}
+
+pub(super) fn among(
+    file_names: &[String],
+    directory: &LogDirectory,
+    contents: &Contents,
+) -> Vec<PathBuf> {
     let mut strays = Vec::new();
     for kind in [PARTIAL, INDEX, SEGMENT] {
         let is_used = |name| match kind {
@@ -20,10 +27,10 @@ pub(crate) async fn find<D: Disk>(
             INDEX => contents.holds(name) && name != contents.active.name(),
             _ => contents.holds(name),
         };
-        let unused = named(&file_names, kind).into_iter().filter(|name| !is_used(*name));
+        let unused = named(file_names, kind).into_iter().filter(|name| !is_used(*name));
         strays.extend(unused.map(|name| directory.file(name, kind)));
     }
-    Ok(strays)
+    strays
 }
 
 /// Removes them from a log whose listed segments are all present, and whose checkpoint is saved.

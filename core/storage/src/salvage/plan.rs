@@ -17,7 +17,7 @@ use crate::contents::Contents;
 use crate::disk::block_ceiling;
 use crate::inspect::{Inspector, Shadow, at_once, whole};
 use crate::layout::{DAMAGE_NOTE, INDEX, LogDirectory, Name, SEGMENT, named};
-use crate::recovery::read_note;
+use crate::recovery::{Basis, read_note};
 use crate::roster::if_found;
 use crate::segment::{self, Segment};
 use crate::{BLOCK, Disk, Layout, LogId, LogState, StorageError};
@@ -91,7 +91,7 @@ impl<S: LogState> Plan<S> {
         // Without a note, a journal that was set aside is from another time.
         let set_aside = note.0.as_ref().map(|_| (set_aside, false));
         for (overlay, overwrite) in [(live, saved.is_some())].into_iter().chain(set_aside) {
-            let overlay = overlay.after(&checkpoint);
+            let overlay = overlay.after(&Basis::of(&checkpoint));
             end = end.max(overlay.durable);
             match at_once(overlay.apply(&shadow, &directory, overwrite)) {
                 // The file contradicts a journal that may be outdated. Its checksums decide.

@@ -72,6 +72,7 @@ impl<D: Disk, S: LogState> Store<D, S> {
             front.copy_from_slice(header.as_bytes());
             self.logs[&LogId(header.log.get())].log.cache.copy(*position, payload);
         }
+        self.note_commit(padded as u64);
         let follows = self.journal.end();
         let at = self.journal.reserve(padded as u64, &logs);
         if at + padded as u64 > self.journal.current.bytes {

@@ -19,6 +19,7 @@ use crate::{Disk, LogId, StorageError};
 pub(super) enum Lane {
     Commit,
     Urgent,
+    Open,
     Load,
     Journal,
     Removal,
@@ -55,12 +56,15 @@ pub(super) enum Outcome<F, S> {
 /// Disk work. Run it to its end, and give the result to [`super::Store::handle_done`].
 pub struct Job<D: Disk, S> {
     pub(super) lane: Lane,
+    /// What it counts for among the background's writes.
+    pub(super) weight: u64,
     work: LocalBoxFuture<'static, Result<Outcome<D::File, S>, StorageError>>,
 }
 
 /// The result of a [`Job`].
 pub struct Done<D: Disk, S> {
     pub(super) lane: Lane,
+    pub(super) weight: u64,
     pub(super) outcome: Result<Outcome<D::File, S>, StorageError>,
 }
 
@@ -69,16 +73,20 @@ impl<D: Disk, S> Job<D, S> {
         lane: Lane,
         work: impl Future<Output = Result<Outcome<D::File, S>, StorageError>> + 'static,
     ) -> Self {
-        Self { lane, work: work.boxed_local() }
+        Self { lane, weight: 0, work: work.boxed_local() }
     }
 
     /// Whether a producer waits for this job. The others may get a lower share of the core.
     pub fn is_urgent(&self) -> bool {
-        matches!(self.lane, Lane::Commit | Lane::Urgent)
+        matches!(self.lane, Lane::Commit | Lane::Urgent | Lane::Open)
+    }
+
+    pub(super) fn weighing(self, weight: u64) -> Self {
+        Self { weight, ..self }
     }
 
     pub async fn run(self) -> Done<D, S> {
-        Done { lane: self.lane, outcome: self.work.await }
+        Done { lane: self.lane, weight: self.weight, outcome: self.work.await }
     }
 }
 

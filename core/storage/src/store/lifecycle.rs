@@ -16,7 +16,6 @@ pub(super) enum Cut<S> {
 }
 
 enum Step {
-    Recover,
     Bypass,
     Checkpoint,
     Cut,
@@ -49,7 +48,7 @@ impl<S: LogState> Entry<S> {
         let log = &self.log;
         match self.phase {
             _ if self.busy => None,
-            Phase::Opening => Some(Step::Recover),
+            Phase::Opening => None,
             Phase::Removing => (self.loads == 0).then_some(Step::Discard),
             Phase::Failing if self.failure.as_ref().is_some_and(|it| it.is_unwritable) => {
                 (self.loads == 0).then_some(Step::Note)
@@ -69,6 +68,22 @@ impl<S: LogState> Entry<S> {
     }
 }
 
+/// Damage fails only the log, and anything else the store.
+fn opening<D: Disk, S>(
+    lane: Lane,
+    id: LogId,
+    work: impl Future<Output = Result<Recovered<S>, StorageError>> + 'static,
+) -> Job<D, S> {
+    Job::new(lane, async move {
+        match work.await {
+            Err(error @ StorageError::Io(_)) if !error.is_damage() && !error.is_abandoned() => {
+                Err(error)
+            }
+            result => Ok(Outcome::Opened(id, Box::new(result))),
+        }
+    })
+}
+
 impl<D: Disk, S: LogState> Store<D, S> {
     /// Opens a log that has no directory. It is ready at once, and costs no I/O until it is written.
     pub fn create(&mut self, id: LogId) {
@@ -78,7 +93,12 @@ impl<D: Disk, S: LogState> Store<D, S> {
     /// Opens a log from its directory. [`Event::Opened`] or [`Event::Failed`] follows.
     pub fn open(&mut self, id: LogId) {
         assert!(self.logs.insert(id, Entry::new(Phase::Opening)).is_none(), "log {id} is open");
-        self.attend(id);
+        self.unopened.push_back(id);
+    }
+
+    /// Spares the next [`Store::open`] of a log from reading what the replay has just written.
+    pub fn expect(&mut self, id: LogId, recovered: Recovered<S>) {
+        self.expected.insert(id, recovered);
     }
 
     /// Removes the batch that holds `offset` and all later ones from a ready log, which is not
@@ -101,6 +121,7 @@ impl<D: Disk, S: LogState> Store<D, S> {
 
     /// Deletes a log and its directory, whether or not it is open.
     pub fn remove(&mut self, id: LogId) {
+        self.expected.remove(&id);
         match self.logs.get_mut(&id) {
             Some(entry) => entry.phase = Phase::Removing,
             None => self.doomed.push_back(id),
@@ -152,24 +173,32 @@ impl<D: Disk, S: LogState> Store<D, S> {
                     continue;
                 }
                 Some(Step::Note) => return Some(self.note_failure(id)),
-                Some(Step::Recover) => None,
-                Some(Step::Cut) => entry.cut.take().map(|cut| *cut),
+                Some(Step::Cut) => *entry.cut.take().expect("a truncation has its cut"),
             };
             entry.busy = true;
             let (disk, directory) = (self.disk.clone(), self.layout.log(id));
-            return Some(Job::new(Lane::Urgent, async move {
-                let result = match cut {
-                    Some(Cut::At(offset)) => recovery::truncate(&disk, &directory, offset).await,
-                    Some(Cut::All(restart)) => recovery::restart(&disk, &directory, restart).await,
+            return Some(opening(Lane::Urgent, id, async move {
+                match cut {
+                    Cut::At(offset) => recovery::truncate(&disk, &directory, offset).await,
+                    Cut::All(restart) => recovery::restart(&disk, &directory, restart).await,
+                }
+            }));
+        }
+        None
+    }
+
+    pub(super) fn poll_open(&mut self) -> Option<Job<D, S>> {
+        while self.running[Lane::Open as usize] < self.config.open_jobs() {
+            let id = self.unopened.pop_front()?;
+            let entry = self.logs.get_mut(&id).filter(|entry| entry.phase == Phase::Opening);
+            let Some(entry) = entry else { continue };
+            entry.busy = true;
+            let (disk, directory) = (self.disk.clone(), self.layout.log(id));
+            let expected = self.expected.remove(&id);
+            return Some(opening(Lane::Open, id, async move {
+                match expected {
+                    Some(recovered) => Ok(recovered),
                     None => recovery::recover(&disk, &directory, Overlay::default()).await,
-                };
-                match result {
-                    Err(error @ StorageError::Io(_))
-                        if !error.is_damage() && !error.is_abandoned() =>
-                    {
-                        Err(error)
-                    }
-                    result => Ok(Outcome::Opened(id, Box::new(result))),
                 }
             }));
         }

@@ -5,6 +5,7 @@ mod commit;
 mod damage;
 mod job;
 mod lifecycle;
+mod pacing;
 mod parcel;
 mod read;
 mod salvaged;
@@ -27,6 +28,7 @@ use self::damage::Failure;
 pub use self::job::{Done, Job};
 use self::job::{Lane, Outcome};
 use self::lifecycle::Cut;
+use self::pacing::Pacing;
 pub use self::parcel::Parcel;
 use self::read::OpenSegment;
 pub use self::read::{Lookup, Read, ReadLimit};
@@ -36,6 +38,7 @@ use self::upkeep::Pin;
 use crate::compaction::Goal;
 use crate::journal::{self, Journal};
 use crate::layout::Name;
+use crate::recovery::Recovered;
 use crate::{Config, Disk, Incoming, JournalPlan, Layout, Log, LogId, LogState, StorageError};
 
 /// Something that the store's owner may have been waiting for.
@@ -116,6 +119,9 @@ pub struct Store<D: Disk, S> {
 
     /// Logs with work that someone waits for.
     urgent: VecDeque<LogId>,
+    /// Logs to read from their directories, and what a replay has already found out about some.
+    unopened: VecDeque<LogId>,
+    expected: FxHashMap<LogId, Recovered<S>>,
     /// Logs with enough journalled bytes for a write of their own.
     behind: VecDeque<LogId>,
     /// Logs that need a checkpoint because they were cleaned.
@@ -131,6 +137,7 @@ pub struct Store<D: Disk, S> {
     pins: BTreeMap<u64, Pin>,
     next_pin: u64,
     bytes_past_checkpoints: u64,
+    pacing: Pacing,
     running: [usize; Lane::COUNT],
     closing: bool,
     /// The last append found the cache full of bytes that are not written yet.
@@ -170,6 +177,8 @@ impl<D: Disk, S: LogState> Store<D, S> {
             bypassed: Vec::new(),
             committed: 0,
             urgent: VecDeque::new(),
+            unopened: VecDeque::new(),
+            expected: FxHashMap::default(),
             behind: VecDeque::new(),
             unsaved: VecDeque::new(),
             condemned: VecDeque::new(),
@@ -181,6 +190,7 @@ impl<D: Disk, S: LogState> Store<D, S> {
             pins: BTreeMap::new(),
             next_pin: 0,
             bytes_past_checkpoints: 0,
+            pacing: Pacing::default(),
             running: [0; Lane::COUNT],
             closing: false,
             starved: false,
@@ -205,8 +215,7 @@ impl<D: Disk, S: LogState> Store<D, S> {
 
     /// Whether an append of this size is welcome now. If not, a finished job will make room.
     pub fn make_room(&mut self, bytes: usize) -> bool {
-        let backlog = self.journal.closed_bytes().max(self.bytes_past_checkpoints);
-        backlog < 2 * self.config.replay_bytes && self.evict_for(bytes)
+        !self.must_wait() && self.evict_for(bytes)
     }
 
     /// Adds a valid batch at the end of a ready log. Without a stamp it must carry the right offset.
@@ -247,12 +256,14 @@ impl<D: Disk, S: LogState> Store<D, S> {
         let job = self
             .poll_commit()
             .or_else(|| self.poll_urgent(now))
+            .or_else(|| self.poll_open())
             .or_else(|| self.poll_load())
             .or_else(|| self.poll_journal_upkeep())
             .or_else(|| self.poll_removal())
             .or_else(|| self.poll_unhurried(now))
             .or_else(|| self.poll_scrub(now))?;
         self.running[job.lane as usize] += 1;
+        self.pacing.writing_bytes += job.weight;
         Some(job)
     }
 
@@ -266,6 +277,7 @@ impl<D: Disk, S: LogState> Store<D, S> {
     /// process must stop and recover.
     pub fn handle_done(&mut self, done: Done<D, S>) -> Result<(), StorageError> {
         self.running[done.lane as usize] -= 1;
+        self.pacing.writing_bytes -= done.weight;
         match done.outcome? {
             Outcome::Committed(logs) => self.handle_committed(&logs),
             Outcome::Flushed(id, pin, flushed) => self.handle_flushed(id, pin, flushed),

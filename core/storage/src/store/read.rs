@@ -116,14 +116,29 @@ impl<D: Disk, S: LogState> Store<D, S> {
         let Some((file, index)) = self.open_segment(id, segment)? else { return Ok(Read::Loading) };
         // Ending on an index entry lets the next read start exactly there, so none is wasted.
         let (first, later) = index.entries_from(from).split_first().expect("it has a batch");
-        let mut ends =
-            later.iter().map(|entry| entry.byte).filter(|byte| *byte < on_disk).chain([on_disk]);
-        let shortest = ends.next().expect("the chain is not empty");
-        let end = ends.take_while(|end| end - first.byte <= limit.bytes as u64).last();
-        let range = first.byte..end.unwrap_or(shortest);
+        let end_from = |start: u64| {
+            let after = &later[later.partition_point(|entry| entry.byte <= start)..];
+            let ends = after.iter().map(|entry| entry.byte).take_while(|byte| *byte < on_disk);
+            let mut ends = ends.chain([on_disk]);
+            let shortest = ends.next().expect("the chain is not empty");
+            ends.take_while(|end| end - start <= limit.bytes as u64).last().unwrap_or(shortest)
+        };
+        let range = first.byte..end_from(first.byte);
+        let next_end = (range.end < on_disk).then(|| end_from(range.end));
         let (file, base, segment_end) = (file.clone(), first.offset, segment.next);
         let epochs = self.logs[&id].log.state().epoch_starts(base..segment_end);
-        Ok(Read::Cold(Extent { file, path, range, base, from, limit, origin, segment_end, epochs }))
+        Ok(Read::Cold(Extent {
+            file,
+            path,
+            range,
+            next_end,
+            base,
+            from,
+            limit,
+            origin,
+            segment_end,
+            epochs,
+        }))
     }
 
     /// Where to start looking for the first record of a ready log that is not older than `timestamp`,

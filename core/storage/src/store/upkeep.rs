@@ -50,19 +50,6 @@ impl<D: Disk, S: LogState> Store<D, S> {
         checkpoint.into_iter().chain(self.cleaner.deadline()).chain(scrub).min()
     }
 
-    fn is_far_behind(&self) -> bool {
-        let limit = self.config.replay_bytes;
-        self.journal.closed_bytes().max(self.bytes_past_checkpoints) > limit + limit / 2
-    }
-
-    fn is_due(&self, pin: &Pin, now: Instant) -> bool {
-        let limit = self.config.replay_bytes;
-        let holds_journal = self.journal.closed_bytes() > limit
-            && Some(pin.journal) == self.oldest_journal_needed();
-        let is_old = now >= pin.since + self.config.checkpoint_age;
-        holds_journal || is_old || self.bytes_past_checkpoints > limit
-    }
-
     /// A log that goes from one bypass to the next is never free for a background checkpoint, so
     /// when its turn comes a bypass takes the checkpoint along.
     pub(super) fn bypass_depth(&self, id: LogId, now: Instant) -> Depth {
@@ -76,14 +63,12 @@ impl<D: Disk, S: LogState> Store<D, S> {
     }
 
     pub(super) fn poll_background(&mut self, now: Instant) -> Option<Job<D, S>> {
-        let hurried = self.closing || self.starved || self.is_far_behind();
-        // One job at a time staggers checkpoints, and leaves the device free for commits.
-        let allowed = if hurried { self.config.write_jobs } else { 1 };
-        let is_crowded = self.running[Lane::Background as usize] >= allowed;
+        let hurried = self.closing || self.starved;
+        let is_crowded = self.is_crowded(hurried);
         // A deletion makes space, so it does not queue behind writes that wait for some.
-        let is_stalled = self.config.space.is_stalled();
-        let most = allowed + if is_stalled { self.config.write_jobs } else { 0 };
-        if self.running[Lane::Background as usize] >= most {
+        let may_delete = self.config.space.is_stalled()
+            && self.running[Lane::Background as usize] < 2 * self.config.write_jobs;
+        if is_crowded && !may_delete {
             return None;
         }
 
@@ -114,7 +99,9 @@ impl<D: Disk, S: LogState> Store<D, S> {
     pub(super) fn flush(&mut self, id: LogId, depth: Depth, lane: Lane) -> Job<D, S> {
         if depth == Depth::Checkpoint {
             self.drop_deleted(id);
+            self.note_checkpoint();
         }
+        let weight = if lane == Lane::Background { self.weight_of(id) } else { 0 };
         let entry = self.logs.get_mut(&id).expect("the caller found the log");
         entry.busy = true;
         let pin = entry.pin.take_if(|_| depth == Depth::Checkpoint);
@@ -131,6 +118,7 @@ impl<D: Disk, S: LogState> Store<D, S> {
                 result => Ok(Outcome::Flushed(id, pin, result?)),
             }
         })
+        .weighing(weight)
     }
 
     pub(super) fn handle_flushed(
@@ -160,7 +148,7 @@ impl<D: Disk, S: LogState> Store<D, S> {
         self.settle(id);
     }
 
-    fn oldest_journal_needed(&self) -> Option<u64> {
+    pub(super) fn oldest_journal_needed(&self) -> Option<u64> {
         self.pins.first_key_value().map(|(_, pin)| pin.journal)
     }
 

@@ -217,13 +217,20 @@ fn a_read_that_a_truncation_overtook_blames_nobody() {
     assert_eq!(failed(&rig), []);
 }
 
+/// Checkpoints the first block, has the cache forget it, and makes it unreadable.
+fn break_partial_block(rig: &mut Rig) {
+    rig.age();
+    let everything = rig.config.cache_bytes;
+    assert!(rig.store(LOG).make_room(everything));
+    rig.disk.break_reads(&first_segment(), 0..1);
+}
+
 #[test]
 fn a_read_that_the_device_fails_is_damage_and_stops_nothing_else() {
     // A flush reads the partial last block, and so does the next start.
     for restarts in [false, true] {
         let mut rig = committed(&[0, 1]);
-        rig.age();
-        rig.disk.break_reads(&first_segment(), 0..1);
+        break_partial_block(&mut rig);
         append(&mut rig, &[SMALL]);
         if !restarts {
             rig.age();
@@ -261,8 +268,7 @@ fn an_unreadable_checkpoint_gives_way_to_the_other() {
 fn records_beyond_an_unreadable_block_reach_their_segment() {
     for restarts in [false, true] {
         let mut rig = written(&[SMALL]);
-        rig.age();
-        rig.disk.break_reads(&first_segment(), 0..1);
+        break_partial_block(&mut rig);
         append(&mut rig, &[SMALL; 10]);
         if !restarts {
             rig.age();

@@ -4,7 +4,7 @@ use millrace_protocol::Offset;
 
 use super::rig::{Rig, layout};
 use crate::layout::{JOURNAL, numbered};
-use crate::{Config, Disk};
+use crate::{Config, Disk, Read, ReadLimit};
 
 fn started(logs: usize) -> Rig {
     let mut rig = Rig::new(7);
@@ -32,6 +32,98 @@ fn a_flood_keeps_the_cache_and_the_journal_bounded() {
     rig.settle();
     assert!(list(&rig, &layout().journals()).len() <= 8, "journal files are recycled");
     rig.check_all();
+}
+
+/// Appends to the logs in turn while the disk takes `pace` steps for each. Gives the most live
+/// journal files, and the most steps that one append had to wait for.
+fn flood(logs: usize, pace: usize) -> (usize, usize) {
+    let mut rig = Rig::new(7);
+    rig.config = Config { replay_bytes: 1 << 20, cache_bytes: 8 << 20, ..rig.config };
+    assert!(rig.restart(1).unwrap());
+    (0..logs).for_each(|_| _ = rig.create());
+    let (mut files, mut longest) = (0, 0);
+    for (number, id) in rig.ids().into_iter().cycle().take(6000).enumerate() {
+        let mut waited = 0;
+        while !rig.append(id, 1000) {
+            assert!(rig.step());
+            waited += 1;
+        }
+        (0..pace).for_each(|_| _ = rig.step());
+        // By now the first round of checkpoints, which makes the files, is over.
+        if number > 3000 {
+            files = files.max(numbered(&list(&rig, &layout().journals()), JOURNAL).count());
+            longest = longest.max(waited);
+        }
+    }
+    rig.settle();
+    rig.check_all();
+    (files, longest)
+}
+
+#[test]
+fn checkpoints_are_spread_out_so_that_no_append_waits_for_them_all() {
+    let (logs, files_in_limit) = (200, 16);
+    let (files, longest) = flood(logs, 2);
+    assert!(files <= files_in_limit * 3 / 2, "{files} journal files were live");
+    assert!((1..logs * 2).contains(&longest), "an append waited for {longest} steps");
+    assert_eq!(flood(logs, 30).1, 0, "a disk that keeps up holds up no append");
+}
+
+#[test]
+fn the_replay_limit_rises_with_the_logs_but_only_so_far() {
+    let live_files = |logs| {
+        let mut rig = started(0);
+        rig.config = Config { crowded_replay_bytes: 640 << 10, cache_bytes: 4 << 20, ..rig.config };
+        assert!(rig.restart(1).unwrap());
+        let id = (0..logs).map(|_| rig.create()).last().unwrap();
+        let mut most = 0;
+        for _ in 0..400 {
+            assert!(rig.append(id, 3000));
+            rig.settle();
+            most = most.max(numbered(&list(&rig, &layout().journals()), JOURNAL).count());
+        }
+        most
+    };
+    let [one, four, ten, hundred] = [1, 4, 10, 100].map(live_files);
+    assert!(one < four && four < ten && ten == hundred, "{one}, {four}, {ten}, {hundred}");
+}
+
+#[test]
+fn a_partial_block_that_is_cached_is_not_read_back() {
+    let mut rig = started(1);
+    let id = rig.ids()[0];
+    assert!(rig.append(id, 100));
+    rig.age();
+    let segment = layout().log(id).segment(Offset(0));
+    rig.disk.break_reads(&segment, 0..usize::MAX);
+    assert!(rig.append(id, 100));
+    rig.age();
+    assert!(rig.models[&id].failure.is_none());
+    rig.disk.break_reads(&segment, 0..0);
+    assert!(rig.restart(1).unwrap());
+    rig.check_all();
+}
+
+#[test]
+fn a_cold_read_foretells_the_next() {
+    let mut rig = started(1);
+    let id = rig.ids()[0];
+    for _ in 0..30 {
+        assert!(rig.append(id, 3000));
+        rig.settle();
+    }
+    assert!(rig.restart(1).unwrap());
+    let limit = ReadLimit { until: rig.models[&id].end(), bytes: 20_000, at_least_one: true };
+    let (mut from, mut stretches, mut foretold) = (Offset(0), Vec::new(), Vec::new());
+    while from < limit.until {
+        let next = rig.check_read(id, from, limit.bytes).unwrap();
+        let Ok(Read::Cold(extent)) = rig.store(id).read(id, from, limit) else { panic!("cached") };
+        stretches.push(extent.stretch());
+        foretold.extend(extent.following());
+        from = next;
+    }
+    assert!(stretches.len() > 3);
+    assert_eq!(foretold, stretches[1..]);
 }
 
 #[test]

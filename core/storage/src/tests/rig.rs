@@ -48,6 +48,7 @@ impl Rig {
             first_journal_bytes: 16 << 10,
             journal_file_bytes: 64 << 10,
             replay_bytes: 96 << 10,
+            crowded_replay_bytes: 96 << 10,
             checkpoint_age: Duration::from_secs(30),
             open_files: 4,
             write_jobs: 3,
@@ -98,6 +99,10 @@ impl Rig {
                 disk.complete(Store::start(disk.clone(), layout.clone(), config, plan, seed));
             let Some(store) = store.transpose()? else { return Ok(false) };
             self.stores.push(store);
+        }
+        // A core may also open a log of which it was told nothing.
+        for (id, recovered) in replayed.recovered.into_iter().filter(|(id, _)| id.0 % 4 > 0) {
+            self.store(id).expect(id, recovered);
         }
         for id in self.ids() {
             match replayed.logs.contains(&id) {

@@ -17,10 +17,12 @@ use crate::executor::{Core, Message};
 /// What clients take for a watermark that is not known.
 const UNKNOWN: Offset = Offset(-1);
 
-/// The batches of `data`. A cold read begins at once, in the background task queue.
+/// The batches of `data`. A cold read begins at once, in the background task queue. For a reader
+/// that `will_go_on`, the next follows it.
 pub(in crate::handlers) fn load(
     core: &Rc<Core>,
     data: Data<File>,
+    will_go_on: bool,
 ) -> impl Future<Output = Result<Vec<Bytes>, ErrorCode>> + use<> {
     let extent = match data {
         Data::Cached(slices) => return Either::Left(ready(Ok(slices.pieces))),
@@ -28,7 +30,10 @@ pub(in crate::handlers) fn load(
     };
     let reader = core.clone();
     let read = async move {
-        let result = extent.read(&reader.shared.disk).await;
+        let result = reader.read_cold(&extent).await;
+        if will_go_on && result.is_ok() {
+            reader.read_ahead(&extent);
+        }
         if let Some(damage) = extent.damage(&result) {
             // The replica may have changed core meanwhile.
             reader.tell_every_core(|| Message::Command(Command::Damage(damage.clone().into())));
@@ -92,7 +97,7 @@ pub(super) async fn rows(
             let started = view.map(|View { start, high_watermark, data }| {
                 let data = data.filter(|_| expected < max_bytes.max(1));
                 expected += data.as_ref().map_or(0, Data::bytes);
-                (start, high_watermark.unwrap_or(UNKNOWN), data.map(|data| load(core, data)))
+                (start, high_watermark.unwrap_or(UNKNOWN), data.map(|data| load(core, data, true)))
             });
             (key, started)
         })

@@ -67,7 +67,7 @@ async fn search(
         let Some(Searched { timestamp: wanted, from, data }) = searched? else { return Ok(None) };
         timestamp = Some(wanted);
         let _memory = core.responses.reserve(data.memory_bytes()).await;
-        for piece in fetch::load(core, data).await? {
+        for piece in fetch::load(core, data, false).await? {
             for (header, bytes) in batch::split(&piece) {
                 resume = Some(header.next_offset());
                 if header.max_timestamp() < wanted {
