@@ -38,6 +38,10 @@ impl Broker {
     }
 
     pub fn start_with(program: &Path, data: &Path, flags: &[&str]) -> Result<Self> {
+        Self::start_logging(program, data, flags, Stdio::inherit())
+    }
+
+    pub fn start_logging(program: &Path, data: &Path, flags: &[&str], log: Stdio) -> Result<Self> {
         let started = Instant::now();
         let mut process = Process::spawn(
             Command::new(program)
@@ -45,6 +49,7 @@ impl Broker {
                 .args(["--port", "0", "--data-dir"])
                 .arg(data)
                 .stdin(Stdio::null())
+                .stderr(log)
                 .stdout(Stdio::piped()),
         )?;
         let output = BufReader::new(process.0.stdout.take().expect("standard output is piped"));
@@ -101,9 +106,13 @@ impl Broker {
     }
 }
 
-/// The size of a broker's segments, indexes and checkpoints. A file that goes meanwhile counts as gone.
-pub fn replica_bytes(data: &Path) -> u64 {
+/// A broker's segments, indexes and checkpoints.
+pub fn replica_files(data: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {
     let entries = |directory| fs::read_dir(directory).into_iter().flatten().flatten();
-    let files = entries(data.join("replicas")).flat_map(|replica| entries(replica.path()));
-    files.flat_map(|file| file.metadata()).map(|metadata| metadata.len()).sum()
+    entries(data.join("replicas")).flat_map(move |replica| entries(replica.path()))
+}
+
+/// Their size. A file that goes meanwhile counts as gone.
+pub fn replica_bytes(data: &Path) -> u64 {
+    replica_files(data).flat_map(|file| file.metadata()).map(|metadata| metadata.len()).sum()
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use millrace_bench::Result;
 use millrace_loadgen::{Options, run};
 
-use crate::latency::{MAX_P99_MS, gate, p99_ms};
+use crate::latency::{MAX_P99_MS, add_both, gate, p99_ms};
 use crate::stage::Stage;
 use crate::table::{Table, Target, median};
 
@@ -19,7 +19,8 @@ pub(crate) fn crowd(stage: &Stage, table: &mut Table) -> Result<()> {
     let (mut times, mut last) = (Vec::new(), None);
     for _ in 0..stage.rounds {
         drop(last.take());
-        let own = stage.start(&[])?;
+        // A day's scrubbing of new partitions would begin just as they come to rest.
+        let own = stage.start(&["--scrub-rate", "0"])?;
         stage.settle(&own.system)?;
         let empty_bytes = own.system.gauge.resident_bytes()?;
         let all = Options { partitions: Some(PARTITIONS), ..gate(stage, &own.system) };
@@ -43,9 +44,8 @@ pub(crate) fn crowd(stage: &Stage, table: &mut Table) -> Result<()> {
 
     let beside = gate(stage, &own.system);
     own.system.create(&beside)?;
-    let p99 = median(&stage.repeat(|| Ok(run(&beside)?))?, p99_ms);
-    table.own("The gate beside them: p99, ms", p99, Target::under(MAX_P99_MS));
-    let spread = run(&Options { duration: Some(2 * CHECKPOINT_AGE), ..all })?;
+    add_both(stage, table, ("The gate beside them", &beside), |load| Ok(p99_ms(&run(load)?)))?;
+    let spread = run(&Options { duration: Some(CHECKPOINT_AGE), ..all })?;
     table.own("The gate spread over them: p99, ms", p99_ms(&spread), Target::under(MAX_P99_MS));
     Ok(())
 }

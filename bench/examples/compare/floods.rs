@@ -83,7 +83,7 @@ pub(crate) fn bulk(stage: &Stage, table: &mut Table) -> Result<()> {
     let mut rates = Vec::new();
     let all = stage.in_turn(&own.system, |system| {
         if system.name == own.system.name {
-            rates.push(limits::rates(stage)?);
+            rates.push(limits::write_rate(stage)?);
             stage.settle(&own.system)?;
         }
         let load = shaped(stage, system, Preset::Bulk);
@@ -95,7 +95,7 @@ pub(crate) fn bulk(stage: &Stage, table: &mut Table) -> Result<()> {
             Ok((sample, (written() - before) / bytes))
         })
     })?;
-    let limit = median(&rates[1..], |rates| rates.write);
+    let limit = median(&rates[1..], |rate| *rate);
     table.limit("Synced writes over fresh blocks, MB/s", limit);
 
     let rate = medians(&all, |(sample, _)| sample.report.produced.mb_per_s);
@@ -137,9 +137,8 @@ pub(crate) fn drain(stage: &Stage, table: &mut Table) -> Result<()> {
     own = stage.start_in(own.data, &[stage.broker_cpu], &DRAIN_MEMORY)?;
     let read = Options { addresses: vec![own.system.address.clone()], ..read };
     let cold = stage.repeat(|| {
-        let rates = limits::rates(stage)?;
         stage.settle(&own.system)?;
-        Ok((rates.read, own.system.sample(&read)?))
+        Ok((limits::read_rate(stage, own.data.path())?, own.system.sample(&read)?))
     })?;
     let limit = median(&cold, |(limit, _)| *limit);
     table.limit("Direct reads, MB/s", limit);

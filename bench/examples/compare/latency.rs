@@ -1,5 +1,6 @@
 //! Latency at a fixed rate, alone and beside other work.
 
+use std::collections::HashMap;
 use std::thread;
 use std::time::Duration;
 
@@ -12,6 +13,8 @@ use crate::table::{Table, Target, median, medians};
 use crate::{limits, plot};
 
 pub(crate) const MAX_P99_MS: f64 = 10.0;
+/// Kafka's own producer lingers for 5 ms.
+const LINGER: Duration = Duration::from_millis(2);
 const BACKLOG_RECORDS: u64 = 5 << 20;
 const LARGE_BYTES: usize = 10 << 20;
 const LARGE_PER_S: u64 = 5;
@@ -24,6 +27,23 @@ fn end_to_end(report: &Report) -> Latency {
 
 pub(crate) fn p99_ms(report: &Report) -> f64 {
     end_to_end(report).p99_us as f64 / 1e3
+}
+
+pub(crate) fn lingering(load: &Options) -> Options {
+    Options { linger: LINGER, ..load.clone() }
+}
+
+/// Adds the p99 of a gate's load, and that of the same load with producers that linger.
+pub(crate) fn add_both(
+    stage: &Stage,
+    table: &mut Table,
+    (what, gate): (&str, &Options),
+    mut p99_ms: impl FnMut(&Options) -> Result<f64>,
+) -> Result<()> {
+    let rounds = stage.repeat(|| Ok([p99_ms(gate)?, p99_ms(&lingering(gate))?]))?;
+    table.own(&format!("{what}: p99, ms"), median(&rounds, |it| it[0]), Target::under(MAX_P99_MS));
+    table.own("The same, lingering: p99, ms", median(&rounds, |it| it[1]), Target::None);
+    Ok(())
 }
 
 pub(crate) fn gate(stage: &Stage, system: &System) -> Options {
@@ -55,17 +75,39 @@ fn gate_beside(gate: &Options, other: &Options) -> Result<(Report, Report)> {
 
 pub(crate) fn steady(stage: &Stage, table: &mut Table) -> Result<()> {
     let own = stage.start(&[])?;
-    let all = stage.in_turn(&own.system, |system| {
-        let (partitions, rate) = (Some(288), Some(100_000));
-        system.measure(&Options { partitions, rate, ..gate(stage, system) })
-    })?;
+    let (systems, mut loads) = (stage.systems(&own.system), HashMap::new());
+    for system in &systems {
+        let load = Options { partitions: Some(288), rate: Some(100_000), ..gate(stage, system) };
+        system.create(&load)?;
+        loads.insert(system.name, load);
+    }
+    let all = stage.in_turn(&own.system, |system| system.sample(&loads[system.name]));
+    systems.iter().try_for_each(|system| system.delete(&loads[system.name]))?;
+    let all = all?;
     let what = "100,000 records/s over 288 partitions";
     let rate = medians(&all, |sample| sample.report.produced.records_per_s);
     table.compare(&format!("{what}: records/s reached"), &rate, Target::None);
     let p99 = medians(&all, |sample| p99_ms(&sample.report));
     table.compare(&format!("{what}: end-to-end p99, ms"), &p99, Target::under(MAX_P99_MS));
+    let cpu = medians(&all, |sample| sample.cpu_us);
+    table.compare(&format!("{what}: CPU µs a record"), &cpu, Target::None);
     let title = "End to end, at 100,000 records/s of 1 KiB over 288 partitions";
     plot::latencies(&stage.out.join("steady.svg"), title, &all, |it| end_to_end(&it.report))
+}
+
+pub(crate) fn alone(stage: &Stage, table: &mut Table) -> Result<()> {
+    let own = stage.start(&[])?;
+    let (gate, mut floors) = (gate(stage, &own.system), Vec::new());
+    own.system.create(&gate)?;
+    add_both(stage, table, ("The gate", &gate), |load| {
+        if load.linger.is_zero() {
+            floors.push(limits::busy_sync_ms(stage)?);
+        }
+        Ok(p99_ms(&run(load)?))
+    })?;
+    let what = "20 KiB written and synced each ms, with both CPUs busy: p99, ms";
+    table.limit(what, median(&floors, |ms| *ms));
+    Ok(())
 }
 
 pub(crate) fn backlog(stage: &Stage, table: &mut Table) -> Result<()> {
@@ -75,12 +117,13 @@ pub(crate) fn backlog(stage: &Stage, table: &mut Table) -> Result<()> {
     own.system.create(&drain)?;
     fill(&drain, BACKLOG_RECORDS)?;
     stage.settle(&own.system)?;
-    let rounds = stage.repeat(|| gate_beside(&gate, &drain))?;
-    let what = "The gate while 5 GiB drain";
-    let p99 = median(&rounds, |(gate, _)| p99_ms(gate));
-    table.own(&format!("{what}: p99, ms"), p99, Target::under(MAX_P99_MS));
-    let rate = median(&rounds, |(_, drain)| drain.consumed.mb_per_s);
-    table.own(&format!("{what}: the drain's MB/s"), rate, Target::None);
+    let mut rates = Vec::new();
+    add_both(stage, table, ("The gate while 5 GiB drain", &gate), |gate| {
+        let (gate, drain) = gate_beside(gate, &drain)?;
+        rates.push(drain.consumed.mb_per_s);
+        Ok(p99_ms(&gate))
+    })?;
+    table.own("The same: the drain's MB/s", median(&rates, |rate| *rate), Target::None);
     Ok(())
 }
 
@@ -107,6 +150,8 @@ pub(crate) fn retention(stage: &Stage, table: &mut Table) -> Result<()> {
         drift(|it| it.1),
         Target::under(1.2),
     );
+    let p99 = p99_ms(&run(&lingering(&lasting(30)))?);
+    table.own("The same, lingering for 30 s more: p99, ms", p99, Target::None);
     Ok(())
 }
 
@@ -123,7 +168,7 @@ pub(crate) fn large(stage: &Stage, table: &mut Table) -> Result<()> {
     own.system.create(&gate)?;
     own.system.create(&large)?;
     let rounds = stage.repeat(|| {
-        let write_ms = LARGE_BYTES as f64 / 1e3 / limits::rates(stage)?.write;
+        let write_ms = LARGE_BYTES as f64 / 1e3 / limits::write_rate(stage)?;
         stage.settle(&own.system)?;
         Ok((write_ms, gate_beside(&gate, &large)?))
     })?;

@@ -4,11 +4,11 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use millrace_bench::{Result, machine};
+use millrace_bench::{Result, broker, load, machine};
 use rustix::fs::OFlags;
 
 use crate::stage::Stage;
@@ -20,7 +20,7 @@ const TRIES: usize = 2000;
 const PAUSE: Duration = Duration::from_micros(500);
 /// Several files at once, since one stream leaves the device idle during each sync.
 const STREAMS: usize = 4;
-const STREAM_BYTES: usize = 512 << 20;
+const STREAM_BYTES: u64 = 512 << 20;
 const STEP_BYTES: usize = 4 << 20;
 
 /// Random bytes, aligned for direct I/O.
@@ -85,34 +85,77 @@ pub(crate) fn echo_ms(stage: &Stage) -> Result<f64> {
     median_ms(|_| near.write_all(&data).and_then(|()| near.read_exact(&mut data)))
 }
 
-#[derive(Clone, Copy)]
-pub(crate) struct Rates {
-    /// Appended and synced, in MB/s.
-    pub write: f64,
-    pub read: f64,
+/// The gate's load with no broker: its bytes written and synced each millisecond, while both CPUs
+/// are as busy as the gate keeps them. The p99 from the intended times, in ms.
+pub(crate) fn busy_sync_ms(stage: &Stage) -> Result<f64> {
+    let (directory, mut memory) = (stage.directory()?, Vec::new());
+    let bytes = (load::RECORDS_PER_S as usize * load::RECORD_BYTES / 1000).next_multiple_of(BLOCK);
+    let (file, data) = (open(&directory.path().join("sync"))?, aligned(&mut memory, TRIES * bytes));
+    file.write_all_at(data, 0)?;
+    file.sync_all()?;
+    let (began, mut times) = (Instant::now(), Vec::new());
+    let spin_until = |time| {
+        while began.elapsed() < time {
+            std::hint::spin_loop();
+        }
+    };
+    thread::scope(|scope| {
+        scope.spawn(|| spin_until(stage.duration));
+        as_broker(stage, || {
+            for number in 0..stage.duration.as_millis() as usize {
+                let intended = Duration::from_millis(number as u64);
+                spin_until(intended);
+                file.write_all_at(&data[..bytes], (number % TRIES * bytes) as u64)?;
+                file.sync_data()?;
+                times.push(began.elapsed() - intended);
+            }
+            Ok(())
+        })
+    })?;
+    times.sort_unstable();
+    Ok(times[times.len() * 99 / 100].as_secs_f64() * 1e3)
 }
 
-pub(crate) fn rates(stage: &Stage) -> Result<Rates> {
-    let directory = stage.directory()?;
-    let rate = |step: fn(&File, &mut [u8], u64) -> io::Result<()>| {
-        let mut memories = vec![Vec::new(); STREAMS];
-        let buffers = Vec::from_iter(memories.iter_mut().map(|it| aligned(it, STEP_BYTES)));
-        let (began, directory) = (Instant::now(), directory.path());
-        thread::scope(|scope| {
-            let streams = buffers.into_iter().enumerate().map(|(number, buffer)| {
-                scope.spawn(move || {
-                    let file = open(&directory.join(number.to_string()))?;
-                    let mut places = (0..STREAM_BYTES as u64).step_by(STEP_BYTES);
-                    places.try_for_each(|at| step(&file, buffer, at))
-                })
-            });
-            let streams = Vec::from_iter(streams);
-            streams.into_iter().try_for_each(|it| it.join().expect("a stream does not panic"))
-        })?;
-        io::Result::Ok((STREAMS * STREAM_BYTES) as f64 / 1e6 / began.elapsed().as_secs_f64())
+/// The MB/s of threads on the broker's CPU that each `transfer` their share of `files`.
+fn rate(
+    stage: &Stage,
+    files: &[(PathBuf, u64)],
+    transfer: fn(&File, &mut [u8], u64) -> io::Result<()>,
+) -> Result<f64> {
+    let mut memories = vec![Vec::new(); STREAMS];
+    let buffers = Vec::from_iter(memories.iter_mut().map(|it| aligned(it, STEP_BYTES)));
+    let stream = |first: usize, buffer: &mut [u8]| {
+        files.iter().skip(first).step_by(STREAMS).try_for_each(|(path, bytes)| {
+            let file = open(path)?;
+            (0..*bytes).step_by(STEP_BYTES).try_for_each(|at| {
+                transfer(&file, &mut buffer[..STEP_BYTES.min((bytes - at) as usize)], at)
+            })
+        })
     };
     as_broker(stage, || {
-        let write = rate(|file, data, at| file.write_all_at(data, at).and(file.sync_data()))?;
-        Ok(Rates { write, read: rate(|file, data, at| file.read_exact_at(data, at))? })
+        let began = Instant::now();
+        thread::scope(|scope| {
+            let spawn = |(first, buffer)| scope.spawn(move || stream(first, buffer));
+            let streams = Vec::from_iter(buffers.into_iter().enumerate().map(spawn));
+            streams.into_iter().try_for_each(|it| it.join().expect("a stream does not panic"))
+        })?;
+        let bytes: u64 = files.iter().map(|(_, bytes)| bytes).sum();
+        Ok(bytes as f64 / 1e6 / began.elapsed().as_secs_f64())
     })
+}
+
+/// Appended and synced, in MB/s.
+pub(crate) fn write_rate(stage: &Stage) -> Result<f64> {
+    let directory = stage.directory()?;
+    let file = |number: usize| (directory.path().join(number.to_string()), STREAM_BYTES);
+    let files = Vec::from_iter((0..STREAMS).map(file));
+    rate(stage, &files, |file, data, at| file.write_all_at(data, at).and(file.sync_data()))
+}
+
+/// Of a broker's own segments, since a disk's cache makes some files much faster than others.
+pub(crate) fn read_rate(stage: &Stage, data: &Path) -> Result<f64> {
+    let paths = broker::replica_files(data).map(|file| file.path());
+    let segments = paths.filter(|path| path.extension().is_some_and(|it| it == "log"));
+    let files = segments.map(|path| Ok((path.clone(), path.metadata()?.len())));
+    rate(stage, &files.collect::<Result<Vec<_>>>()?, |file, data, at| file.read_exact_at(data, at))
 }

@@ -3,6 +3,7 @@
 use millrace_bench::cluster::{Cluster, TOPIC};
 use millrace_bench::{Result, machine};
 use millrace_loadgen::{Options, Preset};
+use tempfile::NamedTempFile;
 
 use crate::floods::{cpu_us, records_per_s, shaped};
 use crate::latency::fill;
@@ -30,6 +31,7 @@ pub(crate) fn tenfold(stage: &Stage, table: &mut Table) -> Result<()> {
             &keyed,
             Options { partitions: Some(2880), ..keyed.clone() },
         ),
+        ("`tiny` with 160 partitions", &tiny, Options { partitions: Some(160), ..tiny.clone() }),
         ("`tiny` with 500 connections", &tiny, Options { producers: 500, ..tiny.clone() }),
     ] {
         let pairs = stage.repeat(|| Ok([measure(base)?, measure(&grown)?]))?;
@@ -82,8 +84,14 @@ pub(crate) fn replicas(stage: &Stage, table: &mut Table) -> Result<()> {
 /// The second executor shares the load's CPU, so only the cost says anything.
 pub(crate) fn executors(stage: &Stage, table: &mut Table) -> Result<()> {
     let one = stage.start(&[])?;
-    let two = stage.start_in(stage.directory()?, &[stage.broker_cpu, stage.load_cpu], &[])?;
     for (name, preset) in [("tiny", Preset::Tiny), ("keyed", Preset::Keyed)] {
+        let (log, cpus) = (NamedTempFile::new()?, [stage.broker_cpu, stage.load_cpu]);
+        let two = stage.launch(
+            stage.directory()?,
+            &cpus,
+            &["--log-level", "debug"],
+            log.reopen()?.into(),
+        )?;
         let pairs = stage.repeat(|| {
             let [one, two] = [&one.system, &two.system].map(|system| {
                 stage.settle(system)?;
@@ -92,6 +100,20 @@ pub(crate) fn executors(stage: &Stage, table: &mut Table) -> Result<()> {
             Ok([one?, two?])
         })?;
         add_ratio(table, &format!("`{name}` on two executors, not one"), &pairs, Target::None);
+        two.broker.stop()?;
+        let share = crossing_share(&std::fs::read_to_string(log.path())?);
+        let share = share.ok_or("the broker did not say how many batches crossed cores")?;
+        table.own("The same: % of batches that cross cores", share * 100.0, Target::None);
     }
     Ok(())
+}
+
+/// From what each core logs as it stops.
+fn crossing_share(log: &str) -> Option<f64> {
+    let counts = log.lines().filter_map(|line| {
+        let (kept, passed) = line.split_once(" kept ")?.1.split_once(" batches and passed on ")?;
+        Some((kept.parse::<f64>().ok()?, passed.parse::<f64>().ok()?))
+    });
+    let (kept, passed) = counts.reduce(|a, b| (a.0 + b.0, a.1 + b.1))?;
+    Some(passed / (kept + passed))
 }

@@ -1,6 +1,7 @@
 //! The machine, the programs and the peers that every scene uses.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::process::Stdio;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -15,7 +16,11 @@ use crate::system::System;
 
 /// A system is at rest once it has used no more than one clock tick in this time.
 const REST: Duration = Duration::from_millis(400);
-const REST_PATIENCE: Duration = Duration::from_secs(30);
+const REST_PATIENCE: Duration = Duration::from_secs(120);
+/// The threads of Java's compilers, as /proc abbreviates them. On one CPU they need minutes.
+const COMPILERS: [&str; 2] = ["C1 CompilerThre", "C2 CompilerThre"];
+const WARM_SHARE: f64 = 0.03;
+const WARM_UP_ROUNDS: usize = 50;
 
 /// Each system's name and measurements, Millrace's first.
 pub(crate) type Turns<T> = Vec<(&'static str, Vec<T>)>;
@@ -81,17 +86,26 @@ impl Stage {
     }
 
     pub(crate) fn start_in(&self, data: TempDir, cpus: &[usize], flags: &[&str]) -> Result<Own> {
-        let broker = self.launch(data.path(), cpus, flags)?;
-        Ok(Own { system: System::new("Millrace", &broker.address, broker.gauge()), broker, data })
+        self.launch(data, cpus, &[&["--log-level", "error"], flags].concat(), Stdio::inherit())
     }
 
     /// The broker inherits the CPUs, so that its helper threads keep to them as well.
-    fn launch(&self, data: &Path, cpus: &[usize], flags: &[&str]) -> Result<Broker> {
+    pub(crate) fn launch(
+        &self,
+        data: TempDir,
+        cpus: &[usize],
+        flags: &[&str],
+        log: Stdio,
+    ) -> Result<Own> {
         machine::confine(cpus)?;
-        let flags = [&["--log-level", "error"], flags].concat();
-        let broker = Broker::start_with(&self.site.broker, data, &flags);
+        let broker = Broker::start_logging(&self.site.broker, data.path(), flags, log);
         machine::pin(self.load_cpu)?;
-        broker
+        let broker = broker?;
+        Ok(Own { system: System::new("Millrace", &broker.address, broker.gauge()), broker, data })
+    }
+
+    pub(crate) fn systems<'a>(&'a self, own: &'a System) -> Vec<&'a System> {
+        [own].into_iter().chain(&self.peers).collect()
     }
 
     /// Waits until what earlier measurements left behind has been written or deleted.
@@ -113,22 +127,45 @@ impl Stage {
         (0..self.rounds).map(|_| measure()).collect()
     }
 
-    /// Measures Millrace and each peer in turn, round after round, having warmed each up with one
-    /// round more.
+    /// Measures Millrace and each peer in turn, round after round, having warmed each up.
     pub(crate) fn in_turn<T>(
         &self,
         own: &System,
         mut measure: impl FnMut(&System) -> Result<T>,
     ) -> Result<Turns<T>> {
-        let systems = Vec::from_iter([own].into_iter().chain(&self.peers));
+        let systems = self.systems(own);
         let mut all = Vec::from_iter(systems.iter().map(|system| (system.name, Vec::new())));
-        for round in 0..=self.rounds {
+        for system in &systems {
+            self.warm_up(own, system, &mut measure)?;
+        }
+        for _ in 0..self.rounds {
             for (system, (_, measured)) in systems.iter().zip(&mut all) {
                 self.settle(own)?;
-                let measurement = measure(system)?;
-                measured.extend((round > 0).then_some(measurement));
+                measured.push(measure(system)?);
             }
         }
         Ok(all)
+    }
+
+    /// Repeats a measurement until one leaves Java's compilers nearly idle. For Millrace that is the first.
+    fn warm_up<T>(
+        &self,
+        own: &System,
+        system: &System,
+        mut measure: impl FnMut(&System) -> Result<T>,
+    ) -> Result<()> {
+        let compiling =
+            || COMPILERS.iter().map(|it| system.gauge.cpu_time_of(it)).sum::<Result<Duration>>();
+        for _ in 0..WARM_UP_ROUNDS {
+            self.settle(own)?;
+            let (before, began) = (compiling()?, Instant::now());
+            measure(system)?;
+            let share = compiling()?.saturating_sub(before).div_duration_f64(began.elapsed());
+            if share < WARM_SHARE {
+                return Ok(());
+            }
+            eprintln!("  {} spent {:.0}% of a round compiling", system.name, share * 100.0);
+        }
+        Err(format!("{} is still compiling after {WARM_UP_ROUNDS} rounds", system.name).into())
     }
 }

@@ -65,14 +65,20 @@ impl System {
     ) -> Result<T> {
         self.create(load)?;
         let outcome = work();
+        let deleted = self.delete(load);
+        outcome.and_then(|value| deleted.map(|()| value))
+    }
+
+    pub(crate) fn delete(&self, load: &Options) -> Result<()> {
         let topics =
             vec![DeleteTopicState { name: Some(load.topic.clone()), ..Default::default() }];
         let request = DeleteTopicsRequest { topics, timeout_ms: TIMEOUT_MS, ..Default::default() };
-        let deleted = Link::connect(&self.address).and_then(|mut link| link.call(&request));
-        outcome.and_then(|value| match deleted?.responses.first().map(|it| it.error_code) {
-            Some(code) if code.is_error() => Err(format!("cannot delete a topic: {code}").into()),
-            _ => Ok(value),
-        })
+        match Link::connect(&self.address)?.call(&request)?.responses.first() {
+            Some(topic) if topic.error_code.is_error() => {
+                Err(format!("cannot delete a topic: {}", topic.error_code).into())
+            }
+            _ => Ok(()),
+        }
     }
 
     pub(crate) fn measure(&self, load: &Options) -> Result<Sample> {
