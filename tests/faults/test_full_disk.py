@@ -207,7 +207,9 @@ def stall(site, topics):
     def take_the_reserve():
         shutil.rmtree(site.broker.data / "reserve", ignore_errors=True)
         site.hog.take_bytes()
-        return not (site.broker.data / "reserve").exists() or not reserved_bytes(site.broker)
+        # The broker may have made the directory again, and found no room for the file.
+        blocks = site.broker.data / "reserve" / "blocks"
+        return not blocks.exists() or not reserved_bytes(site.broker)
 
     until(take_the_reserve, "the reserve to go")
     for topic in topics:
