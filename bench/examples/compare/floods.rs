@@ -49,7 +49,7 @@ pub(crate) fn ping(stage: &Stage, table: &mut Table) -> Result<()> {
     let delivery = medians(&all, |sample| latency::p99_ms(&sample.report));
     table.compare("`ping`: end-to-end p99, ms", &delivery, Target::None);
     let title = "Acknowledgement of one record at a time";
-    plot::latencies(&stage.out.join("ping.svg"), title, &all, acknowledgement)
+    plot::latencies(&stage.out.join("ping.svg"), title, &all, |sample| sample.report.produce)
 }
 
 fn flood(stage: &Stage, preset: Preset) -> Result<[Vec<f64>; 2]> {

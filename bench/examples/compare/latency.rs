@@ -5,7 +5,7 @@ use std::thread;
 use std::time::Duration;
 
 use millrace_bench::{Result, load};
-use millrace_loadgen::{Latency, Options, Preset, Report, run};
+use millrace_loadgen::{Options, Preset, Report, run};
 
 use crate::stage::Stage;
 use crate::system::System;
@@ -21,12 +21,9 @@ const LARGE_PER_S: u64 = 5;
 /// With the gate's load, each partition has this much within 40 s.
 const RETENTION: [(&str, &str); 2] = [("retention.bytes", "8388608"), ("segment.bytes", "4194304")];
 
-fn end_to_end(report: &Report) -> Latency {
-    report.end_to_end.expect("the load has consumers")
-}
-
+/// Infinite if a system fell so far behind that no measured record reached a consumer.
 pub(crate) fn p99_ms(report: &Report) -> f64 {
-    end_to_end(report).p99_us as f64 / 1e3
+    report.end_to_end.map_or(f64::INFINITY, |latency| latency.p99_us as f64 / 1e3)
 }
 
 pub(crate) fn lingering(load: &Options) -> Options {
@@ -92,7 +89,7 @@ pub(crate) fn steady(stage: &Stage, table: &mut Table) -> Result<()> {
     let cpu = medians(&all, |sample| sample.cpu_us);
     table.compare(&format!("{what}: CPU µs a record"), &cpu, Target::None);
     let title = "End to end, at 100,000 records/s of 1 KiB over 288 partitions";
-    plot::latencies(&stage.out.join("steady.svg"), title, &all, |it| end_to_end(&it.report))
+    plot::latencies(&stage.out.join("steady.svg"), title, &all, |it| it.report.end_to_end)
 }
 
 pub(crate) fn alone(stage: &Stage, table: &mut Table) -> Result<()> {

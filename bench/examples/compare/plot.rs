@@ -12,16 +12,18 @@ use crate::table::middle;
 const COLOURS: [RGBColor; 3] = [RGBColor(0, 114, 178), RGBColor(213, 94, 0), RGBColor(90, 90, 90)];
 const PERCENTILES: [&str; 5] = ["min", "p90", "p99", "p99.9", "p99.99"];
 
-/// Draws each system's round with the median p99.
+/// Draws each system's round with the median p99, unless that round has no latencies.
 pub(crate) fn latencies<T>(
     path: &Path,
     title: &str,
     all: &[(&str, Vec<T>)],
-    latency: impl Fn(&T) -> Latency,
+    latency: impl Fn(&T) -> Option<Latency>,
 ) -> Result<()> {
-    let curve = |rounds| latency(middle(rounds, |round| latency(round).p99_us as f64)).curve.0;
+    let p99 = |round: &T| latency(round).map_or(f64::INFINITY, |it| it.p99_us as f64);
     let milliseconds = |us: u64| us.max(1) as f64 / 1e3;
-    let curves = Vec::from_iter(all.iter().map(|(name, it)| (name, curve(it).map(milliseconds))));
+    let curves = Vec::from_iter(all.iter().filter_map(|(name, rounds)| {
+        Some((name, latency(middle(rounds, p99))?.curve.0.map(milliseconds)))
+    }));
     let decades = curves.iter().flat_map(|(_, curve)| curve.map(f64::log10));
     let low = decades.clone().fold(0.0, f64::min).floor();
     let high = decades.fold(1.0, f64::max).ceil();

@@ -21,7 +21,10 @@ pub(crate) fn medians<T>(all: &[(&str, Vec<T>)], figure: impl Fn(&T) -> f64) -> 
 
 /// Three significant figures, with commas between the thousands.
 pub(crate) fn rounded(value: f64) -> String {
-    let magnitude = if value > 0.0 && value.is_finite() { value.log10().floor() as i32 } else { 0 };
+    if !value.is_finite() {
+        return "none".into();
+    }
+    let magnitude = if value > 0.0 { value.log10().floor() as i32 } else { 0 };
     let unit = 10f64.powi(magnitude - 2);
     let mut text = format!("{:.*}", (2 - magnitude).max(0) as usize, (value / unit).round() * unit);
     let digits = text.find('.').unwrap_or(text.len());
