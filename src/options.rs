@@ -3,12 +3,15 @@
 //! All three go through the flag's own parser, so they accept the same values.
 
 use std::ffi::OsString;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use clap::error::{ContextKind, ErrorKind};
 use clap::{Arg, Command, Parser};
+use clap_complete::Shell;
 
 const CONFIG: &str = "config";
+const COMPLETIONS: &str = "completions";
 
 /// The program's settings. It prints and exits for `--help` and `--version`; any other problem is
 /// one line that names where the bad value came from. Its environment variables start with `prefix`.
@@ -20,7 +23,15 @@ pub fn parse<T: Parser>(prefix: &str) -> Result<T, String> {
         .value_parser(clap::value_parser!(PathBuf))
         .help("A TOML file with any of these settings, as in `data-dir = \"/srv/millrace\"`");
     let plain = T::command().arg(config).args_override_self(true).allow_negative_numbers(true);
-    let given = plain.clone().try_get_matches().map_err(|error| one_line(&error))?;
+    let completions = Arg::new(COMPLETIONS)
+        .long(COMPLETIONS)
+        .value_name("SHELL")
+        .value_parser(clap::value_parser!(Shell))
+        .help("Print a shell's completion script, and exit");
+    let given = plain.clone().arg(completions).try_get_matches().map_err(|it| one_line(&it))?;
+    if let Some(shell) = given.get_one::<Shell>(COMPLETIONS) {
+        print_completions(*shell, plain);
+    }
 
     let from_environment =
         |flag: &str| std::env::var_os(variable(flag)).filter(|value| !value.is_empty());
@@ -45,6 +56,16 @@ pub fn parse<T: Parser>(prefix: &str) -> Result<T, String> {
     }
     let matches = plain.try_get_matches_from(merged.into_iter().chain(arguments));
     matches.and_then(|matches| T::from_arg_matches(&matches)).map_err(|error| one_line(&error))
+}
+
+/// For the name that the program was called by, since packages give it another.
+fn print_completions(shell: Shell, mut command: Command) -> ! {
+    let called = PathBuf::from(std::env::args_os().next().unwrap_or_default());
+    let name = called.file_name().and_then(|name| name.to_str()).unwrap_or(command.get_name());
+    // The generator panics when a write fails.
+    let (name, mut script) = (name.to_owned(), Vec::new());
+    clap_complete::generate(shell, &mut command, name, &mut script);
+    std::process::exit(std::io::stdout().write_all(&script).is_err().into())
 }
 
 fn one_line(error: &clap::Error) -> String {
@@ -104,8 +125,9 @@ fn read_file(path: &Path, command: &Command) -> Result<Vec<(String, OsString, St
         let words = items.iter().map(|item| match item {
             toml::Value::String(text) => Ok(text.clone()),
             toml::Value::Integer(number) => Ok(number.to_string()),
+            toml::Value::Boolean(truth) => Ok(truth.to_string()),
             other => Err(format!(
-                "{name}: {key} is a {}; give a string or a whole number",
+                "{name}: {key} is a {}; give a string, a whole number, true or false",
                 other.type_str()
             )),
         });

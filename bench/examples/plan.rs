@@ -103,6 +103,7 @@ fn join(cluster: &mut Cluster, scenario: &Scenario, number: u8) {
         rack: number.checked_rem(scenario.racks).map(|rack| format!("rack{rack}")),
         cores: CORES,
         was_cut: false,
+        listeners: Vec::new(),
     }));
 }
 

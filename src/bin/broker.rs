@@ -6,8 +6,11 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::Parser;
+use millrace::access::AccessFlags;
 use millrace::slots::{self, Slot};
+use millrace::trust::TrustFlags;
 use millrace::values::{self, CpuList, ObserverList, number};
+use millrace::watching::WatchFlags;
 use millrace_broker::{Allocator, DEFAULT_PORT, Settings};
 use millrace_coordinator::Config;
 use millrace_metadata::limits::PARTITIONS_PER_TOPIC;
@@ -107,6 +110,12 @@ struct Flags {
     /// off, error, warn, info, debug or trace
     #[arg(long, value_name = "LEVEL", default_value = "info")]
     log_level: LevelFilter,
+    #[command(flatten)]
+    watch: WatchFlags,
+    #[command(flatten)]
+    access: AccessFlags,
+    #[command(flatten)]
+    trust: TrustFlags,
 }
 
 fn say(line: impl std::fmt::Display) {
@@ -147,7 +156,11 @@ fn groups(flags: &Flags) -> Result<Config, &'static str> {
 
 fn run() -> Result<(), Box<dyn std::error::Error>> {
     let flags: Flags = millrace::options::parse("MILLRACE")?;
-    millrace::logging::start(flags.log_level);
+    millrace::logging::start(flags.log_level, flags.watch.log_format);
+    let (access, trust) = (flags.access.settings()?, flags.trust.load()?);
+    let needs_login = access.authenticates() || trust.is_on();
+    let http =
+        flags.watch.http(flags.port == Some(0), needs_login, access.allow_unauthenticated)?;
     let groups = groups(&flags)?;
     let lists = match &flags.addresses[..] {
         [] => flags.observers.as_slice(),
@@ -180,6 +193,9 @@ fn run() -> Result<(), Box<dyn std::error::Error>> {
         scrub_rate: flags.scrub_rate,
         scrub_interval: flags.scrub_interval,
         groups,
+        access,
+        trust,
+        http,
     };
     Ok(millrace_broker::run(&settings, |notice| say(notice))?)
 }

@@ -9,11 +9,14 @@ use std::time::Duration;
 
 use clap::Parser;
 use millrace::slots::{self, Slot};
+use millrace::trust::{self, TrustFlags};
 use millrace::values::{self, OBSERVER_PORT, ObserverList};
+use millrace::watching::WatchFlags;
+use millrace_http::Server;
 use millrace_metadata::Address;
 use millrace_observer::console::{self, Ended, known_policy};
 use millrace_observer::{
-    BalancerConfig, Observer, ObserverConfig, ObserverError, Start, send_line,
+    BalancerConfig, Observer, ObserverConfig, ObserverError, Start, Trust, check_welcome, send_line,
 };
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::level_filters::LevelFilter;
@@ -68,6 +71,14 @@ struct Flags {
     /// off, error, warn, info, debug or trace
     #[arg(long, value_name = "LEVEL", default_value = "info")]
     log_level: LevelFilter,
+    /// Listen beyond loopback though anyone who reaches the port may then command the cluster
+    #[arg(long, value_name = "BOOL", action = clap::ArgAction::Set, num_args = 0..=1)]
+    #[arg(require_equals = true, default_value = "false", default_missing_value = "true")]
+    allow_unauthenticated: bool,
+    #[command(flatten)]
+    watch: WatchFlags,
+    #[command(flatten)]
+    trust: TrustFlags,
 }
 
 fn say(line: impl std::fmt::Display) {
@@ -114,10 +125,14 @@ fn advertised(flags: &Flags, port: u16) -> std::io::Result<Address> {
     })
 }
 
-async fn observe(flags: Flags) -> Result<(), Box<dyn Error>> {
+async fn observe(flags: Flags, trust: Trust) -> Result<(), Box<dyn Error>> {
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    trust::guard(&trust, &flags.listen.0, flags.allow_unauthenticated)?;
     let (listener, data_dir, _slot) = place(&flags)?;
+    let takes_any_port = flags.listen.1 == Some(0);
+    let http = flags.watch.http(takes_any_port, trust.is_on(), flags.allow_unauthenticated)?;
+    let http = Server::start(&http)?;
     let advertise = Some(advertised(&flags, listener.local_addr()?.port())?);
     let start = match flags.follow {
         Some(ObserverList(targets)) => Start::Follow(targets),
@@ -126,12 +141,16 @@ async fn observe(flags: Flags) -> Result<(), Box<dyn Error>> {
     };
     let grace = flags.grace.unwrap_or(BalancerConfig::default().grace);
     let balancer = BalancerConfig { policy: flags.policy, grace };
-    let config = ObserverConfig { data_dir, listener, advertise, start, balancer };
+    let config = ObserverConfig { data_dir, listener, advertise, start, balancer, trust };
     let observer = Observer::start(config).await?;
+    let _attached = http.attach(observer.source());
     if flags.recover {
         say("Rebuilt the quorum with this observer as its only voter");
     }
     say(format_args!("Observer is listening on {}", observer.address()));
+    if let Some(url) = http.url() {
+        say(format_args!("Watch it at {url}"));
+    }
 
     let is_ready = tokio::sync::SetOnce::new();
     let greeting = async {
@@ -173,12 +192,18 @@ async fn observe(flags: Flags) -> Result<(), Box<dyn Error>> {
 }
 
 /// Returns false if there is a `command`, and it failed.
-async fn converse(address: &Address, command: Option<&str>, json: bool) -> std::io::Result<bool> {
+async fn converse(
+    trust: &Trust,
+    address: &Address,
+    command: Option<&str>,
+    json: bool,
+) -> Result<bool, Box<dyn Error>> {
     let mut interrupt = signal(SignalKind::interrupt())?;
-    let send = async |line, sink| send_line(address, line, sink).await;
+    let send = async |line, sink| send_line(trust, address, line, sink).await;
     Ok(match command {
         Some(line) => console::one(send, line, json, &mut interrupt).await,
         None => {
+            check_welcome(trust, address).await?;
             console::interact(send, json, &mut interrupt).await;
             true
         }
@@ -187,15 +212,14 @@ async fn converse(address: &Address, command: Option<&str>, json: bool) -> std::
 
 fn run() -> Result<bool, Box<dyn Error>> {
     let flags: Flags = millrace::options::parse("MILLRACE_OBSERVER")?;
-    millrace::logging::start(flags.log_level);
+    millrace::logging::start(flags.log_level, flags.watch.log_format);
+    let trust = flags.trust.load()?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let result = if flags.connect.is_some() || flags.command.is_some() {
         let address = flags.connect.unwrap_or_else(|| Address::new("localhost", OBSERVER_PORT));
-        runtime
-            .block_on(converse(&address, flags.command.as_deref(), flags.json))
-            .map_err(Into::into)
+        runtime.block_on(converse(&trust, &address, flags.command.as_deref(), flags.json))
     } else {
-        runtime.block_on(observe(flags)).map(|()| true)
+        runtime.block_on(observe(flags, trust)).map(|()| true)
     };
     // A read of standard input may still be waiting.
     runtime.shutdown_background();

@@ -1,5 +1,6 @@
 //! The `millrace` program: a module per command, and what they share.
 
+mod acl;
 mod completions;
 mod connect;
 mod consume;
@@ -10,11 +11,13 @@ mod json;
 mod log;
 mod output;
 mod produce;
+mod quota;
 mod stop;
 mod table;
 mod tasks;
 mod time;
 mod topic;
+mod user;
 
 use std::process::ExitCode;
 
@@ -44,6 +47,12 @@ enum Command {
     Topic(topic::Command),
     /// List consumer groups, show their lag, reset their offsets, and delete them
     Group(group::Command),
+    /// List users, set their passwords, and delete them
+    User(user::Command),
+    /// List, add and remove the rules of who may do what
+    Acl(acl::Command),
+    /// List, set and remove limits on how fast clients write and read
+    Quota(quota::Command),
     /// Dump or verify the data directory of a stopped broker
     Log(log::Command),
     /// Run long-lived programs on a set of workers, with an elected leader
@@ -58,8 +67,11 @@ async fn run(Arguments { command, connect }: Arguments) -> Result<(), Failure> {
         Command::Consume(command) => consume::run(command, &connect).await,
         Command::Topic(command) => topic::run(command, &connect).await,
         Command::Group(command) => group::run(command, &connect).await,
+        Command::User(command) => user::run(command, &connect).await,
+        Command::Acl(command) => acl::run(command, &connect).await,
+        Command::Quota(command) => quota::run(command, &connect).await,
         Command::Log(command) => log::run(command),
-        Command::Tasks(command) => tasks::run(command, &connect).await,
+        Command::Tasks(command) => tasks::run(command, connect).await,
         Command::Completions(command) => completions::run(command),
     }
 }

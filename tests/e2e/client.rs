@@ -14,7 +14,7 @@ use millrace_protocol::{ErrorCode, Output, Request, decode_response, encode_requ
 
 use crate::process::{PATIENCE, until};
 
-pub(crate) struct Client(pub TcpStream);
+pub(crate) struct Client<S = TcpStream>(pub S);
 
 /// The newest version that names topics.
 fn version<R: Request>() -> i16 {
@@ -65,9 +65,11 @@ impl Client {
         stream.set_nodelay(true).unwrap();
         Self(stream)
     }
+}
 
+impl<S: Read + Write> Client<S> {
     pub(crate) fn send<R: Request>(&mut self, request: &R) {
-        self.0.write_all(&frame(request)).unwrap();
+        self.0.write_all(&frame(request)).and_then(|()| self.0.flush()).unwrap();
     }
 
     /// `None` if the broker has closed the connection.

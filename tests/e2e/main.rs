@@ -11,6 +11,8 @@ mod overload;
 mod process;
 mod refusals;
 mod running;
+mod secure;
 mod settings;
 mod startup;
 mod upgrades;
+mod watching;

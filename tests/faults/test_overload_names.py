@@ -16,8 +16,8 @@ from wire.group import Group
 from wire.produce import produce
 from wire.records import batch
 
-# Heartbeat, ApiVersions, InitProducerId and DescribeCluster.
-WITHOUT_LISTS = {12, 18, 22, 60}
+# Heartbeat, SASL's two, ApiVersions, InitProducerId, DescribeAcls and DescribeCluster.
+WITHOUT_LISTS = {12, 17, 18, 22, 29, 36, 60}
 
 
 def answer(address, frame):

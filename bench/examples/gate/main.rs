@@ -1,6 +1,7 @@
 //! The latency gate: starts a broker, loads it, and fails unless every limit is met.
 
 mod cleaning;
+mod secure;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -11,7 +12,7 @@ use clap::Parser;
 use millrace_bench::load::RECORDS_PER_S;
 use millrace_bench::verdict::Verdict;
 use millrace_bench::{Result, build, load, machine};
-use millrace_loadgen::{Error, ErrorCode, Options, run};
+use millrace_loadgen::{Access, Error, ErrorCode, Options, run};
 
 use crate::cleaning::Cleaning;
 use millrace_bench::broker::Broker;
@@ -41,6 +42,9 @@ struct Flags {
     /// Keeps this at work during the load
     #[arg(long, value_name = "CLEANING")]
     during: Option<Cleaning>,
+    /// Over TLS, as a user who logs in with SCRAM and is held to ACLs
+    #[arg(long, conflicts_with = "during")]
+    tls: bool,
 }
 
 #[global_allocator]
@@ -61,7 +65,11 @@ fn gate(flags: Flags) -> Result<Verdict> {
 
     // The broker inherits this, so its helper threads stay off the load's CPU as well.
     machine::pin(broker_cpu)?;
-    let broker = Broker::start(&program, data.path(), broker_cpu)?;
+    let keys = tempfile::tempdir()?;
+    let (broker, access) = match flags.tls {
+        true => secure::start(&program, data.path(), keys.path())?,
+        false => (Broker::start(&program, data.path(), broker_cpu)?, Access::default()),
+    };
     machine::pin(load_cpu)?;
 
     let mut verdict = Verdict::default();
@@ -79,8 +87,8 @@ fn gate(flags: Flags) -> Result<Verdict> {
     if let Some(cleaning) = flags.during {
         cleaning.write_backlog(&broker, duration)?;
     }
-    check_latency(&mut verdict, &broker, duration, flags.during);
-    check_message_limit(&mut verdict, &broker);
+    check_latency(&mut verdict, (&broker, &access), duration, flags.during);
+    check_message_limit(&mut verdict, &broker, &access);
     check_direct_io(&mut verdict, &broker)?;
     let status = broker.stop()?;
     verdict.add("stop on SIGTERM", status.success(), status);
@@ -89,11 +97,12 @@ fn gate(flags: Flags) -> Result<Verdict> {
 
 fn check_latency(
     verdict: &mut Verdict,
-    broker: &Broker,
+    (broker, access): (&Broker, &Access),
     duration: Duration,
     during: Option<Cleaning>,
 ) {
-    let mut options = Options { duration: Some(duration), ..load::gate(&broker.address) };
+    let mut options =
+        Options { duration: Some(duration), access: access.clone(), ..load::gate(&broker.address) };
     if let Some(cleaning) = during {
         cleaning.apply_to(&mut options);
     }
@@ -134,7 +143,7 @@ fn check_latency(
     }
 }
 
-fn check_message_limit(verdict: &mut Verdict, broker: &Broker) {
+fn check_message_limit(verdict: &mut Verdict, broker: &Broker, access: &Access) {
     let send = |record_size| {
         run(&Options {
             topic: "large".into(),
@@ -143,6 +152,7 @@ fn check_message_limit(verdict: &mut Verdict, broker: &Broker) {
             record_size,
             verify: true,
             quiet: true,
+            access: access.clone(),
             ..Options::new(&broker.address)
         })
     };

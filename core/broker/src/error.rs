@@ -1,8 +1,9 @@
 use std::io;
 use std::path::PathBuf;
 
-use millrace_metadata::{Address, ReplicaId};
-use millrace_observer::{LinkError, ObserverError};
+use millrace_metadata::{AccessError, Address, ReplicaId};
+use millrace_observer::{LinkError, ObserverError, TrustError};
+use millrace_security::tls::TlsError;
 use millrace_storage::StorageError;
 
 /// Why the broker cannot start or go on. Each reads as one line with the cause and the cure.
@@ -12,6 +13,19 @@ pub enum BrokerError {
     PortTaken { address: Address, flag: &'static str },
     #[error("cannot listen on {address}: {cause}; check --host and {flag}")]
     Listen { address: Address, flag: &'static str, cause: io::Error },
+    #[error(
+        "listener {listener} would take anyone who can reach {host}: make its security sasl_ssl or \
+         mtls, or give --allow-unauthenticated"
+    )]
+    Exposed { listener: String, host: String },
+    #[error("listeners {0} and {1} both have port {2}: give each its own")]
+    SharedPort(String, String, u16),
+    #[error("listener {listener} is {security}, which needs {flags}")]
+    NeedsFiles { listener: String, security: crate::Security, flags: &'static str },
+    #[error("{0}; check --tls-cert, --tls-key and --tls-client-ca")]
+    Tls(#[from] TlsError),
+    #[error("cannot store the administrator: {0}; check --admin")]
+    Administrator(AccessError),
     #[error("the data directory {} is locked by another broker: stop that, or choose another --data-dir", .0.display())]
     Locked(PathBuf),
     #[error("cannot use {}: {cause}; check --data-dir and its permissions", path.display())]
@@ -54,6 +68,10 @@ pub enum BrokerError {
     Observer(#[from] ObserverError),
     #[error(transparent)]
     Link(#[from] LinkError),
+    #[error(transparent)]
+    Trust(#[from] TrustError),
+    #[error(transparent)]
+    Http(#[from] millrace_http::HttpError),
 }
 
 impl BrokerError {

@@ -25,6 +25,8 @@ pub(crate) const PAGE_PARTITIONS: i32 = 2000;
 pub(crate) const READ_AHEAD_BYTES: usize = 64 << 10;
 /// What a connection receives or sends before the core looks for other I/O again.
 pub(crate) const TRANSFER_STEP_BYTES: usize = MIB;
+/// Ciphertext in one system call, and so the most that waits for a peer that does not read.
+pub(crate) const TLS_STEP_BYTES: usize = 128 << 10;
 /// What a core reads from segments at once for those who lag. A commit may queue behind it.
 pub(crate) const COLD_READ_BYTES: usize = 5 * MIB / 2;
 /// Unanswered requests on one connection. At the limit, reading pauses.
@@ -40,6 +42,23 @@ pub(crate) const UNSIZED_ANSWERS: usize = 2;
 pub(crate) const SMALL_RESPONSE_BYTES: usize = 16 << 10;
 /// Messages on their way to one core. When it is full, senders keep theirs in order and retry.
 pub(crate) const MAILBOX_MESSAGES: usize = 1024;
+
+/// Connections that have not got through their handshake and login, or half of all if that is fewer.
+pub(crate) const STRANGERS: usize = 1024;
+/// How long one of them is safe, however many others wait: six round trips to another continent.
+pub(crate) const STRANGER_GRACE: Duration = Duration::from_secs(2);
+/// A frame during a login. It holds the longest name and password.
+pub(crate) const LOGIN_FRAME_BYTES: usize = 8 << 10;
+/// Requests that a login may take. SCRAM needs three, after one or two ApiVersions.
+pub(crate) const LOGIN_REQUESTS: usize = 8;
+/// Kafka's `connection.failed.authentication.delay.ms`. It also hides how long the check took.
+pub(crate) const FAILED_LOGIN_DELAY: Duration = Duration::from_millis(100);
+/// PLAIN passwords that wait for a thread: one for each stranger. Beyond it, the connection closes.
+pub(crate) const WAITING_PASSWORDS: usize = STRANGERS;
+/// Users and client ids that are using their quotas at one moment. More share buckets.
+pub(crate) const QUOTA_BUCKETS: usize = 1 << 16;
+/// A client may run this far ahead of its quota before it is paused.
+pub(crate) const QUOTA_BURST: Duration = Duration::from_secs(1);
 
 /// A client that stops in the middle of a request or a response holds memory that others need.
 pub(crate) const STALL_TIMEOUT: Duration = Duration::from_secs(30);

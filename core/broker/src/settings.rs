@@ -1,7 +1,11 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use millrace_http::HttpConfig;
 use millrace_metadata::{Address, BrokerId};
+use millrace_observer::Trust;
+
+use crate::Access;
 
 /// Kafka's.
 pub const DEFAULT_PORT: u16 = 9092;
@@ -37,4 +41,8 @@ pub struct Settings {
     pub scrub_rate: usize,
     pub scrub_interval: Duration,
     pub groups: millrace_coordinator::Config,
+    pub access: Access,
+    /// As given. A standalone broker that asks for logins makes a secret if it has none.
+    pub trust: Trust,
+    pub http: HttpConfig,
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Login, Result, Tls};
 
 const DEFAULT_PORT: u16 = 9092;
 /// Timeouts are cut to this, so that each fits the wire's 32 bits of milliseconds.
@@ -16,6 +16,8 @@ pub struct ClientConfig {
     pub(crate) client_id: String,
     pub(crate) request_timeout: Duration,
     pub(crate) retry_timeout: Duration,
+    pub(crate) tls: Option<Tls>,
+    pub(crate) login: Option<Login>,
 }
 
 impl ClientConfig {
@@ -26,6 +28,8 @@ impl ClientConfig {
             client_id: "millrace".to_owned(),
             request_timeout: Duration::from_secs(5),
             retry_timeout: Duration::from_secs(30),
+            tls: None,
+            login: None,
         }
     }
 
@@ -42,6 +46,25 @@ impl ClientConfig {
     /// How long an operation is retried through failures that may pass. Default: 30 s.
     pub fn retry_timeout(self, timeout: Duration) -> Self {
         Self { retry_timeout: timeout.min(LONGEST), ..self }
+    }
+
+    /// Connects with TLS. Default: plain TCP.
+    ///
+    /// ```
+    /// use millrace_client::{ClientConfig, Login, Tls};
+    ///
+    /// let config = ClientConfig::new("broker.example.com:9093")
+    ///     .tls(Tls::new().ca_file("ca.pem"))
+    ///     .login(Login::new("ann", "open sesame"));
+    /// assert!(!format!("{config:?}").contains("sesame"));
+    /// ```
+    pub fn tls(self, tls: Tls) -> Self {
+        Self { tls: Some(tls), ..self }
+    }
+
+    /// Logs in on every connection, and again before a session ends. Default: no login.
+    pub fn login(self, login: Login) -> Self {
+        Self { login: Some(login), ..self }
     }
 
     /// Checks the settings, and gives the bootstrap addresses as `host:port`.

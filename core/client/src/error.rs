@@ -45,7 +45,7 @@ pub enum ErrorKind {
     NoOffset = 14,
     /// A newer instance has taken this one's place.
     Fenced = 15,
-    /// The broker refused the client's credentials, or the operation to this client.
+    /// The broker's ACLs do not allow this client the operation.
     NotAuthorized = 16,
     /// The broker lacks the request or the feature.
     Unsupported = 17,
@@ -55,6 +55,12 @@ pub enum ErrorKind {
     Closed = 19,
     /// Any other refusal by a broker. See [`Error::kafka_code`].
     Broker = 20,
+    /// The login failed, or the broker requires one and the client has none.
+    NotAuthenticated = 21,
+    /// One side does not trust the other's certificate, or only one side speaks TLS.
+    Tls = 22,
+    /// The user does not exist.
+    UserNotFound = 23,
 }
 
 impl ErrorKind {
@@ -99,6 +105,8 @@ impl ErrorKind {
             | C::INVALID_REPLICA_ASSIGNMENT
             | C::INVALID_CONFIG
             | C::INVALID_REQUEST
+            | C::INVALID_PRINCIPAL_TYPE
+            | C::UNACCEPTABLE_CREDENTIAL
             | C::POLICY_VIOLATION => Self::InvalidArgument,
             C::TOPIC_ALREADY_EXISTS => Self::TopicExists,
             C::GROUP_ID_NOT_FOUND => Self::GroupNotFound,
@@ -111,9 +119,13 @@ impl ErrorKind {
             C::TOPIC_AUTHORIZATION_FAILED
             | C::GROUP_AUTHORIZATION_FAILED
             | C::CLUSTER_AUTHORIZATION_FAILED
-            | C::TRANSACTIONAL_ID_AUTHORIZATION_FAILED
-            | C::SASL_AUTHENTICATION_FAILED => Self::NotAuthorized,
-            C::UNSUPPORTED_VERSION | C::UNSUPPORTED_COMPRESSION_TYPE => Self::Unsupported,
+            | C::TRANSACTIONAL_ID_AUTHORIZATION_FAILED => Self::NotAuthorized,
+            C::SASL_AUTHENTICATION_FAILED
+            | C::UNSUPPORTED_SASL_MECHANISM
+            | C::ILLEGAL_SASL_STATE => Self::NotAuthenticated,
+            C::UNSUPPORTED_VERSION | C::UNSUPPORTED_COMPRESSION_TYPE | C::SECURITY_DISABLED => {
+                Self::Unsupported
+            }
             _ => Self::Broker,
         }
     }
@@ -134,7 +146,9 @@ impl Error {
 
     /// A broker's refusal. `what` says what failed, and `detail` is the broker's own message.
     pub(crate) fn from_broker(code: ErrorCode, what: impl Display, detail: Option<&str>) -> Self {
-        let message = match detail.filter(|detail| !detail.is_empty()) {
+        let is_denial = ErrorKind::of(code) == ErrorKind::NotAuthorized;
+        let usual = is_denial.then_some("the ACLs do not allow it");
+        let message = match detail.filter(|detail| !detail.is_empty()).or(usual) {
             Some(detail) => format!("{what}: {detail} ({code})"),
             None => format!("{what}: {code}"),
         };
@@ -168,6 +182,11 @@ impl Error {
     /// Whether the same call may succeed later. The client has retried it already.
     pub fn is_retriable(&self) -> bool {
         matches!(self.kind, ErrorKind::TimedOut | ErrorKind::Network | ErrorKind::Unavailable)
+    }
+
+    /// Whether the cause is who this client is, or whom it trusts.
+    pub(crate) fn is_refusal(&self) -> bool {
+        matches!(self.kind, ErrorKind::NotAuthorized | ErrorKind::NotAuthenticated | ErrorKind::Tls)
     }
 
     /// Whether a partition's leader may have said this only because its news, or ours, is old.

@@ -41,10 +41,13 @@ mod header;
 mod lock;
 mod partition;
 mod producer;
+mod security;
 
 pub use admin::{
-    Admin, GroupDescription, GroupMember, GroupSummary, NewTopic, PartitionDescription,
-    PartitionLag, Setting, SettingChange, SettingSource, TopicDescription, TopicSummary,
+    Acl, Admin, Credential, GroupDescription, GroupMember, GroupSummary, NewTopic, NewUser,
+    Operation, PartitionDescription, PartitionLag, Permission, Quota, QuotaEntity, QuotaName,
+    Resource, ResourceKind, Setting, SettingChange, SettingSource, TopicDescription, TopicSummary,
+    User,
 };
 pub use bytes::Bytes;
 pub use client::Client;
@@ -60,3 +63,4 @@ pub use partition::TopicPartition;
 pub use producer::{
     Acks, Compression, Delivery, Partitioner, Placement, Producer, ProducerConfig, Receipt, Record,
 };
+pub use security::{Login, Mechanism, Tls};

@@ -66,7 +66,7 @@ impl Coordinator {
 
     pub fn handle_cluster(&mut self, cluster: &Cluster, changes: &TopicChanges, now: Now) {
         self.cluster = cluster.clone();
-        if changes.0.is_empty() {
+        if changes.names.is_empty() && !changes.has_new_acls {
             return;
         }
         let concerned = self.groups.iter().filter(|(_, entry)| entry.group.may_use(changes));

@@ -132,7 +132,7 @@ impl Group {
     }
 
     pub(crate) fn may_use(&self, changes: &TopicChanges) -> bool {
-        self.offsets.topics().any(|(name, _)| changes.0.contains(name))
+        self.offsets.topics().any(|(name, _)| changes.names.contains(name))
             || matches!(&self.membership, Membership::Consumer(group) if group.may_use(changes))
     }
 

@@ -36,12 +36,18 @@ pub struct Caller {
     pub(crate) client_id: String,
     pub(crate) host: String,
     pub(crate) version: i16,
+    pub(crate) principal: Option<String>,
 }
 
 impl Caller {
     pub fn new(client_id: &str, host: &str, version: i16) -> Self {
         let client_id = client_id[..client_id.floor_char_boundary(CLIENT_ID_BYTES)].into();
-        Self { client_id, host: host.into(), version }
+        Self { client_id, host: host.into(), version, principal: None }
+    }
+
+    /// With a principal, its regular expression matches only the topics that it may describe.
+    pub fn checked_as(self, principal: Option<&str>) -> Self {
+        Self { principal: principal.map(String::from), ..self }
     }
 }
 

@@ -15,8 +15,12 @@ impl Room {
         Self { capacity_bytes, used_bytes: Arc::default() }
     }
 
+    pub fn used_bytes(&self) -> usize {
+        self.used_bytes.load(Ordering::Relaxed)
+    }
+
     pub(crate) fn free_bytes(&self) -> usize {
-        self.capacity_bytes.saturating_sub(self.used_bytes.load(Ordering::Relaxed))
+        self.capacity_bytes.saturating_sub(self.used_bytes())
     }
 
     /// Never fails: what a log holds must be loaded, whatever room is left.

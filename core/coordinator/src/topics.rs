@@ -5,10 +5,14 @@ use std::sync::Arc;
 
 use millrace_metadata::{Cluster, Topic};
 
-/// The names of the topics that came or went, or whose partitions did. One serves every coordinator
-/// of a core.
+/// One serves every coordinator of a core.
 #[derive(Debug, Default)]
-pub struct TopicChanges(pub(crate) BTreeSet<Arc<str>>);
+pub struct TopicChanges {
+    /// The topics that came or went, or whose partitions did.
+    pub(crate) names: BTreeSet<Arc<str>>,
+    /// Any topic may have become visible to a member, or hidden from it.
+    pub(crate) has_new_acls: bool,
+}
 
 impl TopicChanges {
     pub fn between(old: &Cluster, new: &Cluster) -> Self {
@@ -18,7 +22,8 @@ impl TopicChanges {
         };
         let changed = old.topics_unsorted().filter(|topic| !is_kept(topic));
         let created = new.topics_unsorted().filter(|topic| old.topic_by_id(topic.id).is_none());
-        Self(changed.chain(created).map(|topic| topic.name.clone()).collect())
+        let names = changed.chain(created).map(|topic| topic.name.clone()).collect();
+        Self { names, has_new_acls: !old.has_same_acls(new) }
     }
 }
 

@@ -33,6 +33,18 @@ impl fmt::Display for Address {
     }
 }
 
+/// The name of the listener at [`Broker::client_address`].
+pub const MAIN_LISTENER: &str = "main";
+
+/// Another port for clients, by the address that they are told to call.
+///
+/// Stored as it stands: see [`Change`](crate::Change) before adding a field.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Listener {
+    pub name: String,
+    pub address: Address,
+}
+
 /// Stored as it stands: see [`Change`](crate::Change) before adding a field.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Broker {

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::settings::Overrides;
 use crate::{
-    Balancing, Broker, BrokerId, Cluster, ClusterId, Partition, ReplicaId, Topic, Version,
+    Acl, AclFilter, Balancing, Broker, BrokerId, Cluster, ClusterId, Credential, Listener,
+    Partition, QuotaEntity, QuotaRates, ReplicaId, ScramMechanism, Topic, Version,
 };
 
 /// The step from one version of the cluster to the next.
@@ -85,6 +86,24 @@ pub(crate) enum Fact {
         broker: BrokerId,
         settings: Overrides,
     },
+    /// Replaces all that the broker had beside its main one.
+    Listeners {
+        broker: BrokerId,
+        listeners: Vec<Listener>,
+    },
+    Acl(Acl),
+    AclDeleted(Acl),
+    /// Adds, replaces or deletes one.
+    Credential {
+        user: String,
+        mechanism: ScramMechanism,
+        credential: Option<Credential>,
+    },
+    /// Replaces all that the entity had.
+    Quota {
+        entity: QuotaEntity,
+        rates: QuotaRates,
+    },
 }
 
 /// Ids that are never handed out twice.
@@ -138,6 +157,17 @@ impl Cluster {
         for (&broker, settings) in self.broker_settings.iter() {
             facts.push(Fact::BrokerSettings { broker, settings: settings.clone() });
         }
+        for (&broker, listeners) in self.listeners.iter() {
+            facts.push(Fact::Listeners { broker, listeners: listeners.clone() });
+        }
+        facts.extend(self.acls(&AclFilter::default()).into_iter().cloned().map(Fact::Acl));
+        for user in self.users() {
+            for (mechanism, credential) in self.credentials(user) {
+                let credential = Some(credential.clone());
+                facts.push(Fact::Credential { user: user.into(), mechanism, credential });
+            }
+        }
+        facts.extend(self.quotas().map(|(entity, rates)| Fact::Quota { entity, rates }));
         for topic in self.topics() {
             let Topic { id, name, settings, replication_factor, partitions, first_epoch } =
                 Topic::clone(topic);
@@ -216,6 +246,18 @@ impl Cluster {
             Fact::BrokerSettings { broker, settings } => {
                 Arc::make_mut(&mut self.broker_settings).insert(*broker, settings.clone());
             }
+            Fact::Listeners { broker, listeners } if listeners.is_empty() => {
+                Arc::make_mut(&mut self.listeners).remove(broker);
+            }
+            Fact::Listeners { broker, listeners } => {
+                Arc::make_mut(&mut self.listeners).insert(*broker, listeners.clone());
+            }
+            Fact::Acl(acl) => self.acls.set(acl, true),
+            Fact::AclDeleted(acl) => self.acls.set(acl, false),
+            Fact::Credential { user, mechanism, credential } => {
+                Arc::make_mut(&mut self.users).set(user, *mechanism, credential.as_ref());
+            }
+            Fact::Quota { entity, rates } => Arc::make_mut(&mut self.quotas).set(entity, *rates),
         }
         Ok(())
     }

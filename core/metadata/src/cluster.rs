@@ -6,12 +6,14 @@ use std::sync::Arc;
 
 use millrace_protocol::TopicId;
 
+use crate::access::{Acls, Quotas, Users};
 use crate::change::Counters;
 use crate::settings::Overrides;
 use crate::shared_map::SharedMap;
 use crate::{
-    Balancing, Broker, BrokerId, ClusterId, EffectiveSetting, GroupSettings, OFFSETS_TOPIC,
-    Partition, PartitionKey, Replica, ReplicaId, Topic, TopicSettings, Version, name,
+    Address, Balancing, Broker, BrokerId, ClusterId, EffectiveSetting, GroupSettings, Listener,
+    MAIN_LISTENER, OFFSETS_TOPIC, Partition, PartitionKey, Replica, ReplicaId, Topic,
+    TopicSettings, Version, name,
 };
 
 pub(crate) const DEFAULT_REPLICATION_FACTOR: usize = 3;
@@ -32,6 +34,11 @@ pub struct Cluster {
     /// No entry is empty.
     pub(crate) broker_settings: Arc<BTreeMap<BrokerId, Overrides>>,
     pub(crate) balancing: Arc<Balancing>,
+    /// No entry is empty.
+    pub(crate) listeners: Arc<BTreeMap<BrokerId, Vec<Listener>>>,
+    pub(crate) acls: Acls,
+    pub(crate) users: Arc<Users>,
+    pub(crate) quotas: Arc<Quotas>,
     by_id: SharedMap<TopicId, Arc<Topic>>,
     by_name: SharedMap<Arc<str>, Arc<Topic>>,
     by_folded_name: SharedMap<Arc<str>, Arc<str>>,
@@ -70,6 +77,19 @@ impl Cluster {
 
     pub fn broker(&self, id: BrokerId) -> Option<&Broker> {
         self.brokers.get(&id)
+    }
+
+    /// Beside its main one.
+    pub fn listeners(&self, broker: BrokerId) -> &[Listener] {
+        self.listeners.get(&broker).map(Vec::as_slice).unwrap_or_default()
+    }
+
+    /// What a client that came by a listener of this name is told to call, if the broker has one.
+    pub fn address_on(&self, broker: BrokerId, listener: &str) -> Option<&Address> {
+        if listener == MAIN_LISTENER {
+            return self.broker(broker).map(|broker| &broker.client_address);
+        }
+        self.listeners(broker).iter().find(|it| it.name == listener).map(|it| &it.address)
     }
 
     /// In order of name, sorted on each call.

@@ -7,6 +7,7 @@
 //!
 //! Nothing here reads a clock, a socket or a random source.
 
+mod access;
 mod balancing;
 mod broker;
 mod change;
@@ -24,15 +25,20 @@ mod shared_map;
 mod tests;
 mod topic;
 
+pub use access::{
+    Acl, AclFilter, CLUSTER_RESOURCE, Caller, Credential, Operation, PatternFilter, PatternType,
+    Permission, Quota, QuotaEntity, QuotaKind, QuotaName, QuotaRates, ResourceType, ScramMechanism,
+};
 pub use balancing::Balancing;
-pub use broker::{Address, Broker};
+pub use broker::{Address, Broker, Listener, MAIN_LISTENER};
 pub use change::{Change, ReplayError, Snapshot};
 pub use cluster::Cluster;
 pub use command::{
-    AlterError, Alteration, Applied, Assignment, Command, CreateTopicError, CreatedTopic,
-    DeleteTopicError, DeletedTopic, GrowError, Growth, IsrChange, Layout, Mark, NewTopic,
-    OFFSETS_PARTITIONS, OperatorError, Outcome, RearrangeError, Rearrangement, RegisterError,
-    Registered, Registration, Resource, Step, TopicRef,
+    AccessChange, AccessError, AlterError, Alteration, Applied, Assignment, Command,
+    CreateTopicError, CreatedTopic, DeleteTopicError, DeletedTopic, GrowError, Growth, IsrChange,
+    Layout, Mark, NewTopic, OFFSETS_PARTITIONS, OperatorError, Outcome, QuotaChange,
+    RearrangeError, Rearrangement, RegisterError, Registered, Registration, Resource, Step,
+    TopicRef, UserChange,
 };
 pub use ids::{
     BrokerEpoch, BrokerId, ClusterId, CoreId, DirectoryId, Incarnation, ParseIdError,

@@ -5,16 +5,19 @@
 //! changes: append an enum variant, raise [`NEWEST_VERSION`], and send the variant only to a peer
 //! whose hello has that version.
 
+mod vitals;
+
 use std::fmt;
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+pub use self::vitals::{CoreVitals, Latencies, Vitals};
 use crate::{
-    Address, Alteration, BrokerId, Change, ClusterId, CoreId, Growth, Incarnation, IsrChange,
-    NewTopic, Outcome, Rearrangement, RegisterError, Registered, Registration, ReplicaId, Snapshot,
-    TopicRef, Version,
+    AccessChange, AclFilter, Address, Alteration, BrokerId, Change, ClusterId, CoreId, Growth,
+    Incarnation, IsrChange, Listener, NewTopic, Outcome, Rearrangement, RegisterError, Registered,
+    Registration, ReplicaId, Snapshot, TopicRef, Version,
 };
 
 pub const OLDEST_VERSION: u16 = 1;
@@ -119,6 +122,8 @@ pub enum ToObserver {
     Peer,
     /// The caller is a console, and the rest of the connection is in its own messages.
     Console,
+    /// Sent just before `Register`, by a broker that has more listeners than its main one.
+    Listeners(Vec<Listener>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -166,6 +171,8 @@ pub enum Request {
         validate_only: bool,
     },
     Rearrange(Vec<Rearrangement>),
+    AlterAccess(AccessChange),
+    DeleteAcls(Vec<AclFilter>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -199,6 +206,10 @@ pub enum ToBroker {
     Report(ClusterId),
     /// Answered by `Load`.
     Load(ClusterId),
+    /// Answered by `Vitals`.
+    Vitals(ClusterId),
+    /// From a coordinator, for its groups' lag. Answered by `Watermarks`.
+    Watermarks(ClusterId),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -216,6 +227,9 @@ pub enum FromBroker {
     LogEnd(Option<(i32, i64)>),
     Report(Report),
     Load(LoadReport),
+    Vitals(Vitals),
+    /// The high watermark of each replica that leads.
+    Watermarks(Vec<(ReplicaId, i64)>),
 }
 
 /// What the balancer goes by.

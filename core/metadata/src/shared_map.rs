@@ -42,6 +42,11 @@ impl<K: Clone + Hash + Ord, V: Clone> SharedMap<K, V> {
         self.0.iter().flat_map(|bucket| bucket.values())
     }
 
+    /// Whether one is an unchanged copy of the other.
+    pub(crate) fn is_shared_with(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     fn bucket_mut(&mut self, key: &K) -> &mut BTreeMap<K, V> {
         Arc::make_mut(&mut Arc::make_mut(&mut self.0)[bucket_of(key)])
     }

@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 
 use millrace_metadata::{Address, ClusterId};
 
+use crate::Refusal;
+
 const WAY_BACK: &str = "if other observers have a quorum, empty its directory and start it with \
                         --follow; otherwise restore the directory from a backup";
 
@@ -33,6 +35,8 @@ pub enum ObserverError {
     WrongCluster { ours: ClusterId, theirs: ClusterId, address: Address },
     #[error("cannot follow {address}: {cause}; give the address of another observer")]
     NotAnObserver { address: Address, cause: String },
+    #[error("cannot join the observer at {address}: {refusal}")]
+    Untrusted { address: Address, refusal: Refusal },
     #[error("this observer was removed from the quorum: start it with --follow to join again")]
     Removed,
     #[error("{0} holds no cluster to recover: give the data directory of a surviving observer")]

@@ -10,13 +10,13 @@ use tokio::time::timeout;
 
 use crate::console::{Called, Decision, Host, ObserverRow, Role, Usage};
 use crate::node::Node;
+use crate::quorum;
 use crate::wire::WireError;
-use crate::{calls, quorum};
 
 const COMMIT_DEADLINE: Duration = Duration::from_secs(10);
 
-async fn ask_broker(address: &Address, question: ToBroker) -> Result<FromBroker, String> {
-    let answer = calls::ask(address, question).await;
+async fn call(node: &Node, address: &Address, question: ToBroker) -> Result<FromBroker, String> {
+    let answer = node.ask(address, question).await;
     answer.map_err(|cause| format!("cannot reach a broker at {address}: {cause}"))
 }
 
@@ -51,7 +51,7 @@ impl Host for Node {
     }
 
     async fn call_broker(&self, client: &Address) -> Result<Called, String> {
-        match ask_broker(client, ToBroker::Identify).await? {
+        match call(self, client, ToBroker::Identify).await? {
             FromBroker::Identity(it) => Ok(Called {
                 client_address: it.client_address,
                 broker_id: it.broker_id,
@@ -65,7 +65,7 @@ impl Host for Node {
     async fn invite_broker(&self, client: &Address) -> Result<(), String> {
         let cluster_id = self.cluster_id().ok_or("this observer has no cluster")?;
         let invitation = Invitation { cluster_id, observers: self.quorum().members };
-        match ask_broker(client, ToBroker::Invite(invitation)).await? {
+        match call(self, client, ToBroker::Invite(invitation)).await? {
             FromBroker::Accepted => Ok(()),
             FromBroker::Declined(reason) => Err(reason),
             _ => Err(WireError::OutOfTurn.to_string()),
@@ -83,7 +83,7 @@ impl Host for Node {
         let core = held.find(|each| each.id == replica).ok_or_else(missing)?.core;
         let (cluster_id, holder) = cluster.id().zip(cluster.broker(broker)).ok_or_else(missing)?;
         let question = ToBroker::LogEnd { cluster_id, core, replica };
-        match ask_broker(&holder.internal_address, question).await? {
+        match call(self, &holder.internal_address, question).await? {
             FromBroker::LogEnd(Some((epoch, offset))) => Ok((LeaderEpoch(epoch), Offset(offset))),
             _ => Err(missing()),
         }
@@ -92,7 +92,7 @@ impl Host for Node {
     async fn report(&self, broker: BrokerId) -> Result<Report, String> {
         let cluster = self.feed.cluster();
         let (id, asked) = cluster.id().zip(cluster.broker(broker)).ok_or("it is not registered")?;
-        match ask_broker(&asked.internal_address, ToBroker::Report(id)).await? {
+        match call(self, &asked.internal_address, ToBroker::Report(id)).await? {
             FromBroker::Report(report) => Ok(report),
             _ => Err(WireError::OutOfTurn.to_string()),
         }

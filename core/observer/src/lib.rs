@@ -7,6 +7,7 @@
 mod balancing;
 mod calls;
 pub mod console;
+mod contact;
 mod error;
 mod feed;
 mod host;
@@ -26,20 +27,25 @@ mod session;
 mod store;
 #[cfg(test)]
 mod tests;
+mod trust;
 mod watch;
+mod web;
 mod wire;
 
 pub use balancing::BalancerConfig;
-pub use calls::answer_observer;
+pub use calls::{answer_observer, ask_broker};
 pub use error::ObserverError;
 pub use link::{Admin, AdminError, Link, LinkConfig, LinkError, Results, Versioned};
 pub use lobby::{Lobby, Pass};
 pub use observer::{Observer, ObserverConfig, Start};
-pub use operator::send_line;
+pub use operator::{check_welcome, send_line};
 pub use position::Position;
 #[doc(hidden)]
 pub use quorum::rehearsal;
 pub use random::random_id;
 pub use session::command_for;
 pub use store::check_files;
+pub use trust::{
+    CertificateFiles, Channel, Means, Proved, Refusal, SecretSource, Trust, TrustError,
+};
 pub use wire::WireError;

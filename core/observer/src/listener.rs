@@ -7,6 +7,7 @@ use std::time::Duration;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 
+use crate::trust::complain;
 use crate::{Lobby, Pass, WireError};
 
 /// Beyond this, callers wait in the kernel's backlog.
@@ -35,13 +36,16 @@ where
         };
         match accepted {
             Ok((stream, peer)) => {
-                let conversation = lobby.enter(stream, &converse);
+                let conversation = lobby.enter(peer.ip(), stream, &converse);
                 connections.spawn(async move {
                     match conversation.await.unwrap_or(Ok(())) {
                         Ok(()) | Err(WireError::Closed | WireError::Io(_)) => {}
-                        Err(error) => {
-                            tracing::warn!("closed an internal connection from {peer}: {error}")
-                        }
+                        // The handshake has logged it.
+                        Err(WireError::Refused(_)) => {}
+                        Err(error) => complain(format_args!(
+                            "closed an internal connection from {}: {error}",
+                            peer.ip()
+                        )),
                     }
                 });
             }

@@ -154,7 +154,8 @@ async fn check_on(node: &Node, Heartbeat { broker_id, incarnation, .. }: Heartbe
         return;
     };
     let beats = node.liveness.beats(incarnation);
-    let is_gone = match crate::calls::ask(&broker.internal_address, ToBroker::Identify).await {
+    let answer = node.ask(&broker.internal_address, ToBroker::Identify).await;
+    let is_gone = match answer {
         Err(WireError::Closed) => true,
         Err(WireError::Io(error)) => matches!(
             error.kind(),
@@ -192,6 +193,7 @@ mod tests {
                 rack: None,
                 cores: 1,
                 was_cut: false,
+                listeners: Vec::new(),
             }));
         }
         cluster

@@ -1,9 +1,12 @@
-//! Callers on an internal port that have yet to say what they want.
+//! Callers on an internal port that have yet to prove themselves, or with no trust to say what they
+//! want.
 //!
 //! Few may wait at once, so strays can take neither the descriptors nor the memory. The oldest
 //! makes way for a new one, so they cannot keep the cluster's own calls out either.
 
 use std::collections::VecDeque;
+use std::net::IpAddr;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -13,6 +16,10 @@ use tokio::time::Instant;
 const CALLERS: usize = 32;
 /// How long a caller is safe, however many others wait.
 const SHORTEST_STAY: Duration = Duration::from_millis(50);
+/// The same once it has begun a handshake, which takes several round trips.
+const HANDSHAKE_STAY: Duration = Duration::from_millis(500);
+/// An address with more handshakes than this under way gets only the shortest stay for them.
+const HANDSHAKES_PER_ADDRESS: usize = 8;
 const RECHECK: Duration = Duration::from_millis(1);
 
 #[derive(Debug, Default)]
@@ -20,45 +27,86 @@ pub struct Lobby(VecDeque<Caller>);
 
 #[derive(Debug)]
 struct Caller {
+    address: IpAddr,
     since: Instant,
-    pass: Weak<()>,
+    progress: Weak<Progress>,
     eviction: Arc<Notify>,
 }
 
-/// A caller's place in the lobby. It is dropped once the caller has said what it wants.
-#[derive(Debug)]
-pub struct Pass(#[expect(dead_code, reason = "only its life matters")] Arc<()>);
+#[derive(Debug, Default)]
+struct Progress {
+    has_offered: AtomicBool,
+    has_left: AtomicBool,
+}
+
+/// A caller's place in the lobby. Dropping it gives the place up.
+#[derive(Debug, Default)]
+pub struct Pass(Arc<Progress>);
+
+impl Pass {
+    pub(crate) fn note_offer(&self) {
+        self.0.has_offered.store(true, Ordering::Relaxed);
+    }
+
+    pub fn leave(&self) {
+        self.0.has_left.store(true, Ordering::Relaxed);
+    }
+}
+
+fn is_waiting(progress: &Weak<Progress>) -> bool {
+    progress.upgrade().is_some_and(|it| !it.has_left.load(Ordering::Relaxed))
+}
+
+impl Caller {
+    fn has_offered(&self) -> bool {
+        self.progress.upgrade().is_some_and(|it| it.has_offered.load(Ordering::Relaxed))
+    }
+}
 
 impl Lobby {
     /// Returns once another caller may enter.
     pub async fn until_open(&mut self) {
-        loop {
-            self.0.retain(|caller| caller.pass.strong_count() > 0);
-            if self.0.len() < CALLERS || self.0[0].since.elapsed() >= SHORTEST_STAY {
-                return;
-            }
+        while self.is_full() && self.oldest_overstayer().is_none() {
             tokio::time::sleep(RECHECK).await;
         }
+    }
+
+    fn is_full(&mut self) -> bool {
+        self.0.retain(|caller| is_waiting(&caller.progress));
+        self.0.len() >= CALLERS
+    }
+
+    fn oldest_overstayer(&self) -> Option<usize> {
+        let handshakes =
+            |from| self.0.iter().filter(|it| it.address == from && it.has_offered()).count();
+        self.0.iter().position(|caller| match caller.since.elapsed() {
+            stay if stay < SHORTEST_STAY => false,
+            stay if stay >= HANDSHAKE_STAY => true,
+            _ => !caller.has_offered() || handshakes(caller.address) > HANDSHAKES_PER_ADDRESS,
+        })
     }
 
     /// The conversation, which ends with `None` if its caller has to make way.
     pub fn enter<S, F: Future>(
         &mut self,
+        address: IpAddr,
         stream: S,
         converse: &dyn Fn(S, Pass) -> F,
     ) -> impl Future<Output = Option<F::Output>> + use<S, F> {
-        self.0.retain(|caller| caller.pass.strong_count() > 0);
-        if self.0.len() >= CALLERS {
-            self.0.pop_front().into_iter().for_each(|oldest| oldest.eviction.notify_one());
+        if self.is_full()
+            && let Some(caller) = self.0.remove(self.oldest_overstayer().unwrap_or(0))
+        {
+            caller.eviction.notify_one();
         }
-        let (pass, eviction) = (Arc::new(()), Arc::new(Notify::new()));
-        let (since, held) = (Instant::now(), Arc::downgrade(&pass));
-        self.0.push_back(Caller { since, pass: held.clone(), eviction: eviction.clone() });
-        let conversation = converse(stream, Pass(pass));
+        let (pass, eviction) = (Pass::default(), Arc::new(Notify::new()));
+        let (since, held) = (Instant::now(), Arc::downgrade(&pass.0));
+        let caller = Caller { address, since, progress: held.clone(), eviction: eviction.clone() };
+        self.0.push_back(caller);
+        let conversation = converse(stream, pass);
         let evicted = async move {
             eviction.notified().await;
             // What it had sent by then may just have been read.
-            if held.strong_count() == 0 {
+            if !is_waiting(&held) {
                 std::future::pending::<()>().await;
             }
         };
@@ -76,20 +124,43 @@ impl Lobby {
 mod tests {
     use super::*;
 
-    #[tokio::test(start_paused = true)]
-    async fn the_oldest_silent_caller_makes_way() {
+    /// Which of `count` callers have made way, when each takes its turn with its pass and then waits.
+    async fn evicted(count: usize, host: fn(usize) -> u8, act: fn(usize, &Pass)) -> Vec<usize> {
         let mut lobby = Lobby::default();
         let mut calls = Vec::new();
-        for number in 0..CALLERS + 2 {
+        for number in 0..count {
             lobby.until_open().await;
-            calls.push(tokio::spawn(lobby.enter(number, &|number, pass| async move {
-                let _silent = (number > 0).then_some(pass);
+            let address = IpAddr::from([127, 0, 0, host(number)]);
+            calls.push(tokio::spawn(lobby.enter(address, number, &|number, pass| async move {
+                act(number, &pass);
                 std::future::pending::<()>().await
             })));
             tokio::task::yield_now().await;
         }
         tokio::time::sleep(SHORTEST_STAY).await;
-        let ended: Vec<_> = (0..calls.len()).filter(|at| calls[*at].is_finished()).collect();
-        assert_eq!(ended, [1]);
+        (0..calls.len()).filter(|at| calls[*at].is_finished()).collect()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn the_oldest_silent_caller_makes_way() {
+        let first_speaks = |number, pass: &Pass| {
+            if number == 0 {
+                pass.leave();
+            }
+        };
+        assert_eq!(evicted(CALLERS + 2, |_| 1, first_speaks).await, [1]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_handshake_outlasts_silent_callers_and_a_flood_from_elsewhere() {
+        let first_offers = |number, pass: &Pass| {
+            if number == 0 {
+                pass.note_offer();
+            }
+        };
+        let rest = Vec::from_iter(1..=3 * CALLERS);
+        assert_eq!(evicted(4 * CALLERS, |_| 1, first_offers).await, rest);
+        let host = |number| if number == 0 { 1 } else { 2 };
+        assert_eq!(evicted(4 * CALLERS, host, |_, pass| pass.note_offer()).await, rest);
     }
 }

@@ -2,17 +2,19 @@
 
 use std::sync::Arc;
 
-use millrace_metadata::message::{Quorum, Term};
+use millrace_metadata::message::{FromBroker, Quorum, Term, ToBroker};
 use millrace_metadata::{Address, ClusterId};
 use openraft::async_runtime::WatchReceiver;
 use openraft::{RaftMetrics, ServerState};
 
 use crate::balancing::Helm;
+use crate::contact::Contact;
 use crate::feed::Feed;
 use crate::liveness::Liveness;
 use crate::proposer::Proposer;
 use crate::quorum::{Caller, Leads};
 use crate::raft::{Raft, StoredMembership, Types};
+use crate::{WireError, ask_broker};
 
 pub(crate) struct Node {
     pub(crate) raft: Raft,
@@ -21,6 +23,7 @@ pub(crate) struct Node {
     pub(crate) caller: Arc<Caller>,
     pub(crate) liveness: Liveness,
     pub(crate) leads: Leads,
+    pub(crate) contact: Contact,
     pub(crate) helm: Helm,
     /// Held while the membership changes, since Raft takes one such change at a time.
     pub(crate) reshaping: tokio::sync::Mutex<()>,
@@ -43,6 +46,14 @@ impl Node {
 
     pub(crate) fn cluster_id(&self) -> Option<ClusterId> {
         self.caller.cluster_id()
+    }
+
+    pub(crate) async fn ask(
+        &self,
+        broker: &Address,
+        question: ToBroker,
+    ) -> Result<FromBroker, WireError> {
+        ask_broker(&self.caller.trust, broker, question).await
     }
 
     /// The latest in the log, committed or not. Empty until the node has founded or joined.

@@ -17,7 +17,9 @@ use crate::proposer::Proposer;
 use crate::quorum::{self, Caller, Network};
 use crate::raft::{self, Raft};
 use crate::store::{Released, Store, blocking};
-use crate::{BalancerConfig, ObserverError, balancing, listener, liveness, operator, session};
+use crate::{
+    BalancerConfig, ObserverError, Trust, balancing, listener, liveness, operator, session,
+};
 
 const ENTRIES_PER_SNAPSHOT: u64 = 1000;
 
@@ -33,6 +35,7 @@ pub struct ObserverConfig {
     pub advertise: Option<Address>,
     pub start: Start,
     pub balancer: BalancerConfig,
+    pub trust: Trust,
 }
 
 /// How an observer finds its quorum. But for `Recover`, one that has a quorum returns to it.
@@ -77,7 +80,7 @@ impl Observer {
     }
 
     pub(crate) async fn start_with(
-        ObserverConfig { data_dir, listener, advertise, start, balancer }: ObserverConfig,
+        ObserverConfig { data_dir, listener, advertise, start, balancer, trust }: ObserverConfig,
         entries_per_snapshot: u64,
     ) -> Result<Self, ObserverError> {
         let bound = listener.local_addr().map_err(ObserverError::Listener)?;
@@ -94,14 +97,23 @@ impl Observer {
         }
         let Store { node_id, log, machine, released, .. } = store;
         let feed = machine.feed();
-        let caller = Arc::new(Caller::new(node_id, address, log.clone()));
+        let caller = Arc::new(Caller::new(node_id, address, trust, log.clone()));
         let (config, network) = (raft::config(entries_per_snapshot), Network(caller.clone()));
         let raft = Raft::new(node_id, config, network, log.clone(), machine).await;
         let raft = raft.map_err(ObserverError::raft)?;
         let (proposer, proposing) = Proposer::new(raft.clone(), feed.clone(), log);
-        let (liveness, leads, helm, reshaping) = Default::default();
-        let node =
-            Arc::new(Node { raft, feed, proposer, caller, liveness, leads, helm, reshaping });
+        let (liveness, leads, contact, helm, reshaping) = Default::default();
+        let node = Arc::new(Node {
+            raft,
+            feed,
+            proposer,
+            caller,
+            liveness,
+            leads,
+            contact,
+            helm,
+            reshaping,
+        });
         if let Err(error) = lead_if_alone(&node, &start).await {
             drop(patience);
             let _ = node.raft.shutdown().await;
@@ -136,6 +148,11 @@ impl Observer {
     /// What this observer knows to be committed.
     pub fn cluster(&self) -> Arc<Cluster> {
         self.node.feed.cluster()
+    }
+
+    /// Its metrics, health, readiness and page, for an HTTP server.
+    pub fn source(&self) -> Arc<dyn millrace_http::Source> {
+        crate::web::Web::new(&self.node)
     }
 
     #[cfg(test)]

@@ -11,6 +11,7 @@ use crate::console::{self, Answer, Interim, Sink};
 use crate::node::Node;
 use crate::watch::{self, Seen};
 use crate::wire::{self, GREETING_DEADLINE, Reader, WireError, Writer, within};
+use crate::{Refusal, Trust};
 
 /// How long a line waits for a leader. Several elections fit in it.
 const LEADER_DEADLINE: Duration = Duration::from_secs(8);
@@ -49,14 +50,28 @@ impl Message for Progress {
 const NO_LEADER: &str = "no observer leads, so nothing was done: start a majority of the \
                          observers, or rebuild the quorum with --recover";
 
+/// Fails only if the observer at `address` and this console do not trust each other. One that is
+/// down may be up by the first command.
+pub async fn check_welcome(trust: &Trust, address: &Address) -> Result<(), String> {
+    match wire::dial(trust, address, Service::Observer).await {
+        Err(WireError::Refused(refusal)) => Err(refused_by(address, &refusal)),
+        _ => Ok(()),
+    }
+}
+
+fn refused_by(address: &Address, refusal: &Refusal) -> String {
+    format!("cannot talk to the observer at {address}: {refusal}")
+}
+
 /// Runs a console's line through the observer at `address`, which need not be the leader. A WATCH
 /// runs until it is dropped, and turns to the other observers if that one is lost.
-pub async fn send_line(address: &Address, text: String, sink: Sink) -> Answer {
+pub async fn send_line(trust: &Trust, address: &Address, text: String, sink: Sink) -> Answer {
     let is_watch = console::is_watch(&text);
     let line = Line { text, forwarded_for: None };
-    let mut relay = Relay::to(&sink);
+    let mut relay = Relay::to(trust, &sink);
     let answer = match relay.send(address, &line, GREETING_DEADLINE).await {
         Ok(answer) => answer,
+        Err(WireError::Refused(refusal)) => Answer::error(refused_by(address, &refusal)),
         Err(cause) => Answer::error(format!("cannot reach the observer at {address}: {cause}")),
     };
     if !is_watch || relay.seen.is_empty() {
@@ -65,7 +80,9 @@ pub async fn send_line(address: &Address, text: String, sink: Sink) -> Answer {
     tracing::warn!("lost the observer at {address}; the watch goes on when any observer answers");
     while !sink.is_closed() {
         for member in relay.quorum.members.clone().iter().chain([address]) {
-            let _ = relay.send(member, &line, DIAL_DEADLINE).await;
+            if let Err(cause) = relay.send(member, &line, DIAL_DEADLINE).await {
+                cause.report(member);
+            }
         }
         sleep(WATCH_RETRY).await;
     }
@@ -74,14 +91,15 @@ pub async fn send_line(address: &Address, text: String, sink: Sink) -> Answer {
 
 /// Passes on what observers say about a line.
 struct Relay<'a> {
+    trust: &'a Trust,
     sink: &'a Sink,
     seen: Seen,
     quorum: Quorum,
 }
 
 impl<'a> Relay<'a> {
-    fn to(sink: &'a Sink) -> Self {
-        Self { sink, seen: Seen::default(), quorum: Quorum::default() }
+    fn to(trust: &'a Trust, sink: &'a Sink) -> Self {
+        Self { trust, sink, seen: Seen::default(), quorum: Quorum::default() }
     }
 
     /// An error means that nothing was done.
@@ -91,7 +109,7 @@ impl<'a> Relay<'a> {
         line: &Line,
         patience: Duration,
     ) -> Result<Answer, WireError> {
-        let dialing = wire::dial(address, Service::Observer);
+        let dialing = wire::dial(self.trust, address, Service::Observer);
         let (mut reader, mut writer) = within(patience, dialing).await?;
         writer.send(ToObserver::Console).await?;
         writer.send(line.clone()).await?;
@@ -166,8 +184,9 @@ pub(crate) async fn run(node: &Node, text: String, sink: &Sink) -> Answer {
         let quorum = node.quorum();
         if let Some(leader) = quorum.leader.filter(|_| node.leader() != Some(node.id())) {
             let line = Line { text: text.clone(), forwarded_for: quorum.cluster_id };
-            if let Ok(answer) = Relay::to(sink).send(&leader, &line, DIAL_DEADLINE).await {
-                return answer;
+            match Relay::to(&node.caller.trust, sink).send(&leader, &line, DIAL_DEADLINE).await {
+                Ok(answer) => return answer,
+                Err(cause) => cause.report(&leader),
             }
         }
         sleep(RETRY).await;

@@ -31,12 +31,13 @@ pub(crate) async fn converse(
     pass: Pass,
     node: Arc<Node>,
 ) -> Result<(), WireError> {
-    let (mut reader, mut writer) = wire::answer(stream, Service::Observer).await?;
-    let (mut told, mut pass) = (None, Some(pass));
+    let caller = node.caller.trust.admit(stream, &pass).await?;
+    let (mut reader, mut writer) = wire::answer(caller, Service::Observer).await?;
+    let (mut told, mut listeners) = (None, Vec::new());
     loop {
         let opening = within(GREETING_DEADLINE, reader.receive_at_most(OPENING_BYTES));
         let opening = opening.await.map_err(WireError::quietly)?;
-        drop(pass.take());
+        pass.leave();
         match opening {
             ToObserver::Locate { cluster_id, observers } => {
                 if cluster_id.is_none() || observers.len() < 2 {
@@ -48,7 +49,9 @@ pub(crate) async fn converse(
                 told = Some(quorum.term);
                 writer.send(FromObserver::Quorum(quorum)).await?;
             }
+            ToObserver::Listeners(given) => listeners = given,
             ToObserver::Register(broker) => {
+                let broker = Registration { listeners, ..broker };
                 // The broker takes all that follows to be of the term that it was told.
                 let term = node.led_term().filter(|term| told == Some(*term));
                 let term = term.ok_or(WireError::Closed)?;
@@ -160,6 +163,8 @@ pub fn command_for(request: Request, sender: Registered) -> Command {
         Request::ChangeIsr(changes) => Command::ChangeIsr(changes),
         Request::LoseReplicas(replicas) => Command::LoseReplicas(replicas),
         Request::Rearrange(steps) => Command::Rearrange(steps),
+        Request::AlterAccess(change) => Command::AlterAccess(change),
+        Request::DeleteAcls(filters) => Command::DeleteAcls(filters),
         Request::HandOver => Command::HandOver { broker: sender.broker_id, epoch: sender.epoch },
     }
 }

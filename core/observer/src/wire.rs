@@ -6,11 +6,12 @@ use std::time::Duration;
 use millrace_metadata::Address;
 use millrace_metadata::message::{Hello, Message, MessageError, Service};
 use socket2::{SockRef, TcpKeepalive};
-use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::net::TcpStream;
-use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 
-/// For a hello, and for a first message that needs no disk.
+use crate::trust::{Offer, Purpose, Seal, Stream, complain, report_refusal_of};
+use crate::{Means, Proved, Refusal, Trust};
+
+/// For a handshake, a hello, and for a first message that needs no disk.
 pub(crate) const GREETING_DEADLINE: Duration = Duration::from_secs(5);
 
 /// For a peer to take a message or answer a request. Long enough for a very busy disk.
@@ -30,6 +31,10 @@ pub enum WireError {
     Io(io::Error),
     #[error(transparent)]
     Message(#[from] MessageError),
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    #[error("a message was altered on its way")]
+    Altered,
     #[error("the connection was closed")]
     Closed,
     #[error("the peer did not respond in time")]
@@ -53,6 +58,13 @@ impl WireError {
     pub(crate) fn quietly(self) -> Self {
         if let Self::TimedOut = self { Self::Closed } else { self }
     }
+
+    /// Logs a refusal, for a caller that will go on trying.
+    pub(crate) fn report(&self, called: &Address) {
+        if let Self::Refused(refusal) = self {
+            complain(format_args!("cannot talk to {called}: {refusal}"));
+        }
+    }
 }
 
 pub(crate) async fn within<T>(
@@ -62,20 +74,23 @@ pub(crate) async fn within<T>(
     tokio::time::timeout(deadline, work).await.map_err(|_| WireError::TimedOut)?
 }
 
-#[derive(Debug)]
-pub(crate) struct Reader(BufReader<OwnedReadHalf>);
+type ReadHalf = Box<dyn AsyncRead + Send + Sync + Unpin>;
+type WriteHalf = Box<dyn AsyncWrite + Send + Sync + Unpin>;
 
-#[derive(Debug)]
-pub(crate) struct Writer(OwnedWriteHalf);
+pub(crate) struct Reader(BufReader<ReadHalf>, Seal);
 
-/// The caller's side of the hellos.
+pub(crate) struct Writer(WriteHalf, Seal);
+
+/// The caller's side of the handshake and the hellos.
 pub(crate) async fn dial(
+    trust: &Trust,
     address: &Address,
     service: Service,
 ) -> Result<(Reader, Writer), WireError> {
     within(GREETING_DEADLINE, async {
-        let stream = TcpStream::connect((address.host.as_str(), address.port)).await?;
-        let (mut reader, mut writer) = split(stream)?;
+        // Boxed, or its TLS state would make every future that dials large.
+        let proved = Box::pin(trust.dial(address, Purpose::Messages)).await?;
+        let (mut reader, mut writer) = split(proved)?;
         writer.send_bytes(&Hello::new(service).encode()).await?;
         reader.hello().await?.check(service)?;
         Ok((reader, writer))
@@ -85,25 +100,40 @@ pub(crate) async fn dial(
 
 /// The listener's side of the hellos.
 pub(crate) async fn answer(
-    stream: TcpStream,
+    caller: Proved,
     service: Service,
 ) -> Result<(Reader, Writer), WireError> {
-    let (mut reader, mut writer) = split(stream)?;
-    let hello = within(GREETING_DEADLINE, reader.hello()).await?;
+    let address = caller.stream.tcp().peer_addr().ok();
+    let (mut reader, mut writer) = split(caller)?;
+    let hello = within(GREETING_DEADLINE, reader.hello()).await;
+    let hello = hello.inspect_err(|error| report_refusal_of(address, error));
     // Sent even on a mismatch, so that the caller can say what is wrong.
-    writer.send_bytes(&Hello::new(service).encode()).await?;
-    hello.check(service)?;
+    if let Ok(_) | Err(WireError::Refused(_)) = hello {
+        writer.send_bytes(&Hello::new(service).encode()).await?;
+    }
+    hello?.check(service)?;
     Ok((reader, writer))
 }
 
-fn split(stream: TcpStream) -> io::Result<(Reader, Writer)> {
-    stream.set_nodelay(true)?;
-    let socket = SockRef::from(&stream);
+fn split(Proved { stream, sending, receiving, .. }: Proved) -> io::Result<(Reader, Writer)> {
+    fn halves<S>(stream: S) -> (ReadHalf, WriteHalf)
+    where
+        S: AsyncRead + AsyncWrite + Send + Sync + 'static,
+    {
+        let (reader, writer) = tokio::io::split(stream);
+        (Box::new(reader), Box::new(writer))
+    }
+
+    let socket = SockRef::from(stream.tcp());
     let probes = TcpKeepalive::new().with_time(PROBE_INTERVAL).with_interval(PROBE_INTERVAL);
     socket.set_tcp_keepalive(&probes)?;
     socket.set_tcp_user_timeout(Some(UNACKNOWLEDGED))?;
-    let (reader, writer) = stream.into_split();
-    Ok((Reader(BufReader::new(reader)), Writer(writer)))
+    let (reader, writer) = match stream {
+        Stream::Plain(stream) => halves(stream),
+        Stream::Calling(stream) => halves(stream),
+        Stream::Listening(stream) => halves(stream),
+    };
+    Ok((Reader(BufReader::new(reader), receiving), Writer(writer, sending)))
 }
 
 impl Reader {
@@ -111,8 +141,17 @@ impl Reader {
         let mut received = Vec::with_capacity(Hello::SIZE);
         loop {
             received.push(self.0.read_u8().await?);
-            if let Some(hello) = Hello::decode(&received)? {
-                return Ok(hello);
+            match Hello::decode(&received) {
+                Ok(None) => {}
+                Ok(Some(hello)) => {
+                    self.1.check(&[&received], &mut self.0).await?;
+                    return Ok(hello);
+                }
+                Err(error) => {
+                    // The peer may want a proof, where this process has none.
+                    Offer::accept(Offer::read(&received, &mut self.0).await?, Means::default())?;
+                    return Err(error.into());
+                }
             }
         }
     }
@@ -126,7 +165,8 @@ impl Reader {
         &mut self,
         limit: usize,
     ) -> Result<M, WireError> {
-        let size = self.0.read_u32().await? as usize;
+        let stated = self.0.read_u32().await?;
+        let size = stated as usize;
         if size > limit {
             return Err(MessageError::TooLarge { size, limit }.into());
         }
@@ -135,6 +175,7 @@ impl Reader {
         if (&mut self.0).take(size as u64).read_to_end(&mut body).await? < size {
             return Err(WireError::Closed);
         }
+        self.1.check(&[&stated.to_be_bytes(), &body], &mut self.0).await?;
         Ok(M::decode(&body)?)
     }
 }
@@ -146,7 +187,12 @@ impl Writer {
         self.send_bytes(&frame).await
     }
 
+    /// Takes one whole hello or frame.
     pub(crate) async fn send_bytes(&mut self, bytes: &[u8]) -> Result<(), WireError> {
-        within(DEADLINE, async { Ok(self.0.write_all(bytes).await?) }).await
+        within(DEADLINE, async {
+            self.0.write_all(&self.1.apply(bytes)).await?;
+            Ok(self.0.flush().await?)
+        })
+        .await
     }
 }

@@ -36,6 +36,7 @@ impl<D: Disk> Shard<D> {
             }
         }
         self.clear_remains();
+        self.totals.forget_deleted(cluster);
         self.throttle.share(cluster.move_rate_of(self.broker));
         self.reconcile_groups(now);
         self.answer_readers();

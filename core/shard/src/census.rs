@@ -28,6 +28,12 @@ impl Default for Census {
     }
 }
 
+impl Census {
+    pub(crate) fn bytes(&self) -> usize {
+        self.total * PRODUCER_BYTES
+    }
+}
+
 /// The most that each log may keep, for all of them to keep no more than `room`.
 fn fair_count(mut counts: Vec<usize>, mut room: usize) -> usize {
     counts.sort_unstable();

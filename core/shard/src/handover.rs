@@ -171,6 +171,7 @@ impl<D: Disk> Shard<D> {
         followers.for_each(|follower| follower.relink(now.instant));
         partition.watchers = self.watchers_of(id);
         let is_offline = partition.offline;
+        self.totals.adopted_replicas += 1;
         self.partitions.insert(id, partition);
         if is_offline {
             // Its log may have failed on the way, when neither core had the partition.

@@ -10,6 +10,7 @@ mod cleaning;
 mod command;
 mod damage;
 mod fetch;
+mod figures;
 pub mod frames;
 pub mod groups;
 mod handover;
@@ -31,6 +32,7 @@ pub use command::{
     Acks, Append, Appended, Command, Data, Deletion, Edges, Fetch, Locate, Located, LogSummary,
     Now, Produce, Refusal, Search, Searched, Traffic, View, Views, Wanted, WatcherId,
 };
+pub use figures::{Figures, Flow, Totals};
 pub use handover::Handover;
 pub use partition::State;
 pub use replication::{

@@ -11,7 +11,7 @@ use millrace_storage::{Claim, Disk};
 use slab::Slab;
 
 use crate::partition::log_id;
-use crate::{Acks, Append, Appended, Now, Produce, Refusal, Shard};
+use crate::{Acks, Append, Appended, Flow, Now, Produce, Refusal, Shard};
 
 /// What clients take to mean that a batch may or may not have been written.
 const UNKNOWN_OUTCOME: ErrorCode = ErrorCode::REQUEST_TIMED_OUT;
@@ -226,6 +226,10 @@ impl<D: Disk> Shard<D> {
                 let stamp =
                     Stamp { base_offset: log.end(), leader_epoch, max_timestamp, log_append_time };
                 partition.traffic.count_in(incoming.batch.len());
+                let (produced_records, produced_bytes) =
+                    (records as u64, incoming.batch.len() as u64);
+                let flow = Flow { produced_records, produced_bytes, fetched_bytes: 0 };
+                self.totals.count(&partition.topic.name, flow);
                 let segment_bytes = settings.segment_bytes.into();
                 self.store.append(log_id(id), incoming, Some(&stamp), segment_bytes, now.instant);
                 (stamp.base_offset, max_timestamp)

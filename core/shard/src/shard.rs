@@ -20,7 +20,7 @@ use crate::partition::{Partition, log_id};
 use crate::produce::{Produces, Queued};
 use crate::remains::Remains;
 use crate::replication::{Inbound, Outbound, Source, Supervision, Throttle};
-use crate::{CatchUp, Command, LinkId, Now, Peer, Signal, State, WatcherId};
+use crate::{CatchUp, Command, LinkId, Now, Peer, Signal, State, Totals, WatcherId};
 
 /// One core's partitions. Its queues are bounded by the memory that connections reserve for each
 /// request before they read it.
@@ -38,6 +38,7 @@ pub struct Shard<D: Disk> {
     pub(crate) opening: FxHashSet<ReplicaId>,
     pub(crate) remains: Vec<Remains>,
     pub(crate) handovers: Handovers<D::File>,
+    pub(crate) totals: Totals,
 
     pub(crate) produces: Produces,
     pub(crate) census: Census,
@@ -86,6 +87,7 @@ impl<D: Disk> Shard<D> {
             opening: FxHashSet::default(),
             remains: Vec::new(),
             handovers: Handovers::default(),
+            totals: Totals::default(),
             produces: Produces::new(core),
             census: Census::default(),
             queued: VecDeque::new(),

@@ -44,4 +44,4 @@ pub use log::Log;
 pub use millrace_space::Claim;
 pub use policy::{Bounds, Compaction, Policy};
 pub use recovery::{Recovered, Replayed, Restart, distrust, distrust_all, replay};
-pub use store::{Done, Event, Job, Lookup, Pace, Parcel, Read, ReadLimit, Store};
+pub use store::{Done, Event, Job, Lookup, Pace, Parcel, Read, ReadLimit, Store, Written};

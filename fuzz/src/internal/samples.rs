@@ -26,6 +26,7 @@ fn registration(number: u8) -> Registration {
         rack: Some(format!("r{}", number % 2)),
         cores: 2,
         was_cut: false,
+        listeners: Vec::new(),
     }
 }
 

@@ -167,7 +167,9 @@ impl Sender<'_> {
             let delivery = self.producer.enqueue(record).await;
             let delivery = delivery.map_err(|error| match error.kind() {
                 // These are the topic's fault, and not the line's.
-                ErrorKind::TopicNotFound | ErrorKind::InvalidArgument => error.into(),
+                ErrorKind::TopicNotFound
+                | ErrorKind::InvalidArgument
+                | ErrorKind::NotAuthorized => error.into(),
                 _ => place.failure(error),
             })?;
             room.send(Pending { delivery, place, size, bytes_read: chunk.bytes_read });

@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use millrace::values;
+use millrace_loadgen::Access;
+use millrace_security::sasl::Mechanism;
 use serde::{Deserialize, Deserializer, de};
 
 use crate::cli::Failure;
@@ -17,6 +19,15 @@ pub(super) struct WorkerFile {
     pub(super) lease: Option<Duration>,
     #[serde(default, deserialize_with = "duration", alias = "stop_timeout")]
     pub(super) stop_timeout: Option<Duration>,
+    #[serde(default)]
+    tls: bool,
+    tls_ca: Option<PathBuf>,
+    tls_cert: Option<PathBuf>,
+    tls_key: Option<PathBuf>,
+    user: Option<String>,
+    #[serde(default, deserialize_with = "mechanism")]
+    mechanism: Option<Mechanism>,
+    password_file: Option<PathBuf>,
     #[serde(default)]
     pub(super) tasks: BTreeMap<String, Program>,
 }
@@ -49,6 +60,10 @@ impl WorkerFile {
             return Err(fail("it has no task; add a [tasks.NAME] table with a `command`".into()));
         }
         let home = std::path::absolute(path)?.with_file_name("");
+        let Self { tls_ca, tls_cert, tls_key, password_file, .. } = &mut file;
+        for path in [tls_ca, tls_cert, tls_key, password_file].into_iter().flatten() {
+            *path = home.join(&path);
+        }
         for (name, program) in &mut file.tasks {
             program.directory = home.join(&program.directory);
             if !program.directory.is_dir() {
@@ -58,6 +73,24 @@ impl WorkerFile {
         }
         Ok(file)
     }
+
+    /// Supplies what no flag or variable has.
+    pub(super) fn fill_in(&self, access: &mut Access) {
+        access.tls |= self.tls;
+        access.tls_ca = access.tls_ca.take().or(self.tls_ca.clone());
+        access.tls_cert = access.tls_cert.take().or(self.tls_cert.clone());
+        access.tls_key = access.tls_key.take().or(self.tls_key.clone());
+        access.mechanism = access.mechanism.or(self.mechanism);
+        // The file's password is its user's, and no one else's.
+        if access.user.is_none() || self.user.is_none() || access.user == self.user {
+            access.user = access.user.take().or(self.user.clone());
+            access.password_file = access.password_file.take().or(self.password_file.clone());
+        }
+    }
+}
+
+fn mechanism<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Mechanism>, D::Error> {
+    String::deserialize(input)?.parse().map(Some).map_err(de::Error::custom)
 }
 
 fn duration<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Duration>, D::Error> {

@@ -12,6 +12,7 @@ use millrace::values;
 use millrace_client::controller::{ControllerConfig, EvenSpread, LeaderController, TaskClient};
 use tracing::level_filters::LevelFilter;
 
+use self::file::WorkerFile;
 use super::stop::Stop;
 use super::table::Format;
 use super::{Connect, Failure};
@@ -81,8 +82,8 @@ enum Action {
 }
 
 impl Cluster {
-    fn config(self, connect: &Connect) -> ControllerConfig {
-        let mut config = ControllerConfig::new(connect.config(), self.cluster);
+    fn config(self, connect: &Connect) -> Result<ControllerConfig, Failure> {
+        let mut config = ControllerConfig::new(connect.config()?, self.cluster);
         if let Some(topic) = self.command_topic {
             config = config.command_topic(topic);
         }
@@ -92,25 +93,31 @@ impl Cluster {
         if let Some(topic) = self.control_topic {
             config = config.control_topic(topic);
         }
-        config
+        Ok(config)
     }
 }
 
 pub(crate) async fn run(
     Command { action, cluster }: Command,
-    connect: &Connect,
+    mut connect: Connect,
 ) -> Result<(), Failure> {
     let is_service = matches!(action, Action::Leader { .. } | Action::Worker { .. });
-    millrace::logging::start(if is_service { LevelFilter::INFO } else { LevelFilter::WARN });
-    let config = cluster.config(connect);
+    let level = if is_service { LevelFilter::INFO } else { LevelFilter::WARN };
+    millrace::logging::start(level, millrace::logging::Format::Text);
+    let client = TaskClient::connect;
     match action {
         Action::Leader { tick, session_timeout } => {
+            let config = cluster.config(&connect)?;
             lead(config.tick_interval(tick).session_timeout(session_timeout)).await?;
         }
-        Action::Worker { file, name } => worker::run(config, &file, name).await?,
-        Action::Start { name } => _ = TaskClient::connect(config).await?.start(&name).await?,
-        Action::Stop { name } => _ = TaskClient::connect(config).await?.stop(&name).await?,
-        Action::List(format) => list::run(config, format).await?,
+        Action::Worker { file, name } => {
+            let file = WorkerFile::read(&file)?;
+            file.fill_in(&mut connect.access);
+            worker::run(cluster.config(&connect)?, file, name).await?;
+        }
+        Action::Start { name } => _ = client(cluster.config(&connect)?).await?.start(&name).await?,
+        Action::Stop { name } => _ = client(cluster.config(&connect)?).await?.stop(&name).await?,
+        Action::List(format) => list::run(cluster.config(&connect)?, format).await?,
         Action::Keep(command) => keeper::run(command).await?,
     }
     Ok(())

@@ -2,12 +2,12 @@
 
 use std::io;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use millrace_client::controller::{ControllerConfig, Task, Worker};
+use millrace_loadgen::Access;
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
 use tokio::io::AsyncWriteExt;
 use tokio::net::unix::pipe;
@@ -25,10 +25,10 @@ const KEEPER_GRACE: Duration = Duration::from_secs(1);
 
 pub(super) async fn run(
     config: ControllerConfig,
-    path: &Path,
+    file: WorkerFile,
     name: Option<String>,
 ) -> Result<(), Failure> {
-    let WorkerFile { name: named, lease, stop_timeout, tasks } = WorkerFile::read(path)?;
+    let WorkerFile { name: named, lease, stop_timeout, tasks, .. } = file;
     let host = || rustix::system::uname().nodename().to_string_lossy().into_owned();
     let name = name.or(named).unwrap_or_else(host);
     let lease = lease.unwrap_or(LEASE);
@@ -61,6 +61,10 @@ async fn keep(
 ) -> io::Result<()> {
     // This very program, even if its file has been replaced.
     let mut command = Command::new("/proc/self/exe");
+    // A task is not its worker. It has a login only if the file gives it one.
+    for variable in Access::IDENTITY_VARIABLES {
+        command.env_remove(variable);
+    }
     command
         .arg0("task-keeper")
         .args(["tasks", "keep", &stop_timeout.as_millis().to_string(), "--"])

@@ -10,17 +10,23 @@ use crate::process::{OBSERVER, Process, until};
 /// Each look starts a process, which should not starve those that it looks at.
 const LOOK_INTERVAL: Duration = Duration::from_millis(100);
 
-/// The console of the observer at this address.
-pub(crate) struct Console(pub String);
+pub(crate) struct Console {
+    pub observer: String,
+    pub flags: Vec<String>,
+}
 
 /// The answer to a command, as `--json` gives it.
 pub(crate) struct Listing(pub Value);
 
 impl Console {
+    pub(crate) fn at(observer: String) -> Self {
+        Self { observer, flags: Vec::new() }
+    }
+
     pub(crate) fn begin(&self, line: &str) -> Process {
         let mut command = Command::new(OBSERVER);
-        command.args(["--connect", &self.0, "--json", "--log-level", "off", "-c", line]);
-        Process::spawn(&mut command)
+        command.args(["--connect", &self.observer, "--json", "--log-level", "off", "-c", line]);
+        Process::spawn(command.args(&self.flags))
     }
 
     pub(crate) fn ask(&self, line: &str) -> Listing {

@@ -43,7 +43,7 @@ fn six_commands_make_a_cluster_that_survives_a_restart() {
     {
         return eprintln!("skipped, since another program has port {port}");
     }
-    let (folder, console) = (directory(), Console("localhost:5555".into()));
+    let (folder, console) = (directory(), Console::at("localhost:5555".into()));
     // What a standalone broker leaves in the folder must not get in the way.
     let mut standalone = Process::spawn(Command::new(BROKER).current_dir(folder.path()));
     Client::connect(&standalone.address()).create("earlier", 1, &[]);

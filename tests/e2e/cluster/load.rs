@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use millrace_loadgen::{Control, Error, Options, Report, run_with};
+use millrace_loadgen::{Access, Control, Error, Options, Report, run_with};
 
 use super::rig::Rig;
 use crate::process::{PATIENCE, until};
@@ -13,7 +13,7 @@ const RECORDS_PER_S: u64 = 600;
 /// More than can have been acknowledged and not yet counted.
 const STRIDE: u64 = 200;
 
-pub(super) struct Load {
+pub(crate) struct Load {
     control: Arc<Control>,
     thread: Option<JoinHandle<Result<Report, Error>>>,
 }
@@ -21,13 +21,18 @@ pub(super) struct Load {
 impl Load {
     /// Writes to six partitions of the topic `load`, and returns once it is under way.
     #[track_caller]
-    pub(super) fn start(rig: &Rig) -> Self {
+    pub(crate) fn start(rig: &Rig) -> Self {
         let addresses = Vec::from_iter(rig.brokers.keys().map(|id| rig.broker_address(*id)));
         Self::start_at(&addresses.join(","))
     }
 
     #[track_caller]
-    pub(super) fn start_at(addresses: &str) -> Self {
+    pub(crate) fn start_at(addresses: &str) -> Self {
+        Self::start_as(addresses, Access::default())
+    }
+
+    #[track_caller]
+    pub(crate) fn start_as(addresses: &str, access: Access) -> Self {
         let options = Options {
             topic: "load".into(),
             partitions: Some(6),
@@ -37,6 +42,7 @@ impl Load {
             timeout: PATIENCE,
             verify: true,
             quiet: true,
+            access,
             ..Options::new(addresses)
         };
         let control = Arc::new(Control::new());
@@ -49,7 +55,7 @@ impl Load {
 
     /// Waits for more records to be acknowledged.
     #[track_caller]
-    pub(super) fn advance(&mut self) {
+    pub(crate) fn advance(&mut self) {
         let wanted = self.control.acknowledged() + STRIDE;
         until("more records are acknowledged", || {
             if let Some(thread) = self.thread.take_if(|thread| thread.is_finished()) {
@@ -60,13 +66,13 @@ impl Load {
     }
 
     /// The retriable errors, failed connections and leader changes that its clients have seen.
-    pub(super) fn disturbances(&self) -> u64 {
+    pub(crate) fn disturbances(&self) -> u64 {
         self.control.disturbances()
     }
 
     /// Fails unless every acknowledged record is read back once, in order and intact.
     #[track_caller]
-    pub(super) fn verify(mut self) -> Report {
+    pub(crate) fn verify(mut self) -> Report {
         self.advance();
         self.control.stop();
         self.thread.take().unwrap().join().unwrap().unwrap()

@@ -2,15 +2,15 @@
 
 mod balancing;
 mod cleaning;
-mod console;
+pub(crate) mod console;
 mod damage;
 mod disasters;
 mod failover;
 mod flow;
 mod kafka;
 mod lag;
-mod load;
+pub(crate) mod load;
 mod membership;
-mod replicas;
+pub(crate) mod replicas;
 pub(crate) mod rig;
 mod salvage;

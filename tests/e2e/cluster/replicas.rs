@@ -37,7 +37,7 @@ fn logs(data: &Path) -> Vec<Vec<u8>> {
 
 /// Stops the brokers. Three of them must hold the same bytes of each of `partitions`.
 #[track_caller]
-pub(super) fn check_identical(mut rig: Rig, partitions: usize) {
+pub(crate) fn check_identical(mut rig: Rig, partitions: usize) {
     // The files are compared at rest, with no copy half made or half removed.
     rig.until_whole();
     rig.console().run("BALANCE PAUSE");

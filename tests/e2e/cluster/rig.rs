@@ -35,6 +35,8 @@ pub(crate) struct Rig {
     pub cores: usize,
     pub broker_flags: &'static [&'static str],
     pub observer_flags: &'static [&'static str],
+    /// For brokers, observers and consoles alike.
+    pub trust_flags: Vec<String>,
     broker_addresses: [String; MOST_MEMBERS],
     observer_addresses: [String; MOST_MEMBERS],
     folder: TempDir,
@@ -50,6 +52,7 @@ impl Rig {
             cores: 1,
             broker_flags: &[],
             observer_flags: &[],
+            trust_flags: Vec::new(),
             broker_addresses: std::array::from_fn(|_| free_address()),
             observer_addresses: std::array::from_fn(|_| free_address()),
             folder: directory(),
@@ -100,7 +103,7 @@ impl Rig {
             "64MiB",
         ]);
         command.args(["--retry-interval", "100ms", "--data-dir"]).arg(self.broker_data(id));
-        command.args(self.broker_flags);
+        command.args(self.broker_flags).args(&self.trust_flags);
         command
     }
 
@@ -108,7 +111,7 @@ impl Rig {
     pub(crate) fn observer_command(&self, number: usize) -> Command {
         let mut command = Command::new(OBSERVER);
         command.args(["--listen", self.observer_address(number), "--data-dir"]);
-        command.arg(self.observer_data(number)).args(self.observer_flags);
+        command.arg(self.observer_data(number)).args(self.observer_flags).args(&self.trust_flags);
         command
     }
 
@@ -151,7 +154,7 @@ impl Rig {
     }
 
     pub(crate) fn console_of(&self, number: usize) -> Console {
-        Console(self.observer_address(number).to_owned())
+        Console { observer: self.observer_address(number).into(), flags: self.trust_flags.clone() }
     }
 
     pub(crate) fn console(&self) -> Console {

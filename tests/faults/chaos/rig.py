@@ -24,8 +24,12 @@ def program(name: str) -> str:
 
 
 def clean_environment() -> dict[str, str]:
-    """The programs read their settings from the environment too."""
-    return {key: value for key, value in os.environ.items() if not key.startswith("MILLRACE_")}
+    """The programs read their settings from the environment too. Only a secret is passed on."""
+    return {
+        key: value
+        for key, value in os.environ.items()
+        if key == "MILLRACE_CLUSTER_SECRET" or not key.startswith("MILLRACE_")
+    }
 
 
 class Node:
@@ -98,7 +102,7 @@ class Rig:
                     kind = file_systems[n % len(file_systems)]
                     volume = Volume(directory / name, kind, VOLUME_MEBIBYTES)
                     self._parts.callback(volume.close)
-                command = network.inside(name) + self._command(name)
+                command = [*network.inside(name), *self._command(name), "--allow-unauthenticated"]
                 self.nodes[name] = node = Node(name, directory, command, volume)
                 self._parts.callback(node.end)
                 node.start()

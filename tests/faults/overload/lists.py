@@ -52,6 +52,7 @@ def listings(topic: str, group: str) -> dict[str, Listing]:
     new_topic = ONE + i16(1) + NONE + NONE
     joining = text("joiners") + TIMEOUT + text("") + text("consumer")
     beating = short("beaters") + short("m") + NONE + b"\0\0" + TIMEOUT
+    acl = i8(3) + text("User:ann") + text("*") + i8(3) + i8(3)
     return {
         "Produce": Listing(0, 3, NULL + i16(1) + TIMEOUT + in_topic, then(i32(-1))),
         "Fetch": Listing(1, 4, fetching + in_topic, then(i64(0) + i32(1000))),
@@ -69,6 +70,8 @@ def listings(topic: str, group: str) -> dict[str, Listing]:
         "DeleteTopics": Listing(20, 1, b"", named("absent"), TIMEOUT),
         "DeleteRecords": Listing(21, 0, in_topic, then(i64(0)), TIMEOUT),
         "OffsetForLeaderEpoch": Listing(23, 2, in_topic, then(i32(-1) + NONE)),
+        "CreateAcls": Listing(30, 1, b"", named(topic, acl, i8(2))),
+        "DeleteAcls": Listing(31, 1, b"", named(topic, acl, i8(2))),
         "DescribeConfigs": Listing(32, 3, b"", named(group, i32(-1), i8(32)), i8(1) + i8(1)),
         "AlterConfigs": Listing(33, 0, b"", named(topic, NONE, i8(2)), i8(1)),
         "DescribeLogDirs": Listing(35, 1, in_topic, i32),
@@ -83,6 +86,14 @@ def listings(topic: str, group: str) -> dict[str, Listing]:
             46, 0, TIMEOUT + in_flexible_topic, i32, b"\0", flexible=True
         ),
         "OffsetDelete": Listing(47, 0, text(group) + in_topic, i32),
+        "DescribeClientQuotas": Listing(48, 0, b"", named("user", i8(2) + NULL), i8(0)),
+        "AlterClientQuotas": Listing(49, 0, b"", named("ann", NONE, ONE + text("user")), i8(1)),
+        "DescribeUserScramCredentials": Listing(
+            50, 0, b"", named("ann", b"\0", write=short), flexible=True
+        ),
+        "AlterUserScramCredentials": Listing(
+            51, 0, b"", named("ann", b"\1\0", write=short), b"\1", flexible=True
+        ),
         "DescribeProducers": Listing(61, 0, in_flexible_topic, i32, b"\0", flexible=True),
         "ConsumerGroupHeartbeat": Listing(
             68, 0, beating, named(topic, write=short), b"\0\1", flexible=True

@@ -39,6 +39,9 @@ pub fn run(example: impl AsyncFnOnce(&str) -> Result<(), Box<dyn Error>>) {
         scrub_rate: 0,
         scrub_interval: Duration::MAX,
         groups: Default::default(),
+        access: Default::default(),
+        trust: Default::default(),
+        http: Default::default(),
     };
     let (sender, ready) = mpsc::channel();
     let broker = std::thread::spawn(move || {

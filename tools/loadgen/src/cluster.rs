@@ -6,6 +6,8 @@ use millrace_protocol::TopicId;
 use millrace_protocol::messages::metadata::MetadataRequestTopic;
 use millrace_protocol::messages::{MetadataRequest, MetadataResponse};
 
+use crate::access::Security;
+
 /// A broker's place in [`Cluster::brokers`], which never changes.
 pub(crate) type BrokerIndex = usize;
 
@@ -29,6 +31,7 @@ pub(crate) struct Cluster {
     pub topic: String,
     pub topic_id: TopicId,
     pub brokers: Vec<Broker>,
+    pub security: Security,
     pub controller: Option<BrokerIndex>,
     pub leader_changes: u64,
     leaders: Vec<Option<Leader>>,
@@ -39,7 +42,7 @@ fn resolve(address: &str) -> Vec<SocketAddr> {
 }
 
 impl Cluster {
-    pub(crate) fn new(topic: &str, addresses: &[String]) -> Self {
+    pub(crate) fn new(topic: &str, addresses: &[String], security: Security) -> Self {
         let seed = |address: &String| Broker {
             id: None,
             address: address.clone(),
@@ -49,6 +52,7 @@ impl Cluster {
             topic: topic.to_owned(),
             topic_id: TopicId::default(),
             brokers: addresses.iter().map(seed).collect(),
+            security,
             controller: None,
             leader_changes: 0,
             leaders: Vec::new(),

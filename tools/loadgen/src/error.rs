@@ -4,6 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use millrace_protocol::{DecodeError, ErrorCode};
+use millrace_security::tls::explain;
 
 use crate::Report;
 
@@ -14,6 +15,12 @@ pub enum Error {
     Options(String),
     #[error("cannot reach a broker at {addresses} ({cause}); is one running there?")]
     Unreachable { addresses: String, cause: String },
+    #[error("TLS with the broker failed: {0}")]
+    Tls(String),
+    #[error("cannot log in as {user}: {cause}")]
+    Login { user: String, cause: String },
+    #[error("the broker requires a login, with one of {0}; give --user")]
+    NoLogin(String),
     #[error("the broker serves no version of {0} that this program speaks")]
     Unsupported(&'static str),
     #[error("the broker's response is malformed: {0}")]
@@ -66,7 +73,7 @@ impl From<Error> for Failure {
 
 impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Self {
-        Self::Passing(error.to_string())
+        explain(&error).map_or_else(|| Self::Passing(error.to_string()), |it| Error::Tls(it).into())
     }
 }
 

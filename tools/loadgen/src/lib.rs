@@ -3,6 +3,7 @@
 //! A run is one thread. It prepares the topic over blocking connections, then drives every producer
 //! and consumer from one epoll loop. docs/loadgen.md defines what is measured.
 
+mod access;
 mod admin;
 mod alarm;
 mod cluster;
@@ -12,6 +13,7 @@ mod control;
 mod driver;
 mod error;
 mod link;
+mod login;
 mod meter;
 mod network;
 mod options;
@@ -22,12 +24,14 @@ mod progress;
 mod report;
 mod schedule;
 mod scout;
+mod socket;
 #[cfg(test)]
 mod tests;
 mod verify;
 mod versions;
 mod workload;
 
+pub use access::Access;
 pub use command::main;
 pub use control::Control;
 pub use error::Error;

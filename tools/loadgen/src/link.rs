@@ -1,22 +1,24 @@
 //! One non-blocking connection to a broker, which is opened again after it breaks.
 
 use std::collections::VecDeque;
-use std::io::{self, IoSlice, Write};
-use std::os::fd::AsRawFd;
+use std::io;
 use std::time::Duration;
 
-use bytes::{Buf, BytesMut};
+use bytes::BytesMut;
 use millrace_protocol::{
     Output, Request, ResponseHeader, SIZE_BYTES, encode_request, frame_size, split_frame,
 };
+use millrace_security::sasl::Login;
 use mio::Interest;
 use mio::event::Event;
 use mio::net::TcpStream;
 
 use crate::Error;
-use crate::cluster::BrokerIndex;
+use crate::cluster::{Broker, BrokerIndex};
 use crate::error::Failure;
+use crate::login::{LoggingIn, Step};
 use crate::network::{Network, Owner};
+use crate::socket::{Received, Socket};
 use crate::versions::{CLIENT_ID, MAX_RESPONSE_BYTES, Versions};
 
 /// After this much silence, other brokers are asked whether leadership has moved.
@@ -27,7 +29,6 @@ const RECONNECT_BACK_OFF: Duration = Duration::from_millis(20);
 const MIN_READ_BYTES: usize = 16 << 10;
 /// A kernel may not interrupt a read, and another load may be waiting for this CPU.
 const MAX_READ_BYTES: usize = 512 << 10;
-const SLICES_PER_WRITE: usize = 256;
 
 /// A connection that remembers a `T` for each unanswered request.
 #[derive(Debug)]
@@ -43,16 +44,20 @@ pub(crate) struct Link<T> {
 
 #[derive(Debug)]
 struct Open {
-    stream: TcpStream,
+    socket: Socket,
     /// `None` until the handshake is over.
     versions: Option<Versions>,
     output: Output,
     input: BytesMut,
-    /// False from a full socket until the poller says otherwise.
-    writable: bool,
     last_correlation_id: i32,
     /// The later of the last bytes received and the start of the wait for them.
     heard_at: Duration,
+    login: Option<Login>,
+    /// Its answers come after those of the requests that were sent before it began.
+    logging_in: Option<Box<LoggingIn>>,
+    log_in_at: Option<Duration>,
+    /// The broker reads nothing until then.
+    throttled_until: Option<Duration>,
 }
 
 impl<T> Link<T> {
@@ -69,32 +74,55 @@ impl<T> Link<T> {
 
     /// Whether requests may be sent.
     pub(crate) fn is_ready(&self) -> bool {
-        self.open.as_ref().is_some_and(|open| open.versions.is_some())
+        self.open
+            .as_ref()
+            .is_some_and(|open| open.is_established() && open.throttled_until.is_none())
     }
 
     pub(crate) fn is_flushed(&self) -> bool {
-        self.open.as_ref().is_none_or(|open| open.output.is_empty())
+        self.open.as_ref().is_none_or(Open::is_flushed)
+    }
+
+    /// Takes a response's `throttle_time_ms`.
+    pub(crate) fn throttle(&mut self, time_ms: i32, now: Duration) {
+        if let (Ok(time_ms @ 1..), Some(open)) = (u64::try_from(time_ms), &mut self.open) {
+            let until = now + Duration::from_millis(time_ms);
+            open.throttled_until = open.throttled_until.max(Some(until));
+        }
     }
 
     pub(crate) fn unanswered(&self) -> usize {
         self.unanswered.len()
     }
 
-    /// Connects if the link is down and `wanted`, and notices a silent broker.
+    /// Connects if the link is down and `wanted`, ends a throttle, renews a login, and notices a
+    /// silent broker.
     pub(crate) fn maintain(
         &mut self,
         network: &mut Network,
         wanted: bool,
         now: Duration,
     ) -> Result<(), Failure> {
-        let Some(open) = &self.open else {
+        let Some(open) = &mut self.open else {
             return if wanted && now >= self.reconnect_at {
                 self.connect(network, now)
             } else {
                 Ok(())
             };
         };
-        if open.versions.is_some() && self.unanswered.is_empty() && open.output.is_empty() {
+        if let Some(until) = open.throttled_until {
+            if now < until {
+                return Ok(());
+            }
+            (open.throttled_until, open.heard_at) = (None, now);
+        }
+        if open.log_in_at.take_if(|due| *due <= now).is_some() {
+            if self.unanswered.is_empty() {
+                open.heard_at = now;
+            }
+            open.log_in()?;
+        }
+        if open.is_established() && self.unanswered.is_empty() && open.is_flushed() {
             return Ok(());
         }
         let silence = now.saturating_sub(open.heard_at);
@@ -107,7 +135,8 @@ impl<T> Link<T> {
     }
 
     fn connect(&mut self, network: &Network, now: Duration) -> Result<(), Failure> {
-        let sockets = &network.cluster.brokers[self.broker].sockets;
+        let Broker { address, sockets, .. } = &network.cluster.brokers[self.broker];
+        let security = &network.cluster.security;
         let choice = self.socket_choice.checked_rem(sockets.len());
         let choice = choice.ok_or_else(|| io::Error::other("the host name does not resolve"))?;
         let mut stream = TcpStream::connect(sockets[choice])?;
@@ -117,13 +146,16 @@ impl<T> Link<T> {
         let mut output = Output::new();
         Versions::ask(&mut output);
         self.open = Some(Open {
-            stream,
+            socket: Socket::new(stream, security.tls_to(address)?),
             versions: None,
             output,
             input: BytesMut::new(),
-            writable: false,
             last_correlation_id: 0,
             heard_at: now,
+            login: security.login.clone(),
+            logging_in: None,
+            log_in_at: None,
+            throttled_until: None,
         });
         Ok(())
     }
@@ -135,13 +167,13 @@ impl<T> Link<T> {
         failure: Failure,
     ) -> Result<VecDeque<T>, Error> {
         let cause = failure.survive()?;
-        let was_ready = self.is_ready();
+        let was_connected = self.open.as_ref().is_some_and(|open| open.versions.is_some());
         self.open = None;
-        self.socket_choice += usize::from(!was_ready);
+        self.socket_choice += usize::from(!was_connected);
         self.reconnect_at = network.now() + RECONNECT_BACK_OFF;
         // A dead broker that leads nothing does the load no harm.
         if self.owner != Owner::Scout {
-            network.broken_connections += u64::from(was_ready);
+            network.broken_connections += u64::from(was_connected);
             let address = &network.cluster.brokers[self.broker].address;
             network.note_trouble(format!("{address}: {cause}"));
         }
@@ -172,55 +204,85 @@ impl<T> Link<T> {
     /// Writes as much of what is queued as the socket takes.
     pub(crate) fn flush(&mut self) -> Result<(), Failure> {
         let Some(open) = &mut self.open else { return Ok(()) };
-        while open.writable && !open.output.is_empty() {
-            let mut slices = [IoSlice::new(&[]); SLICES_PER_WRITE];
-            let count = open.output.chunks_vectored(&mut slices);
-            match open.stream.write_vectored(&slices[..count]) {
-                Ok(written) => open.output.advance(written),
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => open.writable = false,
-                Err(error) => return Err(error.into()),
-            }
-        }
-        Ok(())
+        Ok(open.socket.send(&mut open.output)?)
     }
 
     /// Reads what has arrived, for [`Self::poll_response`].
     pub(crate) fn handle_event(&mut self, event: &Event, now: Duration) -> Result<(), Failure> {
         let Some(open) = &mut self.open else { return Ok(()) };
-        open.writable |= event.is_writable();
+        open.socket.writable |= event.is_writable();
         let ending = event.is_read_closed() || event.is_error();
-        if event.is_readable() || ending {
-            open.receive(ending, now)?;
+        if (event.is_readable() || ending)
+            && let Err(failure) = open.receive(ending, now)
+        {
+            // A broker that refuses a login says why, and then hangs up.
+            if self.unanswered.is_empty() {
+                open.continue_login()?;
+            }
+            return Err(failure);
         }
         if open.versions.is_none()
             && let Some(frame) = split_frame(&mut open.input, MAX_RESPONSE_BYTES)?
         {
             open.versions = Some(Versions::decode(frame)?);
+            open.log_in()?;
         }
-        Ok(())
+        if self.unanswered.is_empty() { open.continue_login() } else { Ok(()) }
     }
 
     pub(crate) fn poll_response<R: Request>(
         &mut self,
     ) -> Result<Option<(T, R::Response)>, Failure> {
-        let Some(Open { versions: Some(versions), input, last_correlation_id, .. }) =
-            &mut self.open
-        else {
+        let Some(open) = &mut self.open else { return Ok(None) };
+        let Some(versions) = &open.versions else { return Ok(None) };
+        let Some(frame) = split_frame(&mut open.input, MAX_RESPONSE_BYTES)? else {
             return Ok(None);
         };
-        let Some(frame) = split_frame(input, MAX_RESPONSE_BYTES)? else { return Ok(None) };
+        let id = ResponseHeader::peek(&frame)?.correlation_id;
         let note = self.unanswered.pop_front();
-        let expected = last_correlation_id.wrapping_sub(self.unanswered.len() as i32);
-        match note {
-            Some(note) if ResponseHeader::peek(&frame)?.correlation_id == expected => {
-                Ok(Some((note, versions.decode_response::<R>(frame)?)))
-            }
-            _ => Err(Error::Malformed(format!("a {} response came out of turn", R::NAME)).into()),
+        let expected = open.last_correlation_id.wrapping_sub(self.unanswered.len() as i32);
+        let Some(note) = note.filter(|_| id == expected) else {
+            return Err(Error::Malformed(format!("a {} response came out of turn", R::NAME)).into());
+        };
+        let response = versions.decode_response::<R>(frame)?;
+        // The login's answer may have come in the same read, and then no other event will follow.
+        if self.unanswered.is_empty() {
+            open.continue_login()?;
         }
+        Ok(Some((note, response)))
     }
 }
 
 impl Open {
+    fn is_established(&self) -> bool {
+        self.versions.is_some() && self.logging_in.is_none()
+    }
+
+    fn is_flushed(&self) -> bool {
+        self.output.is_empty() && self.socket.is_flushed()
+    }
+
+    fn log_in(&mut self) -> Result<(), Failure> {
+        let (Some(login), Some(versions)) = (&self.login, &self.versions) else { return Ok(()) };
+        self.logging_in = Some(Box::new(LoggingIn::begin(login, versions, &mut self.output)?));
+        Ok(self.socket.send(&mut self.output)?)
+    }
+
+    fn continue_login(&mut self) -> Result<(), Failure> {
+        if let (Some(logging_in), Some(versions)) = (&mut self.logging_in, &self.versions)
+            && let Some(frame) = split_frame(&mut self.input, MAX_RESPONSE_BYTES)?
+        {
+            if let Step::Done(renewal) =
+                logging_in.handle_frame(frame, versions, &mut self.output)?
+            {
+                self.logging_in = None;
+                self.log_in_at = renewal.map(|after| self.heard_at.saturating_add(after));
+            }
+            self.socket.send(&mut self.output)?;
+        }
+        Ok(())
+    }
+
     fn receive(&mut self, ending: bool, now: Duration) -> Result<(), Failure> {
         loop {
             // Room for the whole of the first frame, so that a large one is not copied as it grows.
@@ -229,12 +291,13 @@ impl Open {
             let missing = (SIZE_BYTES + frame.unwrap_or(Ok(0))?).saturating_sub(self.input.len());
             self.input.reserve(missing + MIN_READ_BYTES);
             let room = MAX_READ_BYTES.min(self.input.capacity() - self.input.len());
-            match read_into_spare(&self.stream, &mut self.input, room) {
-                Ok(0) => return Err(Failure::Passing("the broker closed the connection".into())),
-                Ok(read) => {
+            match self.socket.receive(&mut self.input, room) {
+                Ok(Received::End) => {
+                    return Err(Failure::Passing("the broker closed the connection".into()));
+                }
+                Ok(received) => {
                     self.heard_at = now;
-                    // A short read has emptied the socket, and new bytes bring a new event.
-                    if read < room && !ending {
+                    if matches!(received, Received::All) && !ending {
                         return Ok(());
                     }
                 }
@@ -243,15 +306,4 @@ impl Open {
             }
         }
     }
-}
-
-/// `Read` would need the room zeroed first, which costs as much as the read.
-fn read_into_spare(stream: &TcpStream, buffer: &mut BytesMut, room: usize) -> io::Result<usize> {
-    let spare = &mut buffer.spare_capacity_mut()[..room];
-    // SAFETY: the pointer and the length describe memory that `buffer` owns.
-    let read = unsafe { libc::recv(stream.as_raw_fd(), spare.as_mut_ptr().cast(), spare.len(), 0) };
-    let read = usize::try_from(read).map_err(|_| io::Error::last_os_error())?;
-    // SAFETY: the kernel has initialised that many bytes.
-    unsafe { buffer.set_len(buffer.len() + read) };
-    Ok(read)
 }

@@ -6,7 +6,7 @@ use clap::{Parser, ValueEnum};
 use millrace_protocol::batch::Compression;
 
 use crate::payload::LABEL_BYTES;
-use crate::{Error, Preset};
+use crate::{Access, Error, Preset};
 
 const DEFAULT_DURATION: Duration = Duration::from_secs(10);
 /// The default `batch.size` of Kafka's own producer.
@@ -128,6 +128,9 @@ pub struct Options {
     /// Show no progress
     #[arg(long, help_heading = "Run")]
     pub quiet: bool,
+
+    #[command(flatten)]
+    pub access: Access,
 }
 
 /// Kafka's `acks`. The discriminants are the values on the wire.
@@ -141,9 +144,9 @@ pub enum Acks {
 }
 
 impl Options {
-    /// The command line's defaults, for the brokers at `addresses`.
+    /// The command line's defaults, for the brokers at `addresses`. The environment has no say.
     pub fn new(addresses: &str) -> Self {
-        Self::parse_from(["loadgen", "--", addresses])
+        Self { access: Access::default(), ..Self::parse_from(["loadgen", "--", addresses]) }
     }
 
     pub(crate) fn records_per_batch(&self) -> usize {

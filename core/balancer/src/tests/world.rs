@@ -82,6 +82,7 @@ impl World {
             rack: rack.map(Into::into),
             cores,
             was_cut: false,
+            listeners: Vec::new(),
         }));
         assert!(self.cluster.is_alive(BrokerId(number.into())));
         BrokerId(number.into())

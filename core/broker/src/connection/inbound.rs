@@ -8,9 +8,9 @@ use bytes::{Buf, Bytes, BytesMut};
 use millrace_protocol::{SIZE_BYTES, frame_size};
 
 use super::pace::Pace;
-use super::{Close, Pipeline, Socket};
+use super::{Close, Gate, LoginError, Pipeline, Socket};
 use crate::executor::{Core, Permit};
-use crate::limits::READ_AHEAD_BYTES;
+use crate::limits::{LOGIN_FRAME_BYTES, READ_AHEAD_BYTES};
 
 /// The core's receive buffer holds a few reads, so that it is seldom replaced while they are in use.
 const RECEIVE_BUFFER_BYTES: usize = 2 * READ_AHEAD_BYTES;
@@ -26,6 +26,7 @@ pub(crate) struct Frame {
 
 pub(super) struct Inbound<'a> {
     core: &'a Core,
+    gate: &'a Gate,
     socket: &'a Socket,
     pipeline: &'a Pipeline,
     /// Received, and not yet part of a frame.
@@ -34,8 +35,8 @@ pub(super) struct Inbound<'a> {
 }
 
 impl<'a> Inbound<'a> {
-    pub(super) fn new(core: &'a Core, socket: &'a Socket, pipeline: &'a Pipeline) -> Self {
-        Self { core, socket, pipeline, ahead: Bytes::new(), ahead_memory: None }
+    pub(super) fn new(gate: &'a Gate, socket: &'a Socket, pipeline: &'a Pipeline) -> Self {
+        Self { core: &gate.core, gate, socket, pipeline, ahead: Bytes::new(), ahead_memory: None }
     }
 
     /// Before a wait: a few unread bytes must not keep the core's whole receive buffer alive.
@@ -51,8 +52,14 @@ impl<'a> Inbound<'a> {
     }
 
     async fn receive(&mut self) -> Result<Frame, Close> {
+        if self.gate.is_logging_in() {
+            return self.receive_small().await;
+        }
+        self.serve_pause().await;
         if self.ahead.is_empty() {
             self.read_ahead().await?;
+            // A fetch is charged when it is answered, which may have been meanwhile.
+            self.serve_pause().await;
         }
         if self.ahead.len() < SIZE_BYTES {
             self.ahead = self.complete(SIZE_BYTES).await?;
@@ -67,7 +74,7 @@ impl<'a> Inbound<'a> {
             }
             _ => {
                 let memory = Rc::new(self.reserve(size).await?);
-                let pace = Pace::new(size, self.socket.received_bytes(), Instant::now());
+                let pace = Pace::new(size, self.socket.tcp.received_bytes(), Instant::now());
                 self.pipeline.arrival.replace(Some((pace, memory.clone())));
                 let bytes = self.complete(size).await;
                 self.pipeline.arrival.take();
@@ -78,6 +85,35 @@ impl<'a> Inbound<'a> {
             (self.ahead, self.ahead_memory) = (Bytes::new(), None);
         }
         Ok(frame)
+    }
+
+    /// A frame of a login. It is read by its exact size, and takes nothing from the budget.
+    async fn receive_small(&mut self) -> Result<Frame, Close> {
+        self.pipeline.is_listening.set(false);
+        let size = self.take(SIZE_BYTES).await?.get_i32().to_be_bytes();
+        let size = frame_size(size, LOGIN_FRAME_BYTES).map_err(|_| LoginError::TooLarge)?;
+        let memory = Rc::new(self.core.requests.small.charge(0));
+        Ok(Frame { bytes: self.take(size).await?, buffer_bytes: size, memory })
+    }
+
+    async fn take(&mut self, length: usize) -> Result<Bytes, Close> {
+        match length < self.ahead.len() {
+            true => Ok(self.ahead.split_to(length)),
+            false => self.complete(length).await,
+        }
+    }
+
+    /// Waits out what the connection owes to its quota.
+    async fn serve_pause(&mut self) {
+        while let Some(end) = self.gate.take_pause() {
+            self.release_buffer();
+            // This counts as idle, since nothing else would notice that the client has gone.
+            self.pipeline.is_listening.set(true);
+            let mut timer = self.core.timers.timer();
+            std::future::poll_fn(|context| timer.poll_until(end, context)).await;
+            self.pipeline.is_listening.set(false);
+            self.socket.tcp.touch();
+        }
     }
 
     /// Waits for bytes, and takes what has arrived. With no memory to spare it takes nothing, and
@@ -123,7 +159,7 @@ impl<'a> Inbound<'a> {
             None => Box::pin(pipeline.reserve(pool, size)).await,
         };
         // The wait was not the client's doing.
-        self.socket.touch();
+        self.socket.tcp.touch();
         Ok(memory)
     }
 

@@ -1,28 +1,42 @@
 //! A client's connection. It keeps reading and dispatching while earlier requests wait, which is
 //! what fills a group commit, and it answers in order.
 
+mod close;
+mod entrance;
+mod gate;
 mod inbound;
 mod outbound;
 mod pace;
 mod pipeline;
+mod quota;
+mod sasl;
 mod socket;
+mod strangers;
+mod stretch;
+mod tcp;
+mod tls;
 
 use std::io;
-use std::net::TcpStream;
 use std::pin::pin;
 use std::rc::Rc;
 use std::sync::atomic::Ordering;
 use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
-use millrace_protocol::DecodeError;
+use rustls::ServerConnection;
 
+pub(crate) use self::close::Close;
+pub(crate) use self::entrance::{Arrival, Entrance, Listener};
+pub(crate) use self::gate::Gate;
 pub(crate) use self::inbound::Frame;
 use self::inbound::Inbound;
 use self::outbound::Outbound;
 pub(crate) use self::outbound::{Pending, Respond};
 pub(crate) use self::pipeline::Pipeline;
+use self::sasl::Content;
+pub(crate) use self::sasl::{LoginError, Token};
 pub(crate) use self::socket::Socket;
+pub(crate) use self::strangers::{Seat, Strangers};
 use crate::executor::Core;
 use crate::handlers::{self, Client};
 use crate::limits::{PIPELINE_DEPTH, STALL_TIMEOUT};
@@ -32,56 +46,21 @@ use crate::limits::{PIPELINE_DEPTH, STALL_TIMEOUT};
 const TRANSFER_REVIEW: Duration = Duration::from_millis(100);
 const WAIT_REVIEW: Duration = Duration::from_millis(500);
 
-/// Why a connection ends.
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum Close {
-    #[error("the client left")]
-    Left,
-    #[error("the broker is stopping")]
-    Stopping,
-    #[error("it is an observer's, and went to the control thread")]
-    HandedOver,
-    #[error("it was idle")]
-    Idle,
-    #[error("the client stopped in the middle of a request or response")]
-    Stalled,
-    #[error("the client was too slow with a request or response, and others wait for its memory")]
-    TooSlow,
-    #[error("the client does not take its responses, and no memory is left to keep them")]
-    Unread,
-    #[error(
-        "a request names too much: handling it would take over {} KiB; --memory raises the limit",
-        .0 >> 10
-    )]
-    NamesTooMuch(usize),
-    #[error("no memory is left to remember which of its batches were refused")]
-    TooManyGaps,
-    #[error(transparent)]
-    Io(#[from] io::Error),
-    #[error(transparent)]
-    Malformed(#[from] DecodeError),
-    #[error("API key {0} is not served")]
-    UnknownApi(i16),
-    #[error("a write with acks=0 failed with {0}, and there is no other way to say so")]
-    UnacknowledgedFailure(millrace_protocol::ErrorCode),
-}
-
-pub(crate) fn spawn(core: Rc<Core>, stream: TcpStream) {
+pub(crate) fn spawn(core: Rc<Core>, arrival: Arrival) {
     let slot = core.connections.borrow_mut().insert(Waker::noop().clone());
     let task = async move {
+        let Arrival { stream, listener, tls, seat } = arrival;
         let address = stream.peer_addr().ok();
         let peer = address.map_or("a client".into(), |address| address.to_string());
-        let client = Rc::new(Client::new(core.clone(), address.map(|address| address.ip())));
-        let close = match Socket::new(stream) {
+        let gate = Gate::new(core.clone(), listener, seat);
+        let client = Rc::new(Client::new(core.clone(), address.map(|address| address.ip()), gate));
+        let socket = (tls.map(ServerConnection::new).transpose().map_err(io::Error::other))
+            .and_then(|session| Socket::new(stream, session.map(Into::into)));
+        let close = match socket {
             Ok(socket) => serve(client, slot, &socket).await,
             Err(error) => error.into(),
         };
-        match close {
-            Close::Left | Close::HandedOver | Close::Stopping | Close::Idle | Close::Io(_) => {
-                tracing::debug!("closed the connection of {peer}: {close}");
-            }
-            _ => tracing::warn!("closed the connection of {peer}: {close}"),
-        }
+        report(&core, &peer, &close);
         core.connections.borrow_mut().remove(slot);
         core.handle().connections.fetch_sub(1, Ordering::Relaxed);
         core.wake_driver();
@@ -89,23 +68,66 @@ pub(crate) fn spawn(core: Rc<Core>, stream: TcpStream) {
     glommio::spawn_local(task).detach();
 }
 
-async fn read(client: &Rc<Client>, socket: &Socket, pipeline: &Pipeline) -> Result<(), Close> {
-    let mut inbound = Inbound::new(&client.core, socket, pipeline);
-    pipeline.is_listening.set(true);
-    if std::future::poll_fn(|context| socket.poll_opens_with(b"MILL", context)).await {
+fn report(core: &Core, peer: &str, close: &Close) {
+    match close.is_ordinary() {
+        true => tracing::debug!("closed the connection of {peer}: {close}"),
+        false => tracing::warn!("closed the connection of {peer}: {close}"),
+    }
+    core.meter.count_close(close.label());
+    let counts = &core.shared.entrance.counts;
+    let failures = match close {
+        Close::Login(_) | Close::Nameless => &counts.failed_logins,
+        Close::Handshake(_) | Close::NotTls(_) => &counts.failed_handshakes,
+        _ => return,
+    };
+    failures.fetch_add(1, Ordering::Relaxed);
+}
+
+/// All that comes before the first request.
+async fn greet(client: &Client, socket: &Socket) -> Result<(), Close> {
+    let listener = client.gate.listener();
+    let opening = std::future::poll_fn(|context| socket.tcp.poll_opening(context)).await;
+    let opening = opening.ok_or(Close::Left)?;
+    if opening == *b"MILL" && listener.is_main() {
         // An observer knows a new broker only by its client address.
-        let _ = client.core.shared.calls.try_send(socket.duplicate()?);
+        let _ = client.core.shared.calls.try_send(socket.tcp.duplicate()?);
         return Err(Close::HandedOver);
     }
+    // A handshake record. As the size of a frame, this would be far too large.
+    let (is_tls, protocol) = (opening[0] == 0x16, listener.security.protocol());
+    if is_tls && !listener.security.has_tls() {
+        return Err(Close::UnexpectedTls(protocol));
+    }
+    // Plaintext goes to rustls too, whose alert tells the client what kind of port this is.
+    let certificate = socket.handshake().await.map_err(|error| match is_tls {
+        true => Close::Handshake(error),
+        false => Close::NotTls(protocol),
+    })?;
+    client.gate.recognise(certificate.as_ref())
+}
+
+async fn read(client: &Rc<Client>, socket: &Socket, pipeline: &Pipeline) -> Result<(), Close> {
+    let (gate, mut inbound) = (&client.gate, Inbound::new(&client.gate, socket, pipeline));
+    pipeline.is_listening.set(true);
+    greet(client, socket).await?;
     while !client.is_leaving.get() {
-        if pipeline.depth() >= PIPELINE_DEPTH {
+        // What a step of a login comes to decides what may follow it.
+        let depth = if gate.is_logging_in() { 1 } else { PIPELINE_DEPTH };
+        if pipeline.depth() >= depth {
             inbound.release_buffer();
-            pipeline.until_shallower_than(PIPELINE_DEPTH).await;
+            pipeline.until_shallower_than(depth).await;
+        }
+        if let Some(error) = gate.login_failure() {
+            return Err(error.into());
         }
         glommio::yield_if_needed().await;
         let frame = inbound.next().await?;
+        let content = gate.screen(&frame.bytes)?;
         pipeline.is_dispatching.set(true);
-        let pending = handlers::dispatch(client, pipeline, frame).await;
+        let pending = match content {
+            Content::Request => handlers::dispatch(client, pipeline, frame).await,
+            Content::Token => Ok(handlers::login::take_bare_token(client.clone(), frame)),
+        };
         pipeline.is_dispatching.set(false);
         pipeline.pending.borrow_mut().push_back(pending?);
         client.account_for_gaps()?;
@@ -122,7 +144,7 @@ fn is_too_slow(
 ) -> bool {
     let mut arrival = pipeline.arrival.borrow_mut();
     let sends_slowly = (arrival.as_mut()).is_some_and(|(pace, memory)| {
-        memory.is_overdue(pace.lag(socket.received_bytes(), now), now)
+        memory.is_overdue(pace.lag(socket.tcp.received_bytes(), now), now)
     });
     let reads_slowly = outbound
         .lag(socket, now)
@@ -160,6 +182,9 @@ async fn serve(client: Rc<Client>, slot: usize, socket: &Socket) -> Close {
             if drain_deadline.is_some() {
                 close.get_or_insert(Close::Stopping);
             }
+            if let Poll::Ready(reason) = client.gate.poll_expelled(context) {
+                close.get_or_insert(reason);
+            }
             client.is_leaving.set(close.is_some());
             if close.is_some() && !pipeline.is_dispatching.get() {
                 reader.set(None);
@@ -168,7 +193,10 @@ async fn serve(client: Rc<Client>, slot: usize, socket: &Socket) -> Close {
             let answered = outbound.poll(&pipeline.pending, socket, &core.responses, context);
             client.is_hurried.set(false);
             if let Err(reason) = answered {
-                close = Some(reason);
+                // A login that was cut short fails for that reason, not for its own.
+                if close.is_none() || !matches!(reason, Close::Login(_)) {
+                    close = Some(reason);
+                }
                 continue;
             }
             let waiting = pipeline.depth();
@@ -192,7 +220,7 @@ async fn serve(client: Rc<Client>, slot: usize, socket: &Socket) -> Close {
                     .then_some((core.shared.settings.idle_timeout, Close::Idle))
             };
             let end = timeout.map(|(timeout, reason)| {
-                let deadline = socket.last_active() + timeout;
+                let deadline = socket.tcp.last_active() + timeout;
                 (drain_deadline.map_or(deadline, |at| at.min(deadline)), reason)
             });
             let alarm = review_at.into_iter().chain(end.as_ref().map(|(at, _)| *at)).min();
@@ -209,7 +237,7 @@ async fn serve(client: Rc<Client>, slot: usize, socket: &Socket) -> Close {
                     continue;
                 }
                 None if !std::mem::replace(&mut is_suspect, true) => {
-                    socket.try_again();
+                    socket.tcp.try_again();
                     continue;
                 }
                 None => Close::TooSlow,
@@ -219,8 +247,12 @@ async fn serve(client: Rc<Client>, slot: usize, socket: &Socket) -> Close {
         }
     })
     .await;
-    if !matches!(close, Some(Close::HandedOver)) {
-        socket.close(&mut timer).await;
+    let close = close.unwrap_or(Close::Left);
+    match close {
+        // The seat of one that made way is another's already, so it may not linger.
+        Close::HandedOver | Close::MadeWay => {}
+        // With TLS 1.3 a client sends its first request before it hears of its certificate.
+        _ => socket.close(&mut timer, matches!(close, Close::Handshake(_))).await,
     }
-    close.unwrap_or(Close::Left)
+    close
 }

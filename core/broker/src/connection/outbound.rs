@@ -46,9 +46,9 @@ pub(super) struct Outbound {
 }
 
 impl Outbound {
-    /// Whether the client has yet to take something.
+    /// Whether the client has yet to take something, be it only ciphertext.
     pub(super) fn is_blocked(&self) -> bool {
-        !self.output.is_empty()
+        self.pace.is_some() || !self.output.is_empty()
     }
 
     pub(super) fn abandon(&mut self) {
@@ -57,7 +57,7 @@ impl Outbound {
 
     /// How far the client is behind in taking its responses.
     pub(super) fn lag(&mut self, socket: &Socket, now: Instant) -> Option<Duration> {
-        Some(self.pace.as_mut()?.lag(socket.sent_bytes(), now))
+        Some(self.pace.as_mut()?.lag(socket.tcp.sent_bytes(), now))
     }
 
     pub(super) fn is_overdue(&self, wasted: Duration, now: Instant) -> bool {
@@ -66,7 +66,7 @@ impl Outbound {
 
     /// Accounts for responses that have to be kept, since the socket is full.
     fn keep(&mut self, socket: &Socket, responses: &Pool) -> Result<(), Close> {
-        let begin = || Pace::new(self.output.len(), socket.sent_bytes(), Instant::now());
+        let begin = || Pace::new(self.output.len(), socket.tcp.sent_bytes(), Instant::now());
         self.pace.get_or_insert_with(begin);
         if self.unreserved_bytes > KEPT_BYTES {
             // The buffer grows by doubling.
@@ -105,6 +105,10 @@ impl Outbound {
             }
             if self.is_abandoned {
                 self.abandon();
+                match is_waiting {
+                    true => return Ok(()),
+                    false => continue,
+                }
             }
             let sent = match socket.poll_send(&mut self.output, context) {
                 Poll::Pending => self.keep(socket, responses).map(|()| false),

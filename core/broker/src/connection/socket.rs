@@ -1,153 +1,66 @@
-//! A non-blocking socket that waits through the core's reactor.
+//! A connection's bytes, with or without TLS.
 
-use std::cell::{Cell, RefCell};
-use std::io::{self, ErrorKind, IoSlice};
-use std::net::{Shutdown, TcpStream};
-use std::os::fd::AsRawFd;
-use std::task::{Context, Poll, ready};
+use std::cell::RefCell;
+use std::future::poll_fn;
+use std::io::{self, ErrorKind};
+use std::net::TcpStream;
+use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use bytes::{Buf, BytesMut};
-use glommio::io::{PollState, PollableFd};
-use socket2::TcpKeepalive;
+use rustls::pki_types::CertificateDer;
 
+use super::tcp::Tcp;
+use super::tls::Tls;
 use crate::executor::Timer;
 use crate::limits::TRANSFER_STEP_BYTES;
 
-/// Slices in one send. The kernel takes up to 1,024.
-const SEND_SLICES: usize = 256;
-/// A silent peer is probed after this long, so that a vanished one is noticed.
-const KEEPALIVE: Duration = Duration::from_secs(60);
-/// How long a closing connection discards what its client is still sending.
-const LINGER: Duration = Duration::from_secs(1);
-
-/// One direction of a socket.
-#[derive(Debug, Default)]
-struct Readiness {
-    /// The last call found the socket empty or full, so the next would only waste a system call.
-    must_wait: bool,
-    poll: PollState,
-    moved_bytes: u64,
-    /// What `moved_bytes` was at the last wait.
-    waited_at: u64,
-}
-
-impl Readiness {
-    /// glommio looks for I/O only once no task is ready, or when it preempts them all. So a long
-    /// transfer waits after each step, whether or not it has to.
-    fn note(&mut self, moved: usize, offered: usize) {
-        self.moved_bytes += moved as u64;
-        self.must_wait =
-            moved < offered || self.moved_bytes - self.waited_at >= TRANSFER_STEP_BYTES as u64;
-        if self.must_wait {
-            self.waited_at = self.moved_bytes;
-        }
-    }
-}
-
 #[derive(Debug)]
 pub(crate) struct Socket {
-    // The polls come first, so that they are cancelled before the descriptor closes.
-    reading: RefCell<Readiness>,
-    writing: RefCell<Readiness>,
-    fd: PollableFd<socket2::Socket>,
-    last_active: Cell<Instant>,
+    /// Its counts and its times are those of the ciphertext, which is what the peer's pace shows in.
+    pub(super) tcp: Tcp,
+    tls: Option<Box<RefCell<Tls>>>,
 }
 
 impl Socket {
-    pub(crate) fn new(stream: TcpStream) -> io::Result<Self> {
-        let socket = socket2::Socket::from(stream);
-        socket.set_nonblocking(true)?;
-        socket.set_tcp_nodelay(true)?;
-        socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE))?;
-        let (reading, writing) = Default::default();
-        Ok(Self {
-            reading,
-            writing,
-            fd: PollableFd::new(socket)?,
-            last_active: Cell::new(Instant::now()),
-        })
+    /// A session that is not established yet needs [`Socket::handshake`] first.
+    pub(crate) fn new(stream: TcpStream, tls: Option<rustls::Connection>) -> io::Result<Self> {
+        let tcp = Tcp::new(stream)?;
+        let tls = tls.map(|session| Tls::new(session, &tcp)).transpose()?;
+        Ok(Self { tcp, tls: tls.map(|tls| Box::new(RefCell::new(tls))) })
     }
 
-    /// When the client last had reason to act.
-    pub(crate) fn last_active(&self) -> Instant {
-        self.last_active.get()
+    /// Returns the peer's certificate, if it was asked for one.
+    pub(super) async fn handshake(&self) -> io::Result<Option<CertificateDer<'static>>> {
+        let Some(tls) = &self.tls else { return Ok(None) };
+        poll_fn(|context| tls.borrow_mut().poll_handshake(&self.tcp, context)).await?;
+        Ok(tls.borrow().session().peer_certificates().and_then(<[_]>::first).cloned())
     }
 
-    pub(crate) fn touch(&self) {
-        self.last_active.set(Instant::now());
-    }
-
-    pub(super) fn received_bytes(&self) -> u64 {
-        self.reading.borrow().moved_bytes
-    }
-
-    pub(super) fn sent_bytes(&self) -> u64 {
-        self.writing.borrow().moved_bytes
-    }
-
-    /// Makes the next receive and send ask the kernel. It reports room only once there is a lot, and
-    /// a busy core hears of it late: neither must be held against the client.
-    pub(super) fn try_again(&self) {
-        self.reading.borrow_mut().must_wait = false;
-        self.writing.borrow_mut().must_wait = false;
-    }
-
-    /// Waits until the kernel holds `bytes` for us, or all that it will hold, or the stream ends.
+    /// Waits until `bytes` have come, or as many as can be held, or the stream ends.
     pub(super) async fn until_arrived(&self, bytes: usize) -> io::Result<()> {
-        let has_arrived = || rustix::io::ioctl_fionread(self.fd.get_ref());
-        if has_arrived()? < bytes as u64 {
-            self.set_low_watermark(bytes)?;
-            // A poll of its own, since an earlier one may yet report a single byte.
-            let mut poll = PollState::default();
-            std::future::poll_fn(|context| self.fd.poll_readable(context, &mut poll)).await?;
-            self.set_low_watermark(1)?;
-            self.reading.borrow_mut().must_wait = false;
+        match &self.tls {
+            Some(tls) => {
+                poll_fn(|context| tls.borrow_mut().poll_arrived(&self.tcp, bytes, context)).await
+            }
+            None => self.tcp.until_arrived(bytes).await,
         }
-        Ok(())
-    }
-
-    fn set_low_watermark(&self, bytes: usize) -> io::Result<()> {
-        let value = libc::c_int::try_from(bytes).unwrap_or(libc::c_int::MAX);
-        let (fd, size) = (self.fd.get_ref().as_raw_fd(), size_of_val(&value) as libc::socklen_t);
-        // SAFETY: the pointer and the size are those of `value`, which outlives the call.
-        let result = unsafe {
-            libc::setsockopt(
-                fd,
-                libc::SOL_SOCKET,
-                libc::SO_RCVLOWAT,
-                (&raw const value).cast(),
-                size,
-            )
-        };
-        if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
     }
 
     /// Ready when [`Socket::try_receive`] is worth calling.
     pub(crate) fn poll_readable(&self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let mut reading = self.reading.borrow_mut();
-        if reading.must_wait {
-            ready!(self.fd.poll_readable(context, &mut reading.poll))?;
-            reading.must_wait = false;
+        match &self.tls {
+            Some(tls) if tls.borrow().has_news() => Poll::Ready(Ok(())),
+            _ => self.tcp.poll_readable(context),
         }
-        Poll::Ready(Ok(()))
     }
 
     /// Adds up to `limit` bytes to `buffer`, within its capacity. The end of the stream is an error.
     pub(crate) fn try_receive(&self, buffer: &mut BytesMut, limit: usize) -> io::Result<()> {
-        let received = match self.fd.get_ref().recv(&mut buffer.spare_capacity_mut()[..limit]) {
-            Ok(0) => return Err(ErrorKind::UnexpectedEof.into()),
-            Ok(received) => received,
-            Err(error) if error.kind() == ErrorKind::WouldBlock => 0,
-            Err(error) => return Err(error),
-        };
-        // SAFETY: the kernel has initialised that many bytes of the spare capacity.
-        unsafe { buffer.set_len(buffer.len() + received) };
-        self.reading.borrow_mut().note(received, limit);
-        if received > 0 {
-            self.touch();
+        match &self.tls {
+            Some(tls) => tls.borrow_mut().try_receive(&self.tcp, buffer, limit),
+            None => self.tcp.try_receive(buffer, limit),
         }
-        Ok(())
     }
 
     /// Receives until `buffer` holds `length` bytes, for which it has the capacity. With `stall`,
@@ -160,7 +73,7 @@ impl Socket {
     ) -> io::Result<()> {
         while buffer.len() < length {
             let mut alarm = stall.as_mut().map(|(timer, limit)| (timer, Instant::now() + *limit));
-            std::future::poll_fn(|context| match (self.poll_readable(context), &mut alarm) {
+            poll_fn(|context| match (self.poll_readable(context), &mut alarm) {
                 (Poll::Pending, Some((timer, deadline))) => {
                     timer.poll_until(*deadline, context).map(|()| Err(ErrorKind::TimedOut.into()))
                 }
@@ -173,96 +86,23 @@ impl Socket {
         Ok(())
     }
 
-    /// Sends all of `output`, straight from where its pieces lie.
+    /// Sends all of `output`. With TLS it may still be pending when that is empty.
     pub(crate) fn poll_send(
         &self,
         output: &mut impl Buf,
         context: &mut Context<'_>,
     ) -> Poll<io::Result<()>> {
-        let mut writing = self.writing.borrow_mut();
-        while output.has_remaining() {
-            if writing.must_wait {
-                ready!(self.fd.poll_writable(context, &mut writing.poll))?;
-            }
-            self.touch();
-            let (offered, result) = self.send_step(output);
-            let sent = match result {
-                Err(error) if error.kind() == ErrorKind::WouldBlock => 0,
-                result => result?,
-            };
-            output.advance(sent);
-            writing.note(sent, offered);
-        }
-        Poll::Ready(Ok(()))
-    }
-
-    /// How much it offered the kernel, and what came of that.
-    fn send_step(&self, output: &impl Buf) -> (usize, io::Result<usize>) {
-        let (socket, first) = (self.fd.get_ref(), output.chunk());
-        if first.len() >= output.remaining().min(TRANSFER_STEP_BYTES) {
-            let step = &first[..first.len().min(TRANSFER_STEP_BYTES)];
-            return (step.len(), socket.send_with_flags(step, libc::MSG_NOSIGNAL));
-        }
-        let mut whole = [IoSlice::new(&[]); SEND_SLICES];
-        let (mut step, count) = (whole, output.chunks_vectored(&mut whole));
-        let (mut used, mut offered) = (0, 0);
-        while used < count && offered < TRANSFER_STEP_BYTES {
-            let length = whole[used].len().min(TRANSFER_STEP_BYTES - offered);
-            step[used] = IoSlice::new(&whole[used][..length]);
-            (used, offered) = (used + 1, offered + length);
-        }
-        (offered, socket.send_vectored_with_flags(&step[..used], libc::MSG_NOSIGNAL))
-    }
-
-    /// A second handle to the connection, for another thread to go on with.
-    pub(crate) fn duplicate(&self) -> io::Result<TcpStream> {
-        Ok(self.fd.get_ref().try_clone()?.into())
-    }
-
-    /// Whether the connection opens with `prefix`, which stays unread. Ready once anything has come.
-    pub(crate) fn poll_opens_with(
-        &self,
-        prefix: &[u8; 4],
-        context: &mut Context<'_>,
-    ) -> Poll<bool> {
-        loop {
-            if ready!(self.poll_readable(context)).is_err() {
-                return Poll::Ready(false);
-            }
-            let mut first = [std::mem::MaybeUninit::new(0); 4];
-            match self.fd.get_ref().peek(&mut first) {
-                Err(error) if error.kind() == ErrorKind::WouldBlock => {
-                    self.reading.borrow_mut().must_wait = true
-                }
-                _ => {
-                    // SAFETY: the array was initialised when it was made.
-                    let first = first.map(|byte| unsafe { byte.assume_init() });
-                    return Poll::Ready(first == *prefix);
-                }
-            }
+        match &self.tls {
+            Some(tls) => tls.borrow_mut().poll_send(&self.tcp, output, context),
+            None => self.tcp.poll_send(output, context),
         }
     }
 
-    /// Closing with unread data resets the connection, which could destroy answers still on their
-    /// way. So a client that is still sending gets a moment to see the end of the stream.
-    pub(crate) async fn close(&self, timer: &mut Timer) {
-        let _ = self.fd.get_ref().shutdown(Shutdown::Write);
-        let mut discarded = BytesMut::with_capacity(16 << 10);
-        let capacity = discarded.capacity();
-        if self.try_receive(&mut discarded, capacity).is_err() || discarded.is_empty() {
-            return;
+    /// See [`Tcp::close`].
+    pub(super) async fn close(&self, timer: &mut Timer, may_send: bool) {
+        if let Some(tls) = &self.tls {
+            tls.borrow_mut().say_goodbye(&self.tcp);
         }
-        drop(discarded);
-        let deadline = Instant::now() + LINGER;
-        let _ = std::future::poll_fn(|context| {
-            if timer.poll_until(deadline, context).is_ready() {
-                return Poll::Ready(io::Result::Ok(()));
-            }
-            ready!(self.poll_readable(context))?;
-            self.try_receive(&mut BytesMut::with_capacity(capacity), capacity)?;
-            context.waker().wake_by_ref();
-            Poll::Pending
-        })
-        .await;
+        self.tcp.close(timer, may_send).await;
     }
 }

@@ -1,5 +1,6 @@
 //! Taking connections from the listeners.
 
+use std::cell::RefCell;
 use std::convert::Infallible;
 use std::sync::atomic::Ordering;
 use std::task::Poll;
@@ -8,10 +9,15 @@ use std::time::{Duration, Instant};
 use futures_util::{Stream, StreamExt, future, stream};
 use tokio::net::{TcpListener, TcpStream};
 
+use crate::Security;
+use crate::connection::{Arrival, Seat, Strangers};
 use crate::executor::{Message, Shared};
+use crate::startup::doors::Door;
 
 /// Says at most this often that connections are being refused.
 const QUIET: Duration = Duration::from_secs(10);
+/// How soon accepting is tried again when there is no room.
+const RETRY: Duration = Duration::from_millis(10);
 
 fn refuse(quiet_until: &mut Instant, problem: impl std::fmt::Display) {
     if Instant::now() >= *quiet_until {
@@ -36,35 +42,62 @@ pub(super) fn callers(listeners: &[TcpListener]) -> impl Stream<Item = TcpStream
                 }
                 Err(error) => {
                     refuse(&mut quiet_until, error);
-                    tokio::time::sleep(Duration::from_millis(10)).await;
+                    tokio::time::sleep(RETRY).await;
                 }
             }
         }
     })
 }
 
+/// Each listener is served apart, so that strangers on one hold up no plaintext one.
+pub(super) async fn clients(doors: &[Door], shared: &Shared, limit: usize) -> Infallible {
+    let strangers = RefCell::new(Strangers::new(limit));
+    let serve = |(listener, door)| Box::pin(admit(listener, door, &strangers, shared, limit));
+    future::select_all(doors.iter().enumerate().map(serve)).await.0
+}
+
 /// Gives each connection to the core that has the fewest.
-pub(super) async fn clients(
-    listeners: &[TcpListener],
+async fn admit(
+    listener: usize,
+    door: &Door,
+    strangers: &RefCell<Strangers>,
     shared: &Shared,
     limit: usize,
 ) -> Infallible {
-    let mut callers = std::pin::pin!(callers(listeners));
+    let (about, refused) =
+        (&shared.entrance.listeners[listener], &shared.entrance.counts.refused_connections);
+    let mut callers = std::pin::pin!(callers(&door.sockets));
     let mut quiet_until = Instant::now();
     loop {
+        let stream = callers.next().await.expect("listeners never end");
+        let seat = match about.security {
+            Security::Plaintext => None,
+            _ => Some(find_seat(strangers).await),
+        };
         let counts = || shared.cores.iter().map(|core| core.connections.load(Ordering::Relaxed));
-        match callers.next().await.expect("listeners never end").into_std() {
+        match stream.into_std() {
             Ok(stream) if counts().sum::<usize>() < limit => {
                 let (core, _) =
                     counts().enumerate().min_by_key(|(_, count)| *count).unwrap_or_default();
                 shared.cores[core].connections.fetch_add(1, Ordering::Relaxed);
-                shared.cores[core].mailbox.deliver(Message::Connection(stream)).await;
+                let arrival = Arrival { stream, listener, tls: door.tls(&about.name), seat };
+                shared.cores[core].mailbox.deliver(Message::Connection(arrival)).await;
             }
-            Ok(_) => refuse(
-                &mut quiet_until,
-                format_args!("{limit} are open; --max-connections raises the limit"),
-            ),
+            Ok(_) => {
+                refused.fetch_add(1, Ordering::Relaxed);
+                let problem = format_args!("{limit} are open; --max-connections raises the limit");
+                refuse(&mut quiet_until, problem);
+            }
             Err(error) => refuse(&mut quiet_until, error),
         }
+    }
+}
+
+async fn find_seat(strangers: &RefCell<Strangers>) -> Seat {
+    loop {
+        if let Some(seat) = strangers.borrow_mut().try_seat(Instant::now()) {
+            return seat;
+        }
+        tokio::time::sleep(RETRY).await;
     }
 }

@@ -5,14 +5,14 @@ use std::convert::Infallible;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{Stream, StreamExt};
 use millrace_metadata::message::{FromBroker, Identity, Invitation, ToBroker};
-use millrace_observer::{Lobby, Pass, answer_observer};
+use millrace_observer::{Lobby, Pass, Trust, WireError, answer_observer};
 use tokio::net::TcpStream;
 use tokio::sync::mpsc;
 use tokio::time::{Duration, sleep, timeout};
 
 use super::report;
 use crate::executor::Shared;
-use crate::peers;
+use crate::{metrics, peers};
 
 /// Beyond this, callers wait in the kernel's backlog.
 const CONVERSATIONS: usize = 256;
@@ -32,7 +32,10 @@ async fn converse<F: Future<Output = ()>>(
         };
         tokio::select! {
             Some(stream) = caller, if open.len() < CONVERSATIONS => {
-                open.push(lobby.enter(stream, &answer));
+                // A caller with no address has hung up.
+                if let Ok(address) = stream.peer_addr() {
+                    open.push(lobby.enter(address.ip(), stream, &answer));
+                }
             }
             Some(_) = open.next() => {}
             else => std::future::pending().await,
@@ -44,14 +47,16 @@ async fn converse<F: Future<Output = ()>>(
 /// `is_news`. Anything else that connects is closed.
 pub(super) async fn until_invited(
     callers: impl Stream<Item = TcpStream>,
+    trust: &Trust,
     identity: impl Fn() -> Identity,
     is_news: impl Fn(&Invitation) -> bool,
 ) -> Invitation {
     let (accept, mut accepted) = mpsc::channel(1);
     let answer = async |stream, pass: Pass| {
+        let Ok(caller) = trust.admit(stream, &pass).await else { return };
         let mut taken = None;
         let reply = |question| {
-            drop(pass);
+            pass.leave();
             std::future::ready(match question {
                 ToBroker::Identify => Some(FromBroker::Identity(identity())),
                 ToBroker::Invite(invitation) => Some(match objection(&identity(), &invitation) {
@@ -61,10 +66,10 @@ pub(super) async fn until_invited(
                         FromBroker::Accepted
                     }
                 }),
-                ToBroker::LogEnd { .. } | ToBroker::Report(_) | ToBroker::Load(_) => None,
+                _ => None,
             })
         };
-        if answer_observer(stream, reply).await.is_ok()
+        if answer_observer(caller, reply).await.is_ok()
             && let Some(invitation) = taken.filter(&is_news)
         {
             let _ = accept.try_send(invitation);
@@ -90,6 +95,7 @@ fn objection(identity: &Identity, invitation: &Invitation) -> Option<String> {
 /// Until the executors serve, other brokers are turned away, and call again.
 pub(super) async fn serve_internal(
     callers: impl Stream<Item = TcpStream>,
+    trust: &Trust,
     identity: impl Fn() -> Identity,
     shared: Option<&Shared>,
 ) -> Infallible {
@@ -107,23 +113,40 @@ pub(super) async fn serve_internal(
         (ToBroker::Load(cluster_id), Some(shared)) if cluster_id == shared.cluster_id => {
             Some(FromBroker::Load(report::load(shared).await))
         }
+        (ToBroker::Vitals(cluster_id), Some(shared)) if cluster_id == shared.cluster_id => {
+            Some(FromBroker::Vitals(metrics::vitals(shared).await))
+        }
+        (ToBroker::Watermarks(cluster_id), Some(shared)) if cluster_id == shared.cluster_id => {
+            Some(FromBroker::Watermarks(report::watermarks(shared).await))
+        }
         _ => None,
     };
-    let answer = async |stream, pass: Pass| match (
-        timeout(OPENING_DEADLINE, is_peer(&stream)).await,
-        shared,
-    ) {
-        (Ok(true), Some(shared)) => peers::admit(shared, stream).await,
-        (Ok(false), _) => {
-            let reply = |question| {
-                drop(pass);
-                reply(question)
-            };
-            if let Err(cause) = answer_observer(stream, reply).await {
-                tracing::debug!("closed an internal connection: {cause}");
+    let serve = async |stream: TcpStream, pass: Pass| {
+        let is_bare_link = !trust.is_on()
+            && timeout(OPENING_DEADLINE, is_peer(&stream)).await.or(Err(WireError::TimedOut))?;
+        if is_bare_link {
+            if let Some(shared) = shared {
+                peers::admit(shared, stream).await;
             }
+            return Ok(());
         }
-        _ => {}
+        let caller = trust.admit(stream, &pass).await?;
+        if caller.is_link() {
+            if let Some(shared) = shared {
+                peers::admit_proved(shared, caller).await;
+            }
+            return Ok(());
+        }
+        let reply = |question| {
+            pass.leave();
+            reply(question)
+        };
+        answer_observer(caller, reply).await
+    };
+    let answer = async |stream, pass| {
+        if let Err(cause) = serve(stream, pass).await {
+            tracing::debug!("closed an internal connection: {cause}");
+        }
     };
     converse(callers, &answer).await
 }

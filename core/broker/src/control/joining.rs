@@ -46,13 +46,19 @@ pub(super) async fn register(
             if site.embedded.is_some() {
                 tokio::time::sleep(EMBEDDED_PATIENCE).await;
             }
-            calls::until_invited(callers(&site.clients), || identity.clone(), |_| true).await
+            calls::until_invited(
+                callers(site.main_sockets()),
+                &site.trust,
+                || identity.clone(),
+                |_| true,
+            )
+            .await
         };
         let internal = callers(std::slice::from_ref(&site.internal));
         let invitation = tokio::select! {
             link = connecting => return Ok(ControlFlow::Continue(link?)),
             () = site.stop.wait() => return Ok(ControlFlow::Break(Ending::Stopped)),
-            never = calls::serve_internal(internal, || identity.clone(), None) => match never {},
+            never = calls::serve_internal(internal, &site.trust, || identity.clone(), None) => match never {},
             invitation = invited => invitation,
         };
         if identity.cluster_id.is_some_and(|ours| ours != invitation.cluster_id) {

@@ -1,12 +1,14 @@
 //! The control thread: start-up, accepting, metadata and shutdown. Nothing here is on the data path.
 
 mod accept;
+mod administrator;
 mod calls;
 mod catalog;
 mod joining;
 mod report;
 mod serving;
 mod site;
+mod trust;
 
 use std::fmt;
 
@@ -21,13 +23,16 @@ use self::site::Site;
 use crate::startup::machine;
 use crate::{BrokerError, Settings};
 
-/// What the operator should see whatever the log level. Each has the address for clients.
+/// What the operator should see whatever the log level.
 #[derive(Clone, Copy, Debug)]
 pub enum Notice<'a> {
+    /// This and the next two have the address for clients.
     Joining(&'a Address),
     /// Repeated whenever the broker joins a cluster again.
     Ready(&'a Address),
     Released(&'a Address),
+    /// The URL of the metrics, and of the page if there is one.
+    Watching(&'a str),
 }
 
 impl fmt::Display for Notice<'_> {
@@ -38,6 +43,7 @@ impl fmt::Display for Notice<'_> {
             Self::Released(address) => {
                 write!(f, "Millrace is disconnected: CONNECT {address} takes it back")
             }
+            Self::Watching(url) => write!(f, "Watch it at {url}"),
         }
     }
 }
@@ -93,6 +99,7 @@ pub fn run(settings: &Settings, notify: impl Fn(Notice<'_>)) -> Result<(), Broke
 /// release of its broker, since it may be a voter still.
 async fn stay_in_cluster(site: &mut Site<'_>) -> Result<Option<Invitation>, BrokerError> {
     let observer = site.start_observer().await?;
+    let attached = observer.as_ref().map(|observer| site.watch.attach(observer));
     let working = async {
         loop {
             match serving::run_executors(site).await? {
@@ -106,6 +113,7 @@ async fn stay_in_cluster(site: &mut Site<'_>) -> Result<Option<Invitation>, Brok
         ended = working => ended?,
         error = failure(observer.as_ref()) => return Err(error.into()),
     };
+    drop(attached);
     if let Some(observer) = observer {
         observer.step_down().await;
         observer.shutdown().await;

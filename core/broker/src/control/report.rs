@@ -1,8 +1,8 @@
 //! What observers are told of this broker: its groups, how far its logs can be read, and its load.
 
 use millrace_coordinator::{GroupSummary, partition_of};
-use millrace_metadata::OFFSETS_PARTITIONS;
 use millrace_metadata::message::{GroupOffset, GroupReport, LoadReport, ReplicaLoad, Report};
+use millrace_metadata::{OFFSETS_PARTITIONS, ReplicaId};
 use millrace_shard::groups::GroupCommand;
 use millrace_shard::{Command, LogSummary, Traffic};
 use millrace_space::Room;
@@ -39,6 +39,12 @@ pub(super) async fn gather(shared: &Shared) -> Report {
         groups: groups.into_iter().flatten().map(describe).collect(),
         watermarks: led.map(|log| (log.replica, log.high_watermark.0)).collect(),
     }
+}
+
+/// Those of a stuck core are left out.
+pub(super) async fn watermarks(shared: &Shared) -> Vec<(ReplicaId, i64)> {
+    let logs = shared.inquiries.logs(shared).await.into_iter().flatten().flatten();
+    logs.filter(|log| log.leads).map(|log| (log.replica, log.high_watermark.0)).collect()
 }
 
 /// A disk that cannot be measured is reported with a size of 0.

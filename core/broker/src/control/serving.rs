@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{StreamExt, future, stream};
-use millrace_metadata::message::Identity;
+use millrace_metadata::message::{Identity, Invitation};
 use millrace_metadata::{Cluster, RegisterError, ReplicaId, Version};
 use millrace_observer::{Link, LinkError};
 use tokio::sync::{mpsc, watch};
@@ -14,11 +14,13 @@ use tokio::time::{sleep, timeout};
 
 use super::catalog::Cataloguer;
 use super::site::Site;
-use super::{Ending, Notice, accept, calls, joining};
+use super::{Ending, Notice, accept, administrator, calls, joining};
 use crate::BrokerError;
+use crate::connection::Listener;
 use crate::disk::LocalDisk;
 use crate::executor::{Cores, Message, Shared};
 use crate::herd::Herd;
+use crate::metrics::Stage;
 use crate::startup::data_dir;
 
 /// How long a stop waits for its partitions to get other leaders. One election of observers fits.
@@ -27,11 +29,13 @@ const HAND_OVER_DEADLINE: Duration = Duration::from_secs(3);
 const CATALOG_DEADLINE: Duration = Duration::from_millis(250);
 
 pub(super) async fn run_executors(site: &mut Site<'_>) -> Result<Ending, BrokerError> {
+    site.watch.enter(Stage::Recovering);
     let reserve = site.data_dir.reserve.clone();
     let herd = Herd::around(&site.data_dir.lock_path()).map(Arc::new);
     let disk = LocalDisk { direct: site.data_dir.has_direct_io(), reserve, herd };
     let has_served = site.data_dir.identity().broker_id.is_some();
     let recovered = Cores::recover(&disk, &site.resources, &site.data_dir.path, has_served).await?;
+    site.watch.enter(Stage::Joining);
     let link = match joining::register(site, &recovered).await? {
         ControlFlow::Continue(link) => link,
         ControlFlow::Break(ending) => {
@@ -39,13 +43,15 @@ pub(super) async fn run_executors(site: &mut Site<'_>) -> Result<Ending, BrokerE
             return Ok(ending);
         }
     };
+    site.watch.enter(Stage::Recovering);
     let (cluster_id, broker_id) = (Some(link.cluster_id()), Some(link.broker_id()));
     let observers = link.observers();
     let identity = data_dir::Identity { cluster_id, broker_id, ..site.identity(&observers) };
     site.data_dir.remember(identity).await?;
 
+    let entrance = site.entrance.clone();
     let (shared, called) =
-        Shared::new(site.settings, &site.resources, site.bound, &link, disk.clone());
+        Shared::new(site.settings, &site.resources, &link, disk.clone(), entrance);
     let shared = Arc::new(shared);
     let mut changes = link.cluster();
     let cluster = changes.borrow_and_update().clone();
@@ -60,15 +66,29 @@ pub(super) async fn run_executors(site: &mut Site<'_>) -> Result<Ending, BrokerE
     disk.herd.iter().for_each(|herd| herd.end());
     let watched = shared.clone();
     link.beat_while(move || watched.are_cores_responsive());
-    announce(site, &link, &disk);
 
+    // Clients who come early wait in the backlog, since a refused login is never tried again.
+    let serving = async {
+        let is_ready = tokio::select! {
+            biased;
+            appointed = administrator::appoint(&link, &shared) => appointed.map(|()| true)?,
+            // Serving ends at once, in the way that either of these calls for.
+            () = site.stop.wait() => false,
+            _ = link.failure() => false,
+        };
+        let _watched = site.watch.serve(&shared, &link);
+        if is_ready {
+            announce(site, &link, &disk);
+        }
+        serve(site, &link, &shared, called).await
+    };
     let internal = accept::callers(std::slice::from_ref(&site.internal));
     let identify = || identity_in(site, &link);
     let ending = tokio::select! {
-        ending = serve(site, &link, &shared, called) => ending?,
+        ending = serving => ending?,
         never = catalog.follow(changes.clone()) => match never {},
         never = publish(changes, catalogued, &shared) => match never {},
-        never = calls::serve_internal(internal, identify, Some(&shared)) => match never {},
+        never = calls::serve_internal(internal, &site.trust, identify, Some(&shared)) => match never {},
         Err(error) = remember_observers(site, &link) => return Err(error),
     };
     cores.stop(&shared).await;
@@ -95,7 +115,13 @@ fn announce(site: &Site<'_>, link: &Link, disk: &LocalDisk) {
         Some(observer) => tracing::info!("internal listener on {internal}, observer on {observer}"),
         None => tracing::info!("internal listener on {internal}"),
     }
+    for Listener { name, security, advertised, .. } in &site.entrance.listeners[1..] {
+        tracing::info!("listener {name} ({security}) on {advertised}");
+    }
     (site.notify)(Notice::Ready(&site.client_address));
+    if let Some(url) = site.watch.url() {
+        (site.notify)(Notice::Watching(url));
+    }
 }
 
 /// Only a standalone broker without topics is free to leave while it serves. Its offsets topic does
@@ -125,17 +151,19 @@ async fn serve(
         future::ready(adopted.ok())
     });
     let identify = || identity_in(site, link);
-    let invited = calls::until_invited(callers, identify, |it| it.cluster_id != link.cluster_id());
+    let is_news = |invitation: &Invitation| invitation.cluster_id != link.cluster_id();
+    let invited = calls::until_invited(callers, &site.trust, identify, is_news);
     let stopping = async {
         site.stop.wait().await;
         tracing::info!("stopping");
+        site.watch.enter(Stage::Stopping);
         // Clients are served meanwhile, so that they learn of the new leaders from here.
         hand_over(link, shared).await;
     };
     let ending = tokio::select! {
         () = stopping => Ending::Stopped,
         invitation = invited => Ending::Adopted(invitation),
-        never = accept::clients(&site.clients, shared, site.resources.connections) => match never {},
+        never = accept::clients(&site.doors, shared, site.resources.connections) => match never {},
         error = link.failure() => match error {
             LinkError::Refused(RegisterError::Released) => {
                 // The cores delete their replicas on seeing the release.
@@ -145,6 +173,7 @@ async fn serve(
             error => return Err(error.into()),
         },
     };
+    site.watch.enter(Stage::Stopping);
     // Requests in flight may still need metadata, and each other's cores.
     shared.ask_every_core(Message::Drain).await;
     Ok(match ending {

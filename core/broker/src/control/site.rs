@@ -1,18 +1,20 @@
 //! What the process keeps whichever cluster it is in: its directory, its ports and its addresses.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::Arc;
 
 use millrace_metadata::Address;
 use millrace_metadata::message::Invitation;
-use millrace_observer::{BalancerConfig, LinkConfig, Observer, ObserverConfig, Start};
+use millrace_observer::{BalancerConfig, LinkConfig, Observer, ObserverConfig, Start, Trust};
 use millrace_space::Keeper;
 use tokio::net::TcpListener;
 
 use super::{Notice, Stop};
+use crate::connection::{Entrance, Listener};
+use crate::metrics::Watch;
 use crate::startup::data_dir::{DataDir, Identity};
-use crate::startup::listeners::{
-    listen, listen_internally, listen_on_free_port, local_address, reachable_name,
-};
+use crate::startup::doors::{self, Door, adopt};
+use crate::startup::listeners::{listen, listen_internally, listen_on_free_port, local_address};
 use crate::startup::machine::Resources;
 use crate::{BrokerError, DEFAULT_PORT, Settings};
 
@@ -24,7 +26,12 @@ pub(super) struct Site<'a> {
     /// Ends before the directory is unlocked.
     _keeper: Keeper,
     pub data_dir: DataDir,
-    pub clients: Vec<TcpListener>,
+    /// The main one first, as in the entrance.
+    pub doors: Vec<Door>,
+    pub entrance: Arc<Entrance>,
+    /// What is in force, which may be a secret that the broker made for itself.
+    pub trust: Trust,
+    pub watch: Watch,
     pub internal: TcpListener,
     pub client_address: Address,
     pub internal_address: Address,
@@ -39,18 +46,16 @@ pub(super) struct Embedded {
     dialable: Address,
 }
 
-fn adopt(listener: std::net::TcpListener) -> Result<TcpListener, BrokerError> {
-    TcpListener::from_std(listener).map_err(BrokerError::system("listen"))
-}
-
 impl<'a> Site<'a> {
     pub(super) fn claim(
         settings: &'a Settings,
         notify: &'a dyn Fn(Notice<'_>),
         stop: Stop,
     ) -> Result<Self, BrokerError> {
+        let plans = doors::plan(settings)?;
         let resources = Resources::plan(settings)?;
         let data_dir = DataDir::claim(&settings.data_dir)?;
+        let trust = super::trust::in_force(settings, &data_dir)?;
         let known = data_dir.identity();
         let clients = match settings.port {
             None if known.has_joined || !settings.observers.is_empty() => {
@@ -58,17 +63,12 @@ impl<'a> Site<'a> {
             }
             port => listen(&settings.host, port.unwrap_or(DEFAULT_PORT), "--port")?,
         };
-        let bound = local_address(&clients[0])?;
+        let (doors, listeners) = doors::open(plans, clients)?;
+        let (bound, client_address) = (listeners[0].bound, listeners[0].advertised.clone());
         let (given, remembered) = (settings.internal_port, known.internal_port);
         let internal = listen_internally(bound.ip(), given, remembered, "--internal-port")?;
+        let watch = Watch::start(settings)?;
 
-        let mut client_address = settings
-            .advertise
-            .clone()
-            .unwrap_or_else(|| Address::new(reachable_name(&settings.host), 0));
-        if client_address.port == 0 {
-            client_address.port = bound.port();
-        }
         let internal_host = match bound.ip().is_unspecified() {
             true => client_address.host.clone(),
             false => bound.ip().to_string(),
@@ -84,9 +84,12 @@ impl<'a> Site<'a> {
             settings,
             notify,
             stop,
+            entrance: Arc::new(Entrance::new(listeners, resources.cpus.len())?),
             resources,
             data_dir,
-            clients: clients.into_iter().map(adopt).collect::<Result<_, _>>()?,
+            doors,
+            trust,
+            watch,
             internal_address: Address::new(internal_host, local_address(&internal)?.port()),
             internal: adopt(internal)?,
             client_address,
@@ -94,6 +97,11 @@ impl<'a> Site<'a> {
             embedded: None,
             bound,
         })
+    }
+
+    /// The main listener's sockets, which CONNECT calls too.
+    pub(super) fn main_sockets(&self) -> &[TcpListener] {
+        &self.doors[0].sockets
     }
 
     /// A directory that began as a standalone broker's keeps its observer, however it has grown.
@@ -120,7 +128,8 @@ impl<'a> Site<'a> {
         let advertise = Some(advertised.clone());
         let balancer =
             BalancerConfig { policy: self.settings.policy.clone(), ..Default::default() };
-        let config = ObserverConfig { data_dir, listener, advertise, start, balancer };
+        let trust = self.trust.clone();
+        let config = ObserverConfig { data_dir, listener, advertise, start, balancer, trust };
         let observer = Observer::start(config);
         let dialable = SocketAddr::new(dialable(self.bound.ip()), port).into();
         self.embedded = Some(Embedded { advertised, dialable });
@@ -132,6 +141,10 @@ impl<'a> Site<'a> {
         let observers = match &self.embedded {
             Some(embedded) if self.observers.is_empty() => vec![embedded.dialable.clone()],
             _ => self.observers.clone(),
+        };
+        let registered = |it: &Listener| millrace_metadata::Listener {
+            name: it.name.clone(),
+            address: it.advertised.clone(),
         };
         LinkConfig {
             observers,
@@ -145,6 +158,8 @@ impl<'a> Site<'a> {
             rack: self.settings.rack.clone(),
             cores: self.resources.cpus.len() as u16,
             was_cut,
+            listeners: self.entrance.listeners[1..].iter().map(registered).collect(),
+            trust: self.trust.clone(),
         }
     }
 

@@ -7,6 +7,7 @@ use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
 use crate::limits::{PATIENCE, TRANSFER_TIME};
+use crate::metrics::Usage;
 
 #[derive(Debug)]
 struct State {
@@ -60,6 +61,11 @@ impl Budget {
             wanted_since: None,
         };
         Self(Rc::new(RefCell::new(state)))
+    }
+
+    pub(crate) fn usage(&self) -> Usage {
+        let State { used, capacity, wanted_bytes, .. } = *self.0.borrow();
+        Usage { used_bytes: used, limit_bytes: capacity, wanted_bytes }
     }
 
     pub(crate) fn free_bytes(&self) -> usize {

@@ -20,6 +20,7 @@ use super::timers::Timers;
 use super::{Budget, CoreHandle, Message, Pool, Shared};
 use crate::disk::{File, LocalDisk};
 use crate::limits::UNSIZED_ANSWERS;
+use crate::metrics::Meter;
 use crate::peers::Links;
 
 #[derive(Debug)]
@@ -27,6 +28,7 @@ pub(crate) struct Core {
     pub id: CoreId,
     pub shared: Arc<Shared>,
     pub timers: Timers,
+    pub meter: Meter,
     /// For work that no producer waits for.
     pub background: TaskQueueHandle,
 
@@ -78,6 +80,7 @@ impl Core {
         Self {
             id,
             timers,
+            meter: Meter::default(),
             background,
             requests: Pool::new(shares.requests, shares.small),
             handling: Pool::new(shares.handling, shares.small),

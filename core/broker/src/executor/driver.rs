@@ -14,6 +14,7 @@ use super::mailbox::RETRY;
 use super::{Core, Message, Timer};
 use crate::disk::{File, LocalDisk};
 use crate::limits::{DRAIN_TIMEOUT, MAILBOX_MESSAGES};
+use crate::metrics::Reading;
 use crate::{connection, peers};
 
 struct Driver {
@@ -71,7 +72,7 @@ impl Driver {
         // A job may finish inside `spawn`, so the shard must not stay borrowed.
         let next_job = || core.shard.borrow_mut().poll_job(now);
         while let Some(job) = next_job() {
-            self.spawn(job);
+            self.spawn(job, now.instant);
         }
 
         let next_handover = || core.shard().poll_handover();
@@ -120,8 +121,8 @@ impl Driver {
         let core = &self.core;
         match message {
             Message::Command(command) => core.shard.borrow_mut().handle(command, Core::now()),
-            Message::Connection(stream) => connection::spawn(core.clone(), stream),
-            Message::Link(stream) => peers::serve(core.clone(), stream),
+            Message::Connection(arrival) => connection::spawn(core.clone(), arrival),
+            Message::Link(channel) => peers::serve(core.clone(), channel),
             Message::CutOff(replica, true) => drop(core.cut_off.borrow_mut().insert(replica)),
             Message::CutOff(replica, false) => drop(core.cut_off.borrow_mut().remove(&replica)),
             Message::Assign(cluster, done) => {
@@ -143,6 +144,7 @@ impl Driver {
                     core.shard().release_leaving();
                 }
             }
+            Message::Read(reply) => drop(reply.send(Reading::of(core))),
             Message::Drain(done) => {
                 core.drain_deadline.set(Some(Instant::now() + DRAIN_TIMEOUT));
                 core.connections.borrow().iter().for_each(|(_, waker)| waker.wake_by_ref());
@@ -159,7 +161,7 @@ impl Driver {
         }
     }
 
-    fn spawn(&self, job: Job<LocalDisk, State>) {
+    fn spawn(&self, job: Job<LocalDisk, State>, began: Instant) {
         let core = self.core.clone();
         let queue = if job.is_urgent() {
             glommio::executor().current_task_queue()
@@ -167,8 +169,13 @@ impl Driver {
             core.background
         };
         let work = async move {
+            let written = job.awaited_write();
             let done = job.run().await;
-            let result = core.shard.borrow_mut().handle_done(done, Core::now());
+            let now = Core::now();
+            if let Some(written) = written {
+                core.meter.count_sync(written, now.instant - began);
+            }
+            let result = core.shard.borrow_mut().handle_done(done, now);
             result.unwrap_or_else(|error| stop_the_process(&error));
             core.wake_driver();
         };

@@ -1,6 +1,5 @@
 //! The way into a core.
 
-use std::net::TcpStream;
 use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
@@ -9,10 +8,13 @@ use crossbeam_queue::ArrayQueue;
 use futures_channel::oneshot::Sender;
 use futures_util::task::AtomicWaker;
 use millrace_metadata::{Cluster, ReplicaId};
+use millrace_observer::Channel;
 use millrace_shard::Command;
 
+use crate::connection::Arrival;
 use crate::disk::File;
 use crate::limits::MAILBOX_MESSAGES;
+use crate::metrics::Reading;
 
 /// How long a sender waits before it tries a full mailbox again.
 pub(super) const RETRY: Duration = Duration::from_micros(200);
@@ -21,9 +23,9 @@ pub(super) const RETRY: Duration = Duration::from_micros(200);
 #[derive(Debug)]
 pub(crate) enum Message {
     Command(Command<File>),
-    Connection(TcpStream),
+    Connection(Arrival),
     /// A leader's replication link, after its greeting.
-    Link(TcpStream),
+    Link(Box<Channel>),
     /// Whether to stop naming this broker as a replica's leader.
     CutOff(ReplicaId, bool),
     /// Make the core's own partitions match, and tell whether any are to leave or arrive.
@@ -34,6 +36,8 @@ pub(crate) enum Message {
     Reroute(Arc<Cluster>, Sender<()>),
     /// Follows the last command that its sender routed by the old metadata.
     Rerouted,
+    /// Copy the core's counters.
+    Read(Sender<Reading>),
     /// Answer what is in flight, and close the connections.
     Drain(Sender<()>),
     /// Checkpoint, and end the executor.
@@ -55,7 +59,7 @@ impl Default for Mailbox {
 
 impl Mailbox {
     /// Gives the message back if there is no room.
-    pub(super) fn offer(&self, message: Message) -> Option<Message> {
+    pub(crate) fn offer(&self, message: Message) -> Option<Message> {
         let refused = self.queue.push(message).err();
         self.waker.wake();
         refused

@@ -9,7 +9,8 @@ mod pool;
 mod threads;
 mod timers;
 
-use std::net::{SocketAddr, TcpStream};
+use std::net::TcpStream;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
@@ -30,8 +31,11 @@ pub(crate) use self::pool::Pool;
 pub(crate) use self::threads::{Cores, Recovered};
 pub(crate) use self::timers::Timer;
 use crate::Settings;
+use crate::connection::Entrance;
 use crate::disk::LocalDisk;
 use crate::limits::Shares;
+use crate::metrics::Inquiries;
+use crate::peers::Dialer;
 use crate::startup::machine::Resources;
 
 /// A core whose timer has not run for this long is stuck.
@@ -47,7 +51,7 @@ pub(crate) struct Shared {
     pub broker_epoch: BrokerEpoch,
     /// Connections to the client port that speak the internal protocol.
     pub calls: mpsc::Sender<TcpStream>,
-    began: Instant,
+    pub began: Instant,
     pub admin: Admin,
     /// The version of the metadata that every core has.
     pub published: watch::Sender<Version>,
@@ -55,9 +59,10 @@ pub(crate) struct Shared {
     pub disk: LocalDisk,
     pub shares: Shares,
     pub settings: Settings,
-    /// Where clients are listened for, which may not be what they are told.
-    pub listening: SocketAddr,
     pub max_connections: usize,
+    pub entrance: Arc<Entrance>,
+    pub dialer: Dialer,
+    pub inquiries: Inquiries,
 }
 
 /// A core, seen from outside.
@@ -73,9 +78,9 @@ impl Shared {
     pub(crate) fn new(
         settings: &Settings,
         resources: &Resources,
-        listening: SocketAddr,
         link: &Link,
         disk: LocalDisk,
+        entrance: Arc<Entrance>,
     ) -> (Self, mpsc::Receiver<TcpStream>) {
         let (calls, called) = mpsc::channel(WAITING_CALLS);
         let (shares, mut settings) = (Shares::of(resources.core_memory_bytes), settings.clone());
@@ -92,8 +97,10 @@ impl Shared {
             disk,
             shares,
             settings,
-            listening,
             max_connections: resources.connections,
+            entrance,
+            dialer: Dialer::new(link.trust()),
+            inquiries: Inquiries::default(),
         };
         (shared, called)
     }
@@ -105,7 +112,11 @@ impl Shared {
 
     /// A broker with a stuck core must stop its heartbeats, so that its partitions move.
     pub(crate) fn are_cores_responsive(&self) -> bool {
-        let since = self.began.elapsed().saturating_sub(STUCK).as_millis() as u64;
+        self.have_cores_run_within(STUCK)
+    }
+
+    pub(crate) fn have_cores_run_within(&self, time: Duration) -> bool {
+        let since = self.began.elapsed().saturating_sub(time).as_millis() as u64;
         self.cores.iter().all(|core| core.pulse.load(Ordering::Relaxed) >= since)
     }
 

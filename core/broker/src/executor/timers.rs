@@ -29,6 +29,7 @@ struct State {
     was_active: bool,
     /// From when on new work sets the alarm again.
     renew_at: Option<Instant>,
+    turn_began: Option<Instant>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -42,11 +43,16 @@ impl Timers {
     /// Says that the core has work, which shortens its naps. It also puts the alarm off, so that a
     /// core that keeps getting work is never woken for nothing.
     pub(crate) fn note_activity(&self) {
-        let mut state = self.0.borrow_mut();
-        state.was_active = true;
-        if state.renew_at.take_if(|at| Instant::now() >= *at).is_some() {
+        let (mut state, now) = (self.0.borrow_mut(), Instant::now());
+        (state.was_active, state.turn_began) = (true, Some(now));
+        if state.renew_at.take_if(|at| now >= *at).is_some() {
             state.task.iter().for_each(Waker::wake_by_ref);
         }
+    }
+
+    /// When the running task noted its activity. This saves a request one reading of the clock.
+    pub(crate) fn turn_began(&self) -> Instant {
+        self.0.borrow().turn_began.unwrap_or_else(Instant::now)
     }
 
     /// The task that wakes the others. It calls `pulse` each time that it runs.

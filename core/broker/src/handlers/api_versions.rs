@@ -4,7 +4,7 @@ use millrace_protocol::messages::api_versions::ApiVersion;
 use millrace_protocol::messages::{ApiVersionsRequest, ApiVersionsResponse};
 use millrace_protocol::{ErrorCode, Request, RequestHeader};
 
-use super::{Call, Handler, Reply, call, served};
+use super::{Call, Client, Handler, Reply, Rule, call, served};
 use crate::connection::Pending;
 
 fn list(error_code: ErrorCode) -> ApiVersionsResponse {
@@ -16,11 +16,11 @@ fn list(error_code: ErrorCode) -> ApiVersionsResponse {
     ApiVersionsResponse { error_code, api_keys: api_keys.collect(), ..Default::default() }
 }
 
-pub(super) fn answer_if_too_new(header: RequestHeader) -> Option<Pending> {
+pub(super) fn answer_if_too_new(client: &Client, header: RequestHeader) -> Option<Pending> {
     let is_known = ApiVersionsRequest::VERSIONS.contains(&header.api_version);
     (header.api_key == ApiVersionsRequest::KEY && !is_known).then(|| {
         let header = RequestHeader { api_version: 0, ..header };
-        call::respond::<ApiVersionsRequest>(header, list(ErrorCode::UNSUPPORTED_VERSION))
+        call::respond::<ApiVersionsRequest>(client, header, list(ErrorCode::UNSUPPORTED_VERSION))
     })
 }
 
@@ -33,6 +33,8 @@ fn is_label(text: &str) -> bool {
 }
 
 impl Handler for ApiVersionsRequest {
+    const RULE: Rule<Self> = Rule::Anyone;
+
     async fn handle(
         self,
         call: Call,

@@ -14,9 +14,11 @@ use millrace_protocol::{
 use millrace_replica::Gaps;
 
 use super::fetch::Session;
-use crate::connection::{Close, Frame, Pending, Pipeline, Respond};
+use super::{Rights, Rule};
+use crate::connection::{Close, Frame, Gate, Pending, Pipeline, Respond};
 use crate::executor::{Core, Permit};
 use crate::limits::{ALLOWANCE_BYTES, SMALL_RESPONSE_BYTES};
+use crate::metrics::Tally;
 
 /// Handling a request takes about this many times the memory of its decoded form.
 const HANDLING_FACTOR: usize = 4;
@@ -29,11 +31,14 @@ const GAP_BYTES: usize = 64;
 #[derive(Debug)]
 pub(crate) struct Client {
     pub core: Rc<Core>,
+    pub gate: Gate,
+    pub(super) address: Option<IpAddr>,
     /// Its address as Kafka shows it, behind a slash.
     pub host: String,
     pub is_leaving: Cell<bool>,
     /// Others wait for the memory of the connection's requests.
     pub is_hurried: Cell<bool>,
+    pub(super) was_denied: Cell<bool>,
     pub(super) session: RefCell<Option<Session>>,
     /// By a hash of the topic, and the partition.
     pub(super) gaps: RefCell<Gaps<(u64, i32)>>,
@@ -41,13 +46,17 @@ pub(crate) struct Client {
 }
 
 impl Client {
-    pub(crate) fn new(core: Rc<Core>, address: Option<IpAddr>) -> Self {
+    pub(crate) fn new(core: Rc<Core>, address: Option<IpAddr>, gate: Gate) -> Self {
+        let address = address.map(|address| address.to_canonical());
         Self {
             gap_memory: RefCell::new(core.sessions.charge(0)),
             core,
-            host: address.map(|address| format!("/{}", address.to_canonical())).unwrap_or_default(),
+            gate,
+            address,
+            host: address.map(|address| format!("/{address}")).unwrap_or_default(),
             is_leaving: Cell::new(false),
             is_hurried: Cell::new(false),
+            was_denied: Cell::new(false),
             session: RefCell::new(None),
             gaps: RefCell::default(),
         }
@@ -76,6 +85,10 @@ pub(super) struct Call {
 impl Call {
     pub(super) fn core(&self) -> &Rc<Core> {
         &self.client.core
+    }
+
+    pub(super) fn rights(&self) -> Rights<'_> {
+        self.client.rights()
     }
 
     /// Waits for the memory to build a response that may be much larger than its request.
@@ -126,6 +139,8 @@ impl<R> From<R> for Reply<R> {
 
 /// A request is handled in two steps, and either may be empty.
 pub(super) trait Handler: Request + 'static {
+    /// It has no default, so that no request is served because nobody thought of its rule.
+    const RULE: Rule<Self>;
     const ADVERTISED: RangeInclusive<i16> = Self::VERSIONS;
     /// Its answer may wait for other clients, so it gives its memory back after the first step.
     /// Otherwise enough of them would keep out the requests that they wait for.
@@ -144,6 +159,7 @@ struct Responder<R: Request> {
     reply: Pin<Box<dyn Future<Output = Reply<R::Response>>>>,
     /// For its frame, and for handling it.
     memory: Option<(Rc<Permit>, Permit)>,
+    tally: Tally,
 }
 
 impl<R: Request> Respond for Responder<R> {
@@ -157,13 +173,24 @@ impl<R: Request> Respond for Responder<R> {
             Reply::Send(response, memory) => {
                 let before = output.len();
                 encode_response::<R>(output, api_version, correlation_id, &response);
+                self.tally.finish(output.len() - before, output.take_error());
                 // A large answer to a large request inherits the request's memory.
                 let is_large = output.len() - before > SMALL_RESPONSE_BYTES;
                 let mut inherited = || self.memory.take_if(|(_, it)| is_large && it.bytes() > 0);
                 Ok(memory.or_else(|| Some(inherited()?.1)))
             }
-            Reply::Nothing => Ok(None),
-            Reply::Close(close) => Err(close),
+            Reply::Nothing => {
+                self.tally.finish(0, None);
+                Ok(None)
+            }
+            Reply::Close(close) => {
+                let error = match close {
+                    Close::UnacknowledgedFailure(code) => Some(code),
+                    _ => None,
+                };
+                self.tally.finish(0, error);
+                Err(close)
+            }
         })
     }
 
@@ -180,12 +207,17 @@ impl<R: Request> Respond for Responder<R> {
     }
 }
 
+fn tally<R: Request>(core: &Core, frame_bytes: usize) -> Tally {
+    core.meter.begin::<R>(frame_bytes, core.timers.turn_began())
+}
+
 pub(super) async fn begin<R: Handler>(
     client: &Rc<Client>,
     pipeline: &Pipeline,
     frame: Frame,
 ) -> Result<Pending, Close> {
     let Frame { bytes, buffer_bytes, memory } = frame;
+    let tally = tally::<R>(&client.core, bytes.len());
     let (pool, limit) = (&client.core.handling, client.core.shared.shares.request_handling_bytes());
     let decode = || {
         let decoded =
@@ -211,13 +243,22 @@ pub(super) async fn begin<R: Handler>(
     drop(bytes);
     let (version, client_id) = (request.header.api_version, request.client_id);
     let call = Call { client: client.clone(), version, client_id, buffer_bytes };
+    if let Some((refuse, failure)) = R::RULE.objection(client, &request.body) {
+        let reply = Box::pin(std::future::ready(refuse(request.body, failure).into()));
+        let memory = Some((memory, handling));
+        return Ok(Box::new(Responder::<R> { header: request.header, reply, memory, tally }));
+    }
     let reply = Box::pin(request.body.handle(call).await);
     let memory = (!R::PARKS).then_some((memory, handling));
-    Ok(Box::new(Responder::<R> { header: request.header, reply, memory }))
+    Ok(Box::new(Responder::<R> { header: request.header, reply, memory, tally }))
 }
 
 /// A response to a request that was not decoded.
-pub(super) fn respond<R: Handler>(header: RequestHeader, response: R::Response) -> Pending {
+pub(super) fn respond<R: Handler>(
+    client: &Client,
+    header: RequestHeader,
+    response: R::Response,
+) -> Pending {
     let reply = Box::pin(std::future::ready(response.into()));
-    Box::new(Responder::<R> { header, reply, memory: None })
+    Box::new(Responder::<R> { header, reply, memory: None, tally: tally::<R>(&client.core, 0) })
 }

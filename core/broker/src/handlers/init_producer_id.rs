@@ -1,10 +1,11 @@
 //! InitProducerId 0-5, for idempotent producers. Each call gets a new id at epoch 0, also when it
 //! names an old one. A transactional id is refused.
 
+use millrace_metadata::Operation;
 use millrace_protocol::ErrorCode;
 use millrace_protocol::messages::{InitProducerIdRequest, InitProducerIdResponse};
 
-use super::{Call, Handler, Reply};
+use super::{Call, Handler, Reply, Rights, Rule, Target};
 use crate::executor::Core;
 
 async fn next_id(core: &Core) -> Result<i64, ErrorCode> {
@@ -18,18 +19,33 @@ async fn next_id(core: &Core) -> Result<i64, ErrorCode> {
     }
 }
 
+fn check(request: &InitProducerIdRequest, rights: &Rights<'_>) -> Result<(), ErrorCode> {
+    match &request.transactional_id {
+        Some(id) => rights.check(Operation::Write, Target::TransactionalId(id))?,
+        None if rights.allow_on_some_topic(Operation::Write) => {}
+        None => rights.check(Operation::IdempotentWrite, Target::Cluster)?,
+    }
+    let is_half_named = (request.producer_id == -1) != (request.producer_epoch == -1);
+    match request.transactional_id.as_deref() {
+        Some("") => Err(ErrorCode::INVALID_REQUEST),
+        _ if is_half_named => Err(ErrorCode::INVALID_REQUEST),
+        Some(_) => Err(ErrorCode::UNSUPPORTED_VERSION),
+        None => Ok(()),
+    }
+}
+
 impl Handler for InitProducerIdRequest {
+    const RULE: Rule<Self> = Rule::EachItem;
+
     async fn handle(
         self,
         call: Call,
     ) -> impl Future<Output = Reply<InitProducerIdResponse>> + 'static {
         async move {
-            let is_half_named = (self.producer_id == -1) != (self.producer_epoch == -1);
-            let id = match self.transactional_id.as_deref() {
-                Some("") => Err(ErrorCode::INVALID_REQUEST),
-                _ if is_half_named => Err(ErrorCode::INVALID_REQUEST),
-                Some(_) => Err(ErrorCode::UNSUPPORTED_VERSION),
-                None => next_id(call.core()).await,
+            let checked = check(&self, &call.rights());
+            let id = match checked {
+                Ok(()) => next_id(call.core()).await,
+                Err(code) => Err(code),
             };
             let (error_code, producer_id, producer_epoch) =
                 id.map_or_else(|code| (code, -1, -1), |id| (ErrorCode::NONE, id, 0));

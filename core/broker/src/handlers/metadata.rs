@@ -5,7 +5,9 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use millrace_metadata::{BrokerId, Cluster, NewTopic, OFFSETS_TOPIC, Topic, check_topic_name};
+use millrace_metadata::{
+    BrokerId, Cluster, NewTopic, OFFSETS_TOPIC, Operation, Topic, check_topic_name,
+};
 use millrace_observer::Versioned;
 use millrace_protocol::messages::metadata::{
     MetadataRequestTopic, MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
@@ -14,14 +16,12 @@ use millrace_protocol::messages::{MetadataRequest, MetadataResponse};
 use millrace_protocol::{ErrorCode, TopicId};
 
 use super::admin::decision::decide;
-use super::{Call, Handler, Reply, directions, route};
-use crate::executor::Core;
+use super::{Call, Handler, Reply, Rights, Rule, Target, directions, route};
 
 /// What describing one partition takes, built and encoded.
 pub(super) const PARTITION_BYTES: usize = 192;
-/// With no access control, every operation that applies is allowed. Each is a bit, by its number.
-pub(super) const TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
-pub(super) const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
+/// The first version that tells a leader without the caller's listener from no leader.
+const LISTENER_ERROR_VERSION: i16 = 6;
 
 type Found<'a> = Result<&'a Arc<Topic>, MetadataResponseTopic>;
 
@@ -37,10 +37,15 @@ pub(super) fn find_topic<'a>(
 }
 
 /// Returns the error to report for each topic that could not be created.
-async fn auto_create(core: &Core, asked: &[MetadataRequestTopic]) -> HashMap<String, ErrorCode> {
+async fn auto_create(call: &Call, asked: &[MetadataRequestTopic]) -> HashMap<String, ErrorCode> {
+    let (core, rights) = (call.core(), call.rights());
     let (cluster, admin) = (core.cluster(), &core.shared.admin);
     let names = asked.iter().filter_map(|topic| topic.name.as_deref());
-    let (own, users): (Vec<_>, Vec<_>) = names
+    let (allowed, denied): (Vec<_>, Vec<_>) = names
+        .filter(|name| cluster.topic(name).is_none())
+        .filter(|name| rights.allow(Operation::Describe, Target::Topic(name)))
+        .partition(|name| rights.check_creation(name).is_ok());
+    let (own, users): (Vec<_>, Vec<_>) = (allowed.into_iter())
         .filter(|name| {
             matches!(find_topic(&cluster, name), Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION))
         })
@@ -62,30 +67,41 @@ async fn auto_create(core: &Core, asked: &[MetadataRequestTopic]) -> HashMap<Str
         };
         Some((name.to_owned(), code))
     });
-    failures.collect()
+    let denied =
+        denied.into_iter().map(|name| (name.into(), ErrorCode::TOPIC_AUTHORIZATION_FAILED));
+    failures.chain(denied).collect()
 }
 
 fn find<'a>(
     cluster: &'a Cluster,
+    rights: &Rights<'_>,
     MetadataRequestTopic { topic_id, name }: MetadataRequestTopic,
     version: i16,
     failures: &HashMap<String, ErrorCode>,
 ) -> Found<'a> {
+    let is_by_id = topic_id != TopicId::default() && version >= 12;
+    let by_name = |name: &str| {
+        rights.check(Operation::Describe, Target::Topic(name))?;
+        find_topic(cluster, name).map_err(|code| *failures.get(name).unwrap_or(&code))
+    };
     let found = match &name {
-        _ if topic_id != TopicId::default() && version >= 12 => route::by_id(cluster, topic_id),
-        Some(name) if topic_id == TopicId::default() => {
-            find_topic(cluster, name).map_err(|code| *failures.get(name).unwrap_or(&code))
-        }
+        _ if is_by_id => route::allowed_by_id(cluster, rights, Operation::Describe, topic_id),
+        Some(name) if topic_id == TopicId::default() => by_name(name),
         _ => Err(ErrorCode::INVALID_REQUEST),
     };
     found.map_err(|error_code| {
-        let name = name.filter(|_| error_code != ErrorCode::UNKNOWN_TOPIC_ID);
+        let name = name.filter(|_| !is_by_id);
         MetadataResponseTopic { error_code, name, topic_id, ..Default::default() }
     })
 }
 
+/// A topic that does not exist yet can have ACLs too.
+pub(super) fn shows_operations(code: ErrorCode) -> bool {
+    !matches!(code, ErrorCode::TOPIC_AUTHORIZATION_FAILED | ErrorCode::INVALID_REQUEST)
+}
+
 pub(super) fn describe_partition(
-    core: &Core,
+    call: &Call,
     cluster: &Cluster,
     topic: &Topic,
     partition_index: i32,
@@ -98,8 +114,9 @@ pub(super) fn describe_partition(
     };
     let Some(partition) = topic.partition(partition_index) else { return leaderless };
     let replicas = partition.replicas.iter().map(|replica| replica.broker);
-    let is_offline =
-        |id: &BrokerId| !cluster.broker(*id).is_some_and(|it| directions::is_shown(core, it));
+    let is_reachable = |id| directions::address(&call.client, cluster, id).is_some();
+    let is_shown = |id| cluster.broker(id).is_some_and(|it| directions::is_shown(call.core(), it));
+    let is_offline = |id: &BrokerId| !is_shown(*id) || !is_reachable(*id);
     let row = MetadataResponsePartition {
         leader_epoch: partition.leader_epoch.0,
         replica_nodes: replicas.clone().map(|broker| broker.0).collect(),
@@ -107,19 +124,45 @@ pub(super) fn describe_partition(
         offline_replicas: replicas.filter(is_offline).map(|broker| broker.0).collect(),
         ..leaderless
     };
-    match directions::leader(core, partition) {
-        Some(id) => {
+    match directions::leader(call.core(), partition) {
+        Some(id) if is_reachable(id) => {
             MetadataResponsePartition { error_code: ErrorCode::NONE, leader_id: id.0, ..row }
         }
-        None => row,
+        Some(_) if call.version >= LISTENER_ERROR_VERSION => {
+            MetadataResponsePartition { error_code: ErrorCode::LISTENER_NOT_FOUND, ..row }
+        }
+        _ => row,
     }
 }
 
-pub(super) fn operations(is_wanted: bool, allowed: i32) -> i32 {
-    if is_wanted { allowed } else { i32::MIN }
+fn describe(call: &Call, cluster: &Cluster, topic: &Topic) -> MetadataResponseTopic {
+    let partitions = (0..topic.width()).map(|at| describe_partition(call, cluster, topic, at));
+    MetadataResponseTopic {
+        name: Some(topic.name.to_string()),
+        topic_id: topic.id,
+        is_internal: topic.is_internal(),
+        partitions: partitions.collect(),
+        ..Default::default()
+    }
+}
+
+fn brokers(call: &Call, cluster: &Cluster) -> Vec<MetadataResponseBroker> {
+    let shown = cluster.brokers().filter(|broker| directions::is_shown(call.core(), broker));
+    let rows = shown.filter_map(|broker| {
+        let address = directions::address(&call.client, cluster, broker.id)?;
+        Some(MetadataResponseBroker {
+            node_id: broker.id.0,
+            host: address.host.clone(),
+            port: address.port.into(),
+            rack: broker.rack.clone(),
+        })
+    });
+    rows.collect()
 }
 
 impl Handler for MetadataRequest {
+    const RULE: Rule<Self> = Rule::EachItem;
+
     async fn handle(self, call: Call) -> impl Future<Output = Reply<MetadataResponse>> + 'static {
         let mut asked = self.topics.filter(|topics| call.version > 0 || !topics.is_empty());
         let mut failures = HashMap::new();
@@ -131,58 +174,46 @@ impl Handler for MetadataRequest {
             });
             let may_create = call.core().shared.settings.auto_create_topics;
             if self.allow_auto_topic_creation && may_create && !by_id {
-                failures = Box::pin(auto_create(call.core(), topics)).await;
+                failures = Box::pin(auto_create(&call, topics)).await;
             }
         }
 
         async move {
-            let (core, cluster) = (call.core(), call.core().cluster());
+            let (cluster, rights) = (call.core().cluster(), call.rights());
             let found: Option<Vec<Found<'_>>> = asked.map(|topics| {
-                topics.into_iter().map(|it| find(&cluster, it, call.version, &failures)).collect()
+                let find = |topic| find(&cluster, &rights, topic, call.version, &failures);
+                topics.into_iter().map(find).collect()
             });
+            let is_listed =
+                |topic: &&Arc<Topic>| rights.allow(Operation::Describe, Target::Topic(&topic.name));
             let size = |topic: &Arc<Topic>| {
                 (2 + topic.width() as usize) * PARTITION_BYTES + 2 * topic.name.len()
             };
             let bytes = match &found {
                 Some(found) => found.iter().flatten().map(|topic| size(topic)).sum(),
-                None => cluster.topics_unsorted().map(size).sum(),
+                None => cluster.topics_unsorted().filter(is_listed).map(size).sum(),
             };
             let memory = call.reserve_response(bytes).await;
-            let found = found.unwrap_or_else(|| cluster.topics().map(Ok).collect());
+            let found =
+                found.unwrap_or_else(|| cluster.topics().filter(is_listed).map(Ok).collect());
 
-            let describe = |topic: &Arc<Topic>| MetadataResponseTopic {
-                name: Some(topic.name.to_string()),
-                topic_id: topic.id,
-                is_internal: topic.is_internal(),
-                partitions: (0..topic.width())
-                    .map(|index| describe_partition(core, &cluster, topic, index))
-                    .collect(),
-                topic_authorized_operations: operations(
-                    self.include_topic_authorized_operations,
-                    TOPIC_OPERATIONS,
-                ),
-                ..Default::default()
-            };
-            let shown = cluster.brokers().filter(|broker| directions::is_shown(core, broker));
-            let brokers = shown.map(|broker| MetadataResponseBroker {
-                node_id: broker.id.0,
-                host: broker.client_address.host.clone(),
-                port: broker.client_address.port.into(),
-                rack: broker.rack.clone(),
+            let topics = found.into_iter().map(|found| {
+                let mut row = found.map_or_else(|row| row, |it| describe(&call, &cluster, it));
+                if let Some(name) = row.name.as_ref().filter(|_| shows_operations(row.error_code)) {
+                    let are_wanted = self.include_topic_authorized_operations;
+                    row.topic_authorized_operations =
+                        rights.operations(are_wanted, Target::Topic(name));
+                }
+                row
             });
             let response = MetadataResponse {
-                brokers: brokers.collect(),
+                brokers: brokers(&call, &cluster),
                 cluster_id: cluster.id().map(|id| id.to_string()),
                 // Any broker takes admin requests.
-                controller_id: core.shared.broker.0,
-                topics: found
-                    .into_iter()
-                    .map(|found| found.map_or_else(|row| row, describe))
-                    .collect(),
-                cluster_authorized_operations: operations(
-                    self.include_cluster_authorized_operations,
-                    CLUSTER_OPERATIONS,
-                ),
+                controller_id: call.core().shared.broker.0,
+                topics: topics.collect(),
+                cluster_authorized_operations: rights
+                    .operations(self.include_cluster_authorized_operations, Target::Cluster),
                 ..Default::default()
             };
             Reply::Send(response, memory)

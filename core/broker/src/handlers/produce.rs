@@ -6,7 +6,7 @@ use std::hash::BuildHasher;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use millrace_metadata::{Cluster, Replica};
+use millrace_metadata::{Cluster, Operation, QuotaKind, Replica};
 use millrace_protocol::batch::{BatchHeader, Validated};
 use millrace_protocol::messages::produce::{PartitionProduceResponse, TopicProduceResponse};
 use millrace_protocol::messages::{ProduceRequest, ProduceResponse};
@@ -18,7 +18,7 @@ use rustc_hash::FxBuildHasher;
 use super::directions::Hints;
 use super::route::{self, ByCore};
 use super::validation::{Refusals, rules, validate};
-use super::{Call, Handler, Reply};
+use super::{Call, Handler, Reply, Rights, Rule, Target};
 use crate::connection::Close;
 use crate::executor::Core;
 
@@ -27,18 +27,25 @@ fn refuse(row: &mut PartitionProduceResponse, Refusal { code, message }: Refusal
 }
 
 /// An error for every partition of the request.
-fn refusal_of_all(request: &ProduceRequest) -> Option<ErrorCode> {
+fn refusal_of_all(request: &ProduceRequest, rights: &Rights<'_>) -> Option<ErrorCode> {
     let partitions = request.topic_data.iter().flat_map(|topic| &topic.partition_data);
     let mut headers =
         partitions.filter_map(|partition| BatchHeader::view(partition.records.as_ref()?));
     if headers.any(BatchHeader::is_transactional) {
+        let is_allowed =
+            |id: &str| rights.check(Operation::Write, Target::TransactionalId(id)).is_ok();
         // No transaction can be open, since none can be begun.
-        return Some(match request.transactional_id {
-            Some(_) => ErrorCode::INVALID_TXN_STATE,
-            None => ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+        return Some(match request.transactional_id.as_deref().is_some_and(is_allowed) {
+            true => ErrorCode::INVALID_TXN_STATE,
+            false => ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
         });
     }
     (!(-1..=1).contains(&request.acks)).then_some(ErrorCode::INVALID_REQUIRED_ACKS)
+}
+
+fn record_bytes(request: &ProduceRequest) -> usize {
+    let partitions = request.topic_data.iter().flat_map(|topic| &topic.partition_data);
+    partitions.filter_map(|partition| partition.records.as_ref()).map(|batch| batch.len()).sum()
 }
 
 /// Each append with the place of its row in the response.
@@ -61,7 +68,7 @@ fn regroup(core: &Core, old: &Cluster, rows: &[TopicProduceResponse], work: Work
 
 fn redirect(call: &Call, response: &mut ProduceResponse) {
     let cluster = call.core().cluster();
-    let mut hints = Hints::new(call.core(), &cluster);
+    let mut hints = Hints::new(&call.client, &cluster);
     for TopicProduceResponse { name, topic_id, partition_responses } in &mut response.responses {
         for row in partition_responses.iter_mut().filter(|row| Hints::is_due(row.error_code)) {
             let topic = cluster.topic_by_id(*topic_id).or_else(|| cluster.topic(name));
@@ -73,13 +80,19 @@ fn redirect(call: &Call, response: &mut ProduceResponse) {
 }
 
 impl Handler for ProduceRequest {
+    const RULE: Rule<Self> = Rule::EachItem;
     /// Older librdkafka silently stops compressing unless version 0 is advertised.
     const ADVERTISED: RangeInclusive<i16> = 0..=*Self::VERSIONS.end();
 
     async fn handle(self, call: Call) -> impl Future<Output = Reply<ProduceResponse>> + 'static {
-        let core = call.core();
+        let (core, rights) = (call.core(), call.rights());
+        let throttle_time_ms = call.client.gate.charge(
+            QuotaKind::Produce,
+            call.client_id.as_deref(),
+            record_bytes(&self),
+        );
         let (cluster, now) = (core.cluster(), Core::timestamp());
-        let (refusal, acks) = (refusal_of_all(&self), self.acks);
+        let (refusal, acks) = (refusal_of_all(&self, &rights), self.acks);
         let syncers = if acks == -1 { Acks::All } else { Acks::Leader };
         let timeout = Duration::from_millis(self.timeout_ms.try_into().unwrap_or(0));
         let mut responses = Vec::with_capacity(self.topic_data.len());
@@ -87,9 +100,12 @@ impl Handler for ProduceRequest {
         let mut work = Work::default();
 
         for data in self.topic_data {
-            let topic = match call.version {
-                13.. => route::by_id(&cluster, data.topic_id),
-                _ => route::by_name(&cluster, &data.name),
+            let topic = match (refusal, call.version) {
+                (Some(code @ ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED), _) => Err(code),
+                (_, 13..) => {
+                    route::allowed_by_id(&cluster, &rights, Operation::Write, data.topic_id)
+                }
+                _ => route::allowed_by_name(&cluster, &rights, Operation::Write, &data.name),
             };
             let topic = topic.and_then(route::writable);
             let topic = topic.map(|topic| (topic, rules(&topic.settings, call.version, now)));
@@ -161,7 +177,8 @@ impl Handler for ProduceRequest {
             };
             asked.for_each(fill).await;
             if acks != 0 {
-                let mut response = ProduceResponse { responses, ..Default::default() };
+                let mut response =
+                    ProduceResponse { responses, throttle_time_ms, ..Default::default() };
                 if call.version >= 10 {
                     redirect(&call, &mut response);
                 }

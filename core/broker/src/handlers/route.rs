@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use futures_channel::oneshot::{Receiver, Sender};
-use millrace_metadata::{BrokerId, Cluster, CoreId, Replica, Topic};
+use millrace_metadata::{BrokerId, Cluster, CoreId, Operation, Replica, Topic};
 use millrace_protocol::{ErrorCode, TopicId};
 use millrace_shard::Command;
 
+use super::{Rights, Target};
 use crate::disk::File;
 use crate::executor::Core;
 
@@ -16,6 +17,29 @@ pub(super) fn by_name<'a>(cluster: &'a Cluster, name: &str) -> Result<&'a Arc<To
 
 pub(super) fn by_id(cluster: &Cluster, id: TopicId) -> Result<&Arc<Topic>, ErrorCode> {
     cluster.topic_by_id(id).ok_or(ErrorCode::UNKNOWN_TOPIC_ID)
+}
+
+/// The right is checked first, so that a caller without it cannot tell whether the topic exists.
+pub(super) fn allowed_by_name<'a>(
+    cluster: &'a Cluster,
+    rights: &Rights<'_>,
+    operation: Operation,
+    name: &str,
+) -> Result<&'a Arc<Topic>, ErrorCode> {
+    rights.check(operation, Target::Topic(name))?;
+    by_name(cluster, name)
+}
+
+/// ACLs go by name, so here the topic is found first. An id cannot be guessed.
+pub(super) fn allowed_by_id<'a>(
+    cluster: &'a Cluster,
+    rights: &Rights<'_>,
+    operation: Operation,
+    id: TopicId,
+) -> Result<&'a Arc<Topic>, ErrorCode> {
+    let topic = by_id(cluster, id)?;
+    rights.check(operation, Target::Topic(&topic.name))?;
+    Ok(topic)
 }
 
 /// Only the brokers themselves change an internal topic.

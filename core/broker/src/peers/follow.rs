@@ -2,13 +2,12 @@
 
 use std::convert::Infallible;
 use std::io;
-use std::net::TcpStream;
 use std::pin::pin;
 use std::rc::Rc;
 use std::task::{Poll, ready};
 use std::time::Instant;
 
-use bytes::Buf;
+use millrace_observer::Channel;
 use millrace_shard::LinkId;
 
 use super::wire::{self, Frames, Pieces};
@@ -16,10 +15,10 @@ use super::{HEARTBEAT, SILENCE};
 use crate::connection::Socket;
 use crate::executor::Core;
 
-pub(crate) fn serve(core: Rc<Core>, stream: TcpStream) {
+pub(crate) fn serve(core: Rc<Core>, channel: Box<Channel>) {
     let task = async move {
         let link = LinkId(core.new_id());
-        let Err(error) = follow(&core, link, stream).await;
+        let Err(error) = follow(&core, link, channel).await;
         tracing::debug!("a link from a leader ended: {error}");
         core.links.following.borrow_mut().remove(&link);
         core.with_shard(|shard| shard.handle_link_closed(link));
@@ -27,8 +26,8 @@ pub(crate) fn serve(core: Rc<Core>, stream: TcpStream) {
     glommio::spawn_local(task).detach();
 }
 
-async fn follow(core: &Core, link: LinkId, stream: TcpStream) -> io::Result<Infallible> {
-    let socket = Socket::new(stream)?;
+async fn follow(core: &Core, link: LinkId, channel: Box<Channel>) -> io::Result<Infallible> {
+    let socket = Socket::new(channel.stream, channel.tls)?;
     let heard = std::cell::Cell::new(Some(Instant::now()));
     // One message at a time, on memory that clients cannot take: a full store holds the leader
     // back through the socket, and waits only for this broker's own disk.
@@ -60,11 +59,13 @@ async fn follow(core: &Core, link: LinkId, stream: TcpStream) -> io::Result<Infa
         }
         loop {
             let now = Instant::now();
-            let is_unheard = output.has_remaining() && now >= spoke + SILENCE;
+            // Under TLS that may be so with nothing left in `output`.
+            let is_blocked = socket.poll_send(&mut output, context)?.is_pending();
+            let is_unheard = is_blocked && now >= spoke + SILENCE;
             if is_unheard || heard.get().is_some_and(|heard| now >= heard + 2 * SILENCE) {
                 return Poll::Ready(Err(io::ErrorKind::TimedOut.into()));
             }
-            if socket.poll_send(&mut output, context)?.is_ready() {
+            if !is_blocked {
                 let answers = core.shard().poll_answers(link);
                 if !answers.is_empty() || now >= spoke + HEARTBEAT {
                     spoke = now;
@@ -72,7 +73,7 @@ async fn follow(core: &Core, link: LinkId, stream: TcpStream) -> io::Result<Infa
                     continue;
                 }
             }
-            let pause = if output.has_remaining() { SILENCE } else { HEARTBEAT };
+            let pause = if is_blocked { SILENCE } else { HEARTBEAT };
             ready!(timer.poll_until(spoke + pause, context));
         }
     })

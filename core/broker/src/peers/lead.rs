@@ -7,7 +7,6 @@ use std::rc::Rc;
 use std::task::{Poll, ready};
 use std::time::{Duration, Instant};
 
-use bytes::Buf;
 use millrace_metadata::Address;
 use millrace_shard::Peer;
 use socket2::{Domain, Type};
@@ -40,30 +39,38 @@ async fn resolve(address: Address) -> io::Result<SocketAddr> {
     glommio::executor().spawn_blocking(lookup).await?.ok_or(io::ErrorKind::NotFound.into())
 }
 
-/// The connection may still be under way; the first send waits for it.
+/// Returns with the greeting sent.
 async fn dial(core: &Core, peer: Peer) -> io::Result<Socket> {
     let known = core.cluster().broker(peer.broker).map(|broker| broker.internal_address.clone());
-    let address = resolve(known.ok_or(io::ErrorKind::NotFound)?).await?;
+    let address = known.ok_or(io::ErrorKind::NotFound)?;
+    let mut greeting = Greeting { cluster: core.shared.cluster_id, to: peer }.encode();
+    if core.shared.dialer.is_needed() {
+        let channel = core.shared.dialer.dial(peer.broker, address, greeting).await?;
+        return Socket::new(channel.stream, channel.tls);
+    }
+
+    let address = resolve(address).await?;
     let socket =
         socket2::Socket::new(Domain::for_address(address), Type::STREAM.nonblocking(), None)?;
-    match socket.connect(&address.into()) {
-        Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => Err(error),
-        _ => Socket::new(TcpStream::from(socket)),
-    }
-}
-
-async fn push(core: &Core, peer: Peer) -> io::Result<std::convert::Infallible> {
-    let socket = dial(core, peer).await?;
-    let (mut output, mut timer) = (Pieces::default(), core.timers.timer());
-    output.push(Greeting { cluster: core.shared.cluster_id, to: peer }.encode());
-    let deadline = Instant::now() + CONNECT_TIMEOUT;
-    std::future::poll_fn(|context| match socket.poll_send(&mut output, context) {
+    let socket = match socket.connect(&address.into()) {
+        Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => return Err(error),
+        _ => Socket::new(TcpStream::from(socket), None)?,
+    };
+    // The connection may still be under way, and the send waits for it.
+    let (mut timer, deadline) = (core.timers.timer(), Instant::now() + CONNECT_TIMEOUT);
+    std::future::poll_fn(|context| match socket.poll_send(&mut greeting, context) {
         Poll::Pending => {
             timer.poll_until(deadline, context).map(|()| Err(io::ErrorKind::TimedOut.into()))
         }
         sent => sent,
     })
     .await?;
+    Ok(socket)
+}
+
+async fn push(core: &Core, peer: Peer) -> io::Result<std::convert::Infallible> {
+    let socket = dial(core, peer).await?;
+    let (mut output, mut timer) = (Pieces::default(), core.timers.timer());
     core.with_shard(|shard| shard.handle_link(peer, true, Core::now()));
 
     let heard = std::cell::Cell::new(Instant::now());
@@ -88,7 +95,9 @@ async fn push(core: &Core, peer: Peer) -> io::Result<std::convert::Infallible> {
             if now.instant >= heard.get() + SILENCE || core.is_stopped.get() {
                 return Poll::Ready(Err(io::ErrorKind::TimedOut.into()));
             }
-            if socket.poll_send(&mut output, context)?.is_ready() {
+            // Under TLS that may be so with nothing left in `output`.
+            let is_blocked = socket.poll_send(&mut output, context)?.is_pending();
+            if !is_blocked {
                 let pushes = core.with_shard(|shard| shard.poll_pushes(peer, now));
                 if !pushes.is_empty() || now.instant >= spoke + HEARTBEAT {
                     spoke = now.instant;
@@ -100,8 +109,7 @@ async fn push(core: &Core, peer: Peer) -> io::Result<std::convert::Infallible> {
                     continue;
                 }
             }
-            let next =
-                if output.has_remaining() { heard.get() + SILENCE } else { spoke + HEARTBEAT };
+            let next = if is_blocked { heard.get() + SILENCE } else { spoke + HEARTBEAT };
             ready!(timer.poll_until(next, context));
         }
     })

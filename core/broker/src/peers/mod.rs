@@ -2,7 +2,10 @@
 //!
 //! The leader dials the follower's internal listener and sends a greeting, which the control thread
 //! reads before it hands the connection to the core named there. From then on no message crosses cores.
+//!
+//! Under cluster trust a handshake comes first, and the leader's control thread does the dialling.
 
+mod dialer;
 mod follow;
 mod lead;
 mod wire;
@@ -13,13 +16,16 @@ use std::rc::Rc;
 use std::task::Waker;
 use std::time::Duration;
 
+use millrace_observer::{Channel, Proved};
 use millrace_shard::{LinkId, Peer, Signal};
 use tokio::io::AsyncReadExt;
+use tokio::time::timeout;
 
+pub(crate) use self::dialer::Dialer;
 pub(crate) use self::follow::serve;
 use self::wire::Greeting;
 pub(crate) use self::wire::MAGIC;
-use crate::executor::{Core, Message, Shared};
+use crate::executor::{Core, CoreHandle, Message, Shared};
 
 /// A link with nothing to say sends an empty message this often.
 const HEARTBEAT: Duration = Duration::from_millis(500);
@@ -55,19 +61,37 @@ pub(crate) fn signal(core: &Rc<Core>, signal: Signal) {
     }
 }
 
-/// On the control thread: takes a connection that opens with [`MAGIC`] to the core that it is for.
+/// On the control thread, with no trust: takes a connection that opens with [`MAGIC`] to the core
+/// that it is for.
 pub(crate) async fn admit(shared: &Shared, mut stream: tokio::net::TcpStream) {
-    let mut bytes = [0; Greeting::BYTES];
-    let Ok(Ok(_)) = tokio::time::timeout(SILENCE, stream.read_exact(&mut bytes)).await else {
-        return;
-    };
-    let greeting = Greeting::decode(&bytes)
+    let mut greeting = [0; Greeting::BYTES];
+    if let Ok(Ok(_)) = timeout(SILENCE, stream.read_exact(&mut greeting)).await
+        && let Some(core) = destination(shared, &greeting)
+        && let Ok(stream) = stream.into_std()
+    {
+        core.mailbox.deliver(Message::Link(Box::new(Channel { stream, tls: None }))).await;
+    }
+}
+
+/// The same, after a handshake.
+pub(crate) async fn admit_proved(shared: &Shared, mut caller: Proved) {
+    let mut greeting = [0; Greeting::BYTES];
+    if let Ok(Ok(())) = timeout(SILENCE, caller.receive_greeting(&mut greeting)).await
+        && let Some(core) = destination(shared, &greeting)
+        && let Ok(Ok(channel)) = timeout(SILENCE, caller.accept_link()).await
+    {
+        core.mailbox.deliver(Message::Link(Box::new(channel))).await;
+    }
+}
+
+fn destination<'a>(shared: &'a Shared, greeting: &[u8; Greeting::BYTES]) -> Option<&'a CoreHandle> {
+    let greeting = Greeting::decode(greeting)
         .filter(|g| g.cluster == shared.cluster_id && g.to.broker == shared.broker);
     let core = greeting.and_then(|greeting| shared.cores.get(usize::from(greeting.to.core.0)));
-    match (core, stream.into_std()) {
-        (Some(core), Ok(stream)) => core.mailbox.deliver(Message::Link(stream)).await,
-        _ => tracing::debug!(
+    if core.is_none() {
+        tracing::debug!(
             "refused a replication link meant for another cluster, broker, core or version"
-        ),
+        );
     }
+    core
 }

@@ -19,6 +19,8 @@ pub(super) const IDENTITY: &str = "identity.toml";
 pub(super) const IDENTITY_COPY: &str = "identity-copy.toml";
 pub(super) const LOCK: &str = "lock";
 pub(super) const OBSERVER: &str = "observer";
+/// What a standalone broker makes for itself if it asks clients to log in.
+pub(crate) const CLUSTER_SECRET: &str = "cluster-secret";
 /// The extension of a replacement that is being written.
 pub(super) const DRAFT: &str = "new";
 

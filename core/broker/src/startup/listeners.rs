@@ -23,6 +23,11 @@ fn resolve(host: &str) -> io::Result<Vec<IpAddr>> {
     Ok(addresses)
 }
 
+/// Whether only this machine can reach what listens on `host`.
+pub fn is_loopback(host: &str) -> io::Result<bool> {
+    Ok(resolve(host)?.iter().all(|ip| ip.to_canonical().is_loopback()))
+}
+
 fn bind(address: SocketAddr) -> io::Result<TcpListener> {
     let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
     socket.set_reuse_address(true)?;

@@ -1,6 +1,7 @@
 //! What is checked and claimed before any core runs.
 
 pub(crate) mod data_dir;
+pub(crate) mod doors;
 pub(crate) mod listeners;
 pub(crate) mod machine;
 pub(crate) mod stopped;

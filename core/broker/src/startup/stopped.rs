@@ -11,7 +11,9 @@ use millrace_space::Reserve;
 use millrace_storage::inspect::{Finding, Inspector, Limits, LocalFiles, Problem};
 use millrace_storage::{Config, Layout, StorageError};
 
-use super::data_dir::{DRAFT, IDENTITY, IDENTITY_COPY, LOCK, OBSERVER, read_file, read_identity};
+use super::data_dir::{
+    CLUSTER_SECRET, DRAFT, IDENTITY, IDENTITY_COPY, LOCK, OBSERVER, read_file, read_identity,
+};
 use crate::BrokerError;
 use crate::limits::INFLATED_BYTES;
 
@@ -116,7 +118,8 @@ impl StoppedDirectory {
             Err(error) => return Err(InspectError::Broker(error)),
         }
 
-        let replaced = [path.join(IDENTITY), path.join(IDENTITY_COPY), layout.catalog()];
+        let replaced = [IDENTITY, IDENTITY_COPY, CLUSTER_SECRET].map(|name| path.join(name));
+        let replaced = [&replaced[..], &[layout.catalog()]].concat();
         let others = [LOCK, OBSERVER, Reserve::NAME, "lost+found"].map(|name| path.join(name));
         let known =
             [&replaced[..], &others, &layout.directories(), &[layout.roster(), layout.originals()]]

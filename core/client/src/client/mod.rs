@@ -17,11 +17,13 @@ use crate::backoff::Backoff;
 use crate::connection::Call;
 use crate::error::check;
 use crate::lock::Lock;
+use crate::security::Security;
 use crate::{ClientConfig, Error, ErrorKind, Result};
 
 #[derive(Debug)]
 struct Shared {
     config: ClientConfig,
+    security: Security,
     runtime: Handle,
     known: Lock<Known>,
     pool: Pool,
@@ -41,10 +43,20 @@ impl Client {
     pub async fn connect(config: impl Into<ClientConfig>) -> Result<Self> {
         let config = config.into();
         let pool = Pool::new(config.checked_addresses()?);
-        let runtime = Handle::current();
-        let client = Self(Arc::new(Shared { config, runtime, known: Lock::default(), pool }));
-        client.metadata(&MetadataRequest::default()).await?;
-        Ok(client)
+        let (security, runtime) = (Security::load(&config).await?, Handle::current());
+        let known = Lock::default();
+        let client = Self(Arc::new(Shared { config, security, runtime, known, pool }));
+        let first = client.any_connection().await?;
+        match client.metadata(&MetadataRequest::default()).await {
+            Ok(_) => Ok(client),
+            // A broker that requires a login hangs up on any other request, and gives no reason.
+            Err(error) if error.kind() == ErrorKind::Network && client.config().login.is_none() => {
+                let probe =
+                    async { client.open(first.address()).await.ok()?.demand_for_login().await };
+                Err(probe.await.unwrap_or(error))
+            }
+            Err(error) => Err(error),
+        }
     }
 
     pub(crate) fn config(&self) -> &ClientConfig {

@@ -79,7 +79,7 @@ impl Client {
     /// A connection of the caller's own.
     pub(crate) async fn dial(&self, broker: i32) -> Result<Connection> {
         let opened = match self.address_of(broker) {
-            Some(address) => Connection::open(&address, self.config()).await,
+            Some(address) => self.open(&address).await,
             None => Err(Error::new(ErrorKind::Unavailable, format!("broker {broker} is not up"))),
         };
         opened.inspect_err(|_| self.invalidate_led_by(broker))
@@ -116,17 +116,25 @@ impl Client {
         self.0.known.lock().brokers.get(&broker).map(Broker::address)
     }
 
+    pub(super) async fn open(&self, address: &str) -> Result<Connection> {
+        Connection::open(address, self.config(), &self.0.security).await
+    }
+
     async fn open_first(&self, addresses: &[String]) -> Result<Connection> {
         let (mut untried, mut attempts) = (addresses.iter(), FuturesUnordered::new());
         let mut failures: Vec<Error> = Vec::new();
         loop {
-            attempts.extend(untried.next().map(|address| Connection::open(address, self.config())));
+            attempts.extend(untried.next().map(|address| self.open(address)));
             match tokio::time::timeout(STAGGER, attempts.next()).await {
                 Ok(Some(Ok(connection))) => return Ok(connection),
                 Ok(Some(Err(error))) => failures.push(error),
                 Ok(None) => break,
                 Err(_) => {}
             }
+        }
+        // A broker that is down must not turn the others' refusal into something to wait out.
+        if let Some(refusal) = failures.iter().find(|error| error.is_refusal()) {
+            return Err(refusal.clone());
         }
         let causes: Vec<_> = failures.iter().map(Error::to_string).collect();
         let mildest = failures.iter().find(|error| error.is_retriable()).unwrap_or(&failures[0]);

@@ -1,17 +1,22 @@
 //! One pipelined connection to one broker.
 
+mod login;
+mod pipe;
 mod pump;
+mod stream;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use millrace_protocol::Request;
 use millrace_protocol::messages::ApiVersionsRequest;
 use millrace_protocol::messages::api_versions::ApiVersion;
-use millrace_protocol::{Request, decode_response};
-use tokio::net::TcpStream;
+use tokio::time::Instant;
 
-use self::pump::Pipe;
+use self::pipe::Pipe;
+use self::stream::Stream;
 use crate::error::check;
+use crate::security::Security;
 use crate::{ClientConfig, Error, ErrorKind, Result};
 
 /// For a response's frame, and again for what decoding it allocates.
@@ -48,24 +53,23 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
-    /// Connects, and learns which versions the broker serves.
-    pub(crate) async fn open(address: &str, config: &ClientConfig) -> Result<Self> {
-        let timeout = config.request_timeout;
-        let unreachable =
-            |kind, cause| Error::new(kind, format!("cannot reach {address}: {cause}"));
-        let stream = tokio::time::timeout(timeout, TcpStream::connect(address))
-            .await
-            .map_err(|_| unreachable(ErrorKind::TimedOut, format!("no answer in {timeout:?}")))?
-            .and_then(|stream| stream.set_nodelay(true).map(|()| stream))
-            .map_err(|error| unreachable(ErrorKind::Network, error.to_string()))?;
-
-        let owner = Arc::new(Owner(Pipe::start(stream, address, config)));
+    /// Connects, learns which versions the broker serves, and logs in.
+    pub(crate) async fn open(
+        address: &str,
+        config: &ClientConfig,
+        security: &Security,
+    ) -> Result<Self> {
+        let stream = Stream::open(address, security, config.request_timeout).await?;
+        let owner = Arc::new(Owner(pump::start(stream, address, config)));
         let mut connection = Self { owner, versions: Arc::default() };
         // Every broker knows version 0.
         let served =
             connection.send_at(&ApiVersionsRequest::default(), Ok(0), Duration::ZERO).await?;
         check(served.error_code, format_args!("{address} did not list its versions"), None)?;
         connection.versions = served.api_keys.into();
+        if let Some(login) = &security.login {
+            connection.log_in(login.clone()).await?;
+        }
         Ok(connection)
     }
 
@@ -75,6 +79,20 @@ impl Connection {
 
     pub(crate) fn is_open(&self) -> bool {
         self.owner.0.is_open()
+    }
+
+    /// Takes a response's `throttle_time_ms`, for which the broker now reads nothing.
+    pub(crate) fn throttle(&self, time_ms: i32) {
+        if let Ok(time_ms @ 1..) = u64::try_from(time_ms) {
+            tracing::debug!("{} throttles this client for {time_ms} ms", self.address());
+            let until = &mut self.owner.0.state.lock().throttled_until;
+            *until = (*until).max(Some(Instant::now() + Duration::from_millis(time_ms)));
+        }
+    }
+
+    /// When records may be sent or fetched again, if that is not now.
+    pub(crate) fn throttled_until(&self) -> Option<Instant> {
+        self.owner.0.state.lock().throttled_until.filter(|until| Instant::now() < *until)
     }
 
     /// The highest version of `R` that both sides speak.
@@ -116,13 +134,7 @@ impl Connection {
             version.and_then(|version| Ok((version, owner.0.push(request, version, wait)?)));
         async move {
             let (version, answer) = queued?;
-            let frame = answer.await.map_err(|_| owner.0.failure())?;
-            let decoded = decode_response::<R>(frame, version, MAX_RESPONSE_BYTES);
-            decoded.map(|response| response.body).map_err(|error| {
-                let error = owner.0.violation(format_args!("its {} answer: {error}", R::NAME));
-                owner.0.close(error.clone());
-                error
-            })
+            owner.0.receive::<R>(answer, version).await
         }
     }
 }

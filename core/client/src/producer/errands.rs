@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use millrace_protocol::ErrorCode;
 use millrace_protocol::messages::produce::{PartitionProduceData, TopicProduceData};
 use millrace_protocol::messages::{InitProducerIdRequest, ProduceRequest, ProduceResponse};
 use rustc_hash::FxHashMap;
@@ -49,7 +50,9 @@ impl Shared {
         let request =
             InitProducerIdRequest { transaction_timeout_ms: i32::MAX, ..Default::default() };
         let given = self.client.any_connection().await?.send(&request).await?;
-        check(given.error_code, "cannot get a producer id", None)?;
+        let is_denied = given.error_code == ErrorCode::CLUSTER_AUTHORIZATION_FAILED;
+        let detail = is_denied.then_some("the ACLs do not allow writing to any topic");
+        check(given.error_code, "cannot get a producer id", detail)?;
         Ok(Numbering { producer_id: given.producer_id, epoch: given.producer_epoch, sequence: 0 })
     }
 
@@ -80,9 +83,13 @@ impl Shared {
         let call = Call { max_version: PRODUCE_VERSION, ..Call::default() };
         let response = connection.send_with(&request, call);
         let names: Vec<_> = batches.into_iter().map(|(name, _)| name).collect();
+        let connection = connection.clone();
         async move {
             match response.await {
-                Ok(response) => results(&names, &response),
+                Ok(response) => {
+                    connection.throttle(response.throttle_time_ms);
+                    results(&names, &response)
+                }
                 Err(error) => vec![Err(error); names.len()],
             }
         }

@@ -218,6 +218,12 @@ impl Lane {
         self.last_error = Some(error);
     }
 
+    /// Holds the lane back for as long as its broker has asked.
+    pub(super) fn throttle(&mut self, until: Instant) {
+        self.resume = Some(until);
+        self.last_error = Some(Error::new(ErrorKind::TimedOut, "the client is over its quota"));
+    }
+
     /// Ends a pause early, since the partition has a new leader.
     pub(super) fn resume(&mut self) {
         self.resume = None;

@@ -138,7 +138,7 @@ impl Producer {
                 continue;
             }
             deliveries.push(self.admit(&record, false).await.inspect_err(|error| {
-                if error.kind() == ErrorKind::TopicNotFound || error.is_retriable() {
+                if error.may_be_stale() || error.is_refusal() {
                     unusable.push((record.topic, error.clone()));
                 }
             }));

@@ -169,7 +169,7 @@ impl Sender {
         }
         let broker = self.find_broker(buffer, key, now)?;
         let is_identified = self.ensure_identity(key);
-        let in_flight = self.ensure_link(broker).filter(|_| is_identified)?;
+        let in_flight = self.ensure_link(broker, key).filter(|_| is_identified)?;
         if in_flight == REQUESTS_PER_BROKER {
             return None;
         }
@@ -219,11 +219,13 @@ impl Sender {
         self.identity.is_some()
     }
 
-    /// How many requests the broker's connection carries, if it is open.
-    fn ensure_link(&mut self, broker: i32) -> Option<usize> {
+    /// How many requests the broker's connection carries, if it is open and not throttled.
+    fn ensure_link(&mut self, broker: i32, key: Key) -> Option<usize> {
         let link = self.links.entry(broker).or_default();
-        if link.connection.as_ref().is_some_and(Connection::is_open) {
-            return Some(link.in_flight);
+        if let Some(connection) = link.connection.as_ref().filter(|it| it.is_open()) {
+            let Some(until) = connection.throttled_until() else { return Some(link.in_flight) };
+            self.lane(key).throttle(until);
+            return None;
         }
         // The old connection's failures come first, or later batches would overtake those.
         if link.in_flight == 0 && !std::mem::replace(&mut link.is_dialling, true) {

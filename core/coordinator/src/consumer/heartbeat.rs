@@ -11,6 +11,7 @@ use millrace_protocol::messages::{
 use super::member::{
     AWAY, JOINING, LEAVING, Member, Stage, by_topic, profile_bytes, session_timeout,
 };
+use super::pattern::{Viewer, viewer};
 use super::{ConsumerGroup, Pattern, check};
 use crate::admin::not_found;
 use crate::assignors::Share;
@@ -33,13 +34,15 @@ fn revise(old: &ProfileValue, request: &mut Heartbeat, caller: Caller) -> Option
         topics.dedup();
     }
     let pattern = request.subscribed_topic_regex.take().or_else(|| old.pattern.clone());
+    let pattern = pattern.filter(|text| !text.is_empty());
     let mut new = ProfileValue {
         instance_id: request.instance_id.take().or_else(|| old.instance_id.clone()),
         rack_id: request.rack_id.take().or_else(|| old.rack_id.clone()),
         client_id: caller.client_id,
         client_host: caller.host,
         topics: Vec::new(),
-        pattern: pattern.filter(|text| !text.is_empty()),
+        principal: caller.principal.filter(|_| pattern.is_some()),
+        pattern,
         rebalance_timeout_ms: match request.rebalance_timeout_ms {
             -1 => old.rebalance_timeout_ms,
             given => given,
@@ -59,8 +62,8 @@ fn revise(old: &ProfileValue, request: &mut Heartbeat, caller: Caller) -> Option
 }
 
 /// What, besides its topics, bears on a member's target.
-fn wishes(profile: &ProfileValue) -> [&Option<String>; 3] {
-    [&profile.instance_id, &profile.pattern, &profile.assignor]
+fn wishes(profile: &ProfileValue) -> ([&Option<String>; 3], Viewer<'_>) {
+    ([&profile.instance_id, &profile.pattern, &profile.assignor], viewer(profile))
 }
 
 fn stranger(id: &str) -> GroupError {

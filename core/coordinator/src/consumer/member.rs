@@ -25,7 +25,9 @@ pub(super) fn by_topic<'a>(slots: impl Iterator<Item = &'a Slot>) -> BTreeMap<To
 }
 
 pub(super) fn profile_bytes(profile: &ProfileValue) -> usize {
-    let optional = [&profile.instance_id, &profile.rack_id, &profile.pattern].into_iter().flatten();
+    let optional = [&profile.instance_id, &profile.rack_id, &profile.pattern, &profile.principal]
+        .into_iter()
+        .flatten();
     let texts = optional.chain([&profile.client_id, &profile.client_host]).chain(&profile.topics);
     MEMBER_OVERHEAD_BYTES + texts.map(|text| ITEM_BYTES + text.len()).sum::<usize>()
 }

@@ -3,12 +3,20 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use millrace_metadata::Cluster;
+use millrace_metadata::{Caller, Cluster, Operation, ResourceType};
 use millrace_protocol::ErrorCode;
 use regex_lite::{Regex, RegexBuilder};
 
 use crate::limits::{COMPILED_PATTERN_BYTES, ENTRY_OVERHEAD_BYTES, PATTERN_BYTES};
+use crate::records::ProfileValue;
 use crate::{GroupError, TopicChanges};
+
+/// A member's principal and host, if ACLs limit what its pattern matches.
+pub(super) type Viewer<'a> = Option<(&'a str, &'a str)>;
+
+pub(super) fn viewer(profile: &ProfileValue) -> Viewer<'_> {
+    Some((profile.principal.as_deref()?, &profile.client_host))
+}
 
 #[derive(Debug)]
 pub(super) struct Pattern {
@@ -45,12 +53,27 @@ impl Pattern {
         self.topics.iter().map(|name| &**name)
     }
 
+    pub(super) fn topics_for<'a>(
+        &'a self,
+        viewer: Viewer<'a>,
+        cluster: &'a Cluster,
+    ) -> impl Iterator<Item = &'a str> {
+        let caller = viewer.map(|(principal, host)| Caller {
+            principal,
+            address: host.trim_start_matches('/').parse().ok(),
+        });
+        self.topics().filter(move |name| {
+            caller
+                .is_none_or(|it| cluster.allows(it, Operation::Describe, ResourceType::Topic, name))
+        })
+    }
+
     pub(super) fn matches_any(&self, changes: &TopicChanges) -> bool {
-        changes.0.iter().any(|name| self.regex.is_match(name))
+        changes.names.iter().any(|name| self.regex.is_match(name))
     }
 
     pub(super) fn handle_topics(&mut self, changes: &TopicChanges, cluster: &Cluster) {
-        for name in &changes.0 {
+        for name in &changes.names {
             if cluster.topic(name).is_some() && self.regex.is_match(name) {
                 self.topics.insert(name.clone());
             } else {

@@ -3,8 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
+use super::ConsumerGroup;
 use super::member::Member;
-use super::{ConsumerGroup, Pattern};
+use super::pattern::viewer;
 use crate::TopicChanges;
 use crate::assignors::{Assignor, Pool, Share};
 use crate::records::ProfileValue;
@@ -30,7 +31,8 @@ impl ConsumerGroup {
         let mut subscriptions: Vec<(&ProfileValue, Vec<usize>)> = Vec::new();
         let mut places = std::collections::BTreeMap::new();
         for (at, (_, Member { profile, .. })) in members.iter().enumerate() {
-            let place = places.entry((&profile.topics, &profile.pattern)).or_insert_with(|| {
+            let subscription = (&profile.topics, &profile.pattern, viewer(profile));
+            let place = places.entry(subscription).or_insert_with(|| {
                 subscriptions.push((profile, Vec::new()));
                 subscriptions.len() - 1
             });
@@ -39,7 +41,8 @@ impl ConsumerGroup {
         let pools = subscriptions.into_iter().map(|(profile, members)| {
             let pattern = profile.pattern.as_ref().and_then(|text| self.patterns.get(text));
             let named = profile.topics.iter().map(String::as_str);
-            let names = named.chain(pattern.into_iter().flat_map(Pattern::topics));
+            let matched = pattern.map(|it| it.topics_for(viewer(profile), scope.cluster));
+            let names = named.chain(matched.into_iter().flatten());
             let topics = names.filter_map(|name| Some(&**scope.cluster.topic(name)?)).collect();
             Pool { members, topics }
         });
@@ -77,8 +80,10 @@ impl ConsumerGroup {
 
     pub(crate) fn may_use(&self, changes: &TopicChanges) -> bool {
         let mut named = self.members.values().flat_map(|member| &member.profile.topics);
-        named.any(|name| changes.0.contains(name.as_str()))
+        named.any(|name| changes.names.contains(name.as_str()))
             || self.patterns.values().any(|pattern| pattern.matches_any(changes))
+            || changes.has_new_acls
+                && self.members.values().any(|it| it.profile.principal.is_some())
     }
 
     pub(crate) fn handle_topics(&mut self, changes: &TopicChanges, scope: &mut Scope<'_>) {

@@ -69,6 +69,8 @@ structs! {
         pattern: Option<String> [0..],
         rebalance_timeout_ms: i32 [0..] = -1,
         assignor: Option<String> [0..],
+        /// Set if ACLs decide which topics its pattern matches.
+        principal: Option<String> [0.., tag 10_000],
     }
 
     pub(crate) struct TargetValue {

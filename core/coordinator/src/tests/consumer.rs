@@ -1,6 +1,9 @@
 //! The consumer protocol.
 
-use millrace_metadata::{Alteration, Command, Edit, GroupTimes, Resource};
+use millrace_metadata::{
+    AccessChange, Acl, Alteration, Command, Edit, GroupTimes, Operation, PatternType, Permission,
+    Resource, ResourceType,
+};
 
 use super::script::{Script, check};
 use super::{GROUP, Rig};
@@ -152,6 +155,41 @@ fn targets_follow_subscriptions_topics_and_partitions() {
          create w
          pulse a => a: epoch 7 [w0]",
     );
+}
+
+#[test]
+fn a_pattern_matches_what_each_member_may_describe() {
+    let mut script = Script::new(Rig::new());
+    let store = |script: &mut Script, permission, user: &str, topic: &str| {
+        let acl = Acl {
+            resource_type: ResourceType::Topic,
+            pattern_type: PatternType::Literal,
+            name: topic.into(),
+            principal: format!("User:{user}"),
+            host: "*".into(),
+            operation: Operation::Describe,
+            permission,
+        };
+        script.rig.change(&Command::AlterAccess(AccessChange::CreateAcls(vec![acl])));
+    };
+    let check_as = |script: &mut Script, user: &str, steps| {
+        script.rig.principal = Some(format!("User:{user}"));
+        script.check(steps);
+    };
+    store(&mut script, Permission::Allow, "ann", "t");
+    check_as(&mut script, "ann", "enter a regex=.* => a: epoch 1 [t0 t1 t2 t3]");
+    check_as(&mut script, "bob", "enter b regex=.* => b: epoch 2 []");
+    store(&mut script, Permission::Allow, "bob", "u");
+    check_as(
+        &mut script,
+        "bob",
+        "pulse b => b: epoch 3 [u0 u1]
+         create v
+         failover
+         ack b => b: epoch 3",
+    );
+    store(&mut script, Permission::Deny, "ann", "*");
+    check_as(&mut script, "ann", "pulse a => a: epoch 1 []");
 }
 
 #[test]

@@ -33,6 +33,8 @@ struct Rig {
     now: Now,
     /// For topic ids and seeds.
     serial: u8,
+    /// Whose ACLs the requests are subject to.
+    principal: Option<String>,
 }
 
 impl Rig {
@@ -54,11 +56,13 @@ impl Rig {
             cores: 1,
             rack: None,
             was_cut: false,
+            listeners: Vec::new(),
             reconnecting: false,
         }));
         let coordinator = Loader::coordinator(&config, &cluster, 0);
         let now = Now { instant: Instant::now(), timestamp: 1000 };
-        let mut rig = Self { config, cluster, coordinator, log: Vec::new(), now, serial: 0 };
+        let mut rig =
+            Self { config, cluster, coordinator, log: Vec::new(), now, serial: 0, principal: None };
         rig.create("t", 4);
         rig.create("u", 2);
         rig
@@ -82,7 +86,8 @@ impl Rig {
     }
 
     fn ask<O: Operation>(&mut self, operation: O, version: i16) -> Answer<O::Output> {
-        let (request, answer) = Request::new(operation, Caller::new("client", "/host", version));
+        let caller = Caller::new("client", "/host", version).checked_as(self.principal.as_deref());
+        let (request, answer) = Request::new(operation, caller);
         self.coordinator.handle(request, self.now);
         answer
     }

@@ -1,5 +1,6 @@
 //! What can be asked of a cluster, and the deciding of it.
 
+mod access;
 mod alter_settings;
 mod create_partitions;
 mod create_topics;
@@ -18,6 +19,7 @@ mod unavailable;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+pub use access::{AccessChange, AccessError, QuotaChange, UserChange};
 pub use alter_settings::{AlterError, Alteration, Resource};
 pub use create_partitions::{GrowError, Growth};
 pub use create_topics::{
@@ -35,8 +37,8 @@ pub use unavailable::Mark;
 use crate::change::{Counters, Fact};
 use crate::limits::PRODUCER_ID_BLOCK;
 use crate::{
-    Balancing, Broker, BrokerEpoch, BrokerId, Change, Cluster, ClusterId, Partition, ReplicaId,
-    Version,
+    Acl, AclFilter, Balancing, Broker, BrokerEpoch, BrokerId, Change, Cluster, ClusterId,
+    Partition, ReplicaId, Version,
 };
 
 /// Whatever must be random is chosen by the proposer, and arrives in the command.
@@ -114,6 +116,8 @@ pub enum Command {
     MarkUnavailable(Vec<Mark>),
     SetBalancing(Balancing),
     SetNearlyFull(BrokerId, bool),
+    AlterAccess(AccessChange),
+    DeleteAcls(Vec<AclFilter>),
 }
 
 /// The answer to each kind of [`Command`]. Lists are in the order of the request. Append only.
@@ -137,6 +141,9 @@ pub enum Outcome {
     Rearranged(Vec<Result<(), RearrangeError>>),
     /// Whether each was accepted.
     Marked(Vec<bool>),
+    AccessAltered(Vec<Result<(), AccessError>>),
+    /// What each filter matched.
+    AclsDeleted(Vec<Result<Vec<Acl>, AccessError>>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -197,6 +204,8 @@ impl Cluster {
             Command::MarkUnavailable(marks) => Outcome::Marked(draft.mark_unavailable(marks)),
             Command::SetBalancing(balancing) => draft.set_balancing(balancing),
             Command::SetNearlyFull(broker, is_so) => draft.set_nearly_full(*broker, *is_so),
+            Command::AlterAccess(change) => Outcome::AccessAltered(draft.alter_access(change)),
+            Command::DeleteAcls(filters) => Outcome::AclsDeleted(draft.delete_acls(filters)),
         };
         Applied { outcome, change: draft.finish() }
     }

@@ -5,9 +5,12 @@ use serde::{Deserialize, Serialize};
 use super::Draft;
 use crate::broker::Membership;
 use crate::change::{Counters, Fact};
-use crate::limits::LABEL_LENGTH;
+use crate::limits::{LABEL_LENGTH, LISTENER_NAME_LENGTH, LISTENERS};
 use crate::placement::BrokerLoad;
-use crate::{Address, Broker, BrokerEpoch, BrokerId, ClusterId, DirectoryId, Incarnation};
+use crate::{
+    Address, Broker, BrokerEpoch, BrokerId, ClusterId, DirectoryId, Incarnation, Listener,
+    MAIN_LISTENER,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Registration {
@@ -25,6 +28,9 @@ pub struct Registration {
     pub cores: u16,
     /// Whether its recovery cut an unfinished write.
     pub was_cut: bool,
+    /// Beside the main one. They travel in a message of their own, so that this one keeps its bytes.
+    #[serde(skip)]
+    pub listeners: Vec<Listener>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -111,6 +117,9 @@ impl Draft<'_> {
             membership: old.as_ref().map_or(Membership::Member, |old| old.membership),
             nearly_full: same_disk.is_some_and(Broker::is_nearly_full),
         }));
+        if self.cluster.listeners(id) != new.listeners.as_slice() {
+            self.record(Fact::Listeners { broker: id, listeners: new.listeners.clone() });
+        }
         if let Some(old) = &old {
             self.renew_replicas(old, new);
         }
@@ -185,6 +194,7 @@ impl Draft<'_> {
 
 fn check_fields(new: &Registration) -> Result<(), String> {
     let labels = [&new.client_address.host, &new.internal_address.host].into_iter();
+    let labels = labels.chain(new.listeners.iter().map(|listener| &listener.address.host));
     if new.broker_id.is_some_and(|id| id.0 < 0) {
         Err("its id must be 0 or more".into())
     } else if new.cores == 0 {
@@ -192,6 +202,24 @@ fn check_fields(new: &Registration) -> Result<(), String> {
     } else if labels.chain(&new.rack).any(|label| !(1..=LABEL_LENGTH).contains(&label.len())) {
         Err(format!("its host names and rack must have from 1 to {LABEL_LENGTH} bytes"))
     } else {
-        Ok(())
+        check_listeners(&new.listeners)
     }
+}
+
+fn check_listeners(listeners: &[Listener]) -> Result<(), String> {
+    if listeners.len() > LISTENERS {
+        return Err(format!("it may have at most {LISTENERS} listeners beside the main one"));
+    }
+    let mut names = vec![MAIN_LISTENER];
+    for Listener { name, .. } in listeners {
+        if !(1..=LISTENER_NAME_LENGTH).contains(&name.len()) {
+            return Err(format!(
+                "a listener's name must have from 1 to {LISTENER_NAME_LENGTH} bytes"
+            ));
+        } else if names.contains(&name.as_str()) {
+            return Err(format!("two of its listeners are named {name:?}"));
+        }
+        names.push(name);
+    }
+    Ok(())
 }

@@ -90,3 +90,31 @@ fn producer_id_blocks_do_not_overlap() {
     rig.create(NewTopic::new("t", 1)).unwrap();
     assert_eq!(rig.apply(Command::AllocateProducerIds), Outcome::ProducerIds(1000..2000));
 }
+
+#[test]
+fn listeners_are_checked_and_last_as_long_as_the_incarnation() {
+    let listener = |name: &str| Listener { name: name.into(), address: Address::new("far", 1) };
+    let with = |incarnation, listeners| Registration { listeners, ..registration(1, incarnation) };
+    let mut rig = Rig::with_brokers(&[]);
+    for (listeners, words) in [
+        (vec![listener("a"), listener("a")], "two of its listeners"),
+        (vec![listener(MAIN_LISTENER)], "two of its listeners"),
+        (vec![listener("")], "from 1 to 64 bytes"),
+        ((0..17).map(|n| listener(&n.to_string())).collect(), "at most 16"),
+        (vec![Listener { name: "a".into(), address: Address::new("", 1) }], "host names"),
+    ] {
+        let error = rig.register(with(1, listeners)).unwrap_err().to_string();
+        assert!(error.contains(words), "{error}");
+    }
+
+    let id = rig.register(with(1, vec![listener("a")])).unwrap().broker_id;
+    let ports = |rig: &Rig| {
+        [MAIN_LISTENER, "a", "b"].map(|name| rig.cluster.address_on(id, name).map(|it| it.port))
+    };
+    assert_eq!(ports(&rig), [Some(9092), Some(1), None]);
+    rig.register(with(2, vec![listener("b")])).unwrap();
+    rig.apply(Command::Recover);
+    assert_eq!(ports(&rig), [Some(9092), None, Some(1)]);
+    rig.register(with(3, Vec::new())).unwrap();
+    assert_eq!(ports(&rig), [Some(9092), None, None]);
+}

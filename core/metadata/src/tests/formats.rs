@@ -99,6 +99,37 @@ fn stored_bytes_do_not_change() {
     assert_eq!(bincode::serde::decode_from_slice(&bytes, config).unwrap(), (stored, bytes.len()));
 }
 
+/// The facts that the observer's format 2 added. Never update these either.
+#[test]
+fn stored_bytes_of_access_do_not_change() {
+    let mut rig = Rig::with_brokers(&[]);
+    let listeners = vec![Listener { name: "l".into(), address: Address::new("h", 1) }];
+    rig.register(Registration { listeners, ..registration(1, 2) }).unwrap();
+    let acls = ["allow a Read Topic t *", "deny b All Group g* ::1"].map(super::acls::acl);
+    rig.access(AccessChange::CreateAcls(acls.into()));
+    rig.set_credential("a", ScramMechanism::Sha256, Some(1)).unwrap();
+    rig.set_quota("a/?", QuotaKind::Fetch, Some(9)).unwrap();
+    rig.set_quota("-/c", QuotaKind::Produce, Some(8)).unwrap();
+    let snapshot = rig.cluster.snapshot();
+    rig.apply(Command::DeleteAcls(vec![AclFilter::default()]));
+    rig.set_credential("a", ScramMechanism::Sha256, None).unwrap();
+
+    let (stored, config) = ((rig.changes, snapshot), bincode::config::standard());
+    let bytes = bincode::serde::encode_to_vec(&stored, config).unwrap();
+    expect![[r#""#]].assert_eq(&hex(&bytes));
+    assert_eq!(bincode::serde::decode_from_slice(&bytes, config).unwrap(), (stored, bytes.len()));
+}
+
+/// A variant is stored as its position, so these orders are as fixed as the bytes.
+#[test]
+fn variants_with_kafkas_numbers_keep_their_places() {
+    assert!(Operation::ALL.iter().map(|it| it.code()).eq(2..=15));
+    assert!(ResourceType::ALL.iter().map(|it| it.code()).eq(2..=7));
+    assert!(PatternType::ALL.iter().map(|it| it.code()).eq(3..=4));
+    assert!(Permission::ALL.iter().map(|it| it.code()).eq(2..=3));
+    assert!(ScramMechanism::ALL.iter().map(|it| it.code()).eq(1..=2));
+}
+
 #[test]
 fn bytes_on_the_network_do_not_change() {
     let create = Request::CreateTopics { topics: vec![NewTopic::new("t", 3)], validate_only: true };

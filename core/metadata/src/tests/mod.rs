@@ -1,3 +1,4 @@
+mod acls;
 mod alter;
 mod brokers;
 mod failover;
@@ -7,10 +8,12 @@ mod moves;
 mod offsets_topic;
 mod operator;
 mod placement;
+mod quotas;
 mod random;
 mod script;
 mod settings;
 mod topics;
+mod users;
 
 use millrace_protocol::TopicId;
 
@@ -57,6 +60,13 @@ impl Rig {
         result
     }
 
+    fn access(&mut self, change: AccessChange) -> Vec<Result<(), AccessError>> {
+        let Outcome::AccessAltered(results) = self.apply(Command::AlterAccess(change)) else {
+            panic!()
+        };
+        results
+    }
+
     fn create_all(
         &mut self,
         topics: Vec<NewTopic>,
@@ -99,6 +109,7 @@ fn registration(directory: u8, incarnation: u8) -> Registration {
         rack: None,
         cores: 2,
         was_cut: false,
+        listeners: Vec::new(),
     }
 }
 

@@ -3,24 +3,24 @@
 //! Nothing but the history outlives a term. The policy, the pins and the moves under way are all in
 //! the metadata, and the load is measured again.
 
+mod history;
 mod rounds;
 mod steering;
 pub(crate) mod surveys;
 mod words;
 
-use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
+use self::history::History;
 use self::steering::Steering;
 use crate::console::{self, Decision};
 use crate::node::Node;
 use crate::operator;
 
-const HISTORY: usize = 100;
 const RETRY: Duration = Duration::from_secs(1);
 /// A command may reach a new leader a moment before its balancer has begun.
 const BEGINNING: Duration = Duration::from_secs(1);
@@ -39,11 +39,11 @@ impl Default for BalancerConfig {
     }
 }
 
-/// The console's way to the balancer.
+/// The console's and the page's way to the balancer.
 #[derive(Default)]
 pub(crate) struct Helm {
     steering: watch::Sender<Option<Arc<Steering>>>,
-    history: Mutex<VecDeque<(Instant, Decision)>>,
+    history: Mutex<History>,
 }
 
 impl Helm {
@@ -53,21 +53,16 @@ impl Helm {
         found.ok().and_then(|found| found.ok()?.clone()).ok_or_else(|| steering::DEPOSED.into())
     }
 
+    /// Without waiting for a new leader's balancer to begin.
+    pub(crate) fn steering_now(&self) -> Option<Arc<Steering>> {
+        self.steering.borrow().clone()
+    }
+
     pub(crate) fn history(&self) -> Vec<(Duration, Decision)> {
-        self.past().iter().map(|(when, decision)| (when.elapsed(), decision.clone())).collect()
+        self.past().recent()
     }
 
-    fn remember(&self, decisions: &[Decision]) {
-        let (mut past, now) = (self.past(), Instant::now());
-        for decision in &decisions[decisions.len().saturating_sub(HISTORY)..] {
-            if past.len() == HISTORY {
-                past.pop_front();
-            }
-            past.push_back((now, decision.clone()));
-        }
-    }
-
-    fn past(&self) -> MutexGuard<'_, VecDeque<(Instant, Decision)>> {
+    pub(crate) fn past(&self) -> MutexGuard<'_, History> {
         self.history.lock().expect("nothing panics while holding the history")
     }
 }

@@ -34,7 +34,7 @@ pub(super) async fn run(
         };
         seen = node.feed.cluster();
         let begun = round(node, steering, trigger.is_some()).await;
-        steering.set_problem(begun.as_ref().err()).await;
+        steering.set_problem(begun.as_ref().err());
         (earliest, backoff) = match begun {
             Ok(_) => (Instant::now() + GATHERING, FIRST_BACKOFF),
             Err(_) => (Instant::now() + backoff, (backoff * 2).min(LONGEST_BACKOFF)),
@@ -87,7 +87,7 @@ async fn round(
     let (mut begun, mut refused) = (Vec::new(), Vec::new());
     for ((result, decision), partition) in results.into_iter().zip(decisions).zip(partitions) {
         match result {
-            Ok(()) => begun.push(decision),
+            Ok(()) => begun.push((partition, decision)),
             Err(cause) => {
                 tracing::debug!("the move of {} was refused: {cause}", decision.partition);
                 refused.push(partition);
@@ -95,9 +95,10 @@ async fn round(
         }
     }
     steering.handle_refused(&refused).await;
+    node.helm.past().add(&node.feed.cluster(), &begun);
+    let begun = Vec::from_iter(begun.into_iter().map(|(_, decision)| decision));
     if !begun.is_empty() {
         tracing::info!("balancing: {}", words::summary(&begun));
-        node.helm.remember(&begun);
     }
     Ok(begun)
 }

@@ -9,7 +9,7 @@ use millrace_balancer::{
 };
 use millrace_metadata::message::LoadReport;
 use millrace_metadata::{BrokerId, Cluster, PartitionKey, Rearrangement};
-use tokio::sync::{Mutex, Notify, mpsc, oneshot};
+use tokio::sync::{Mutex, Notify, mpsc, oneshot, watch};
 use tokio::time::timeout_at;
 
 use super::words;
@@ -25,6 +25,8 @@ pub(super) type Trigger = oneshot::Sender<Result<Vec<Decision>, String>>;
 pub(crate) struct Steering {
     state: Arc<Mutex<State>>,
     triggers: mpsc::Sender<Trigger>,
+    /// Apart from the state, so that it can be read while a plan is being made.
+    problem: watch::Sender<Option<String>>,
     /// A report may bring the balancer's deadline forward.
     reported: Notify,
 }
@@ -32,16 +34,16 @@ pub(crate) struct Steering {
 struct State {
     balancer: Balancer,
     free_bytes: BTreeMap<BrokerId, u64>,
-    problem: Option<String>,
 }
 
 impl Steering {
     pub(super) fn new(grace: Duration) -> (Arc<Self>, mpsc::Receiver<Trigger>) {
         let balancer = Balancer::new(Config { grace, ..Config::default() });
-        let state = State { balancer, free_bytes: BTreeMap::new(), problem: None };
+        let state = State { balancer, free_bytes: BTreeMap::new() };
         let (triggers, triggered) = mpsc::channel(TRIGGERS);
         let state = Arc::new(Mutex::new(state));
-        (Arc::new(Self { state, triggers, reported: Notify::new() }), triggered)
+        let (problem, reported) = Default::default();
+        (Arc::new(Self { state, triggers, problem, reported }), triggered)
     }
 
     pub(crate) async fn trigger(&self) -> Result<Vec<Decision>, String> {
@@ -68,7 +70,12 @@ impl Steering {
         let partitions = cluster.topics_unsorted().flat_map(|topic| topic.partitions());
         let ids = partitions.flat_map(|partition| &partition.replicas).map(|replica| replica.id);
         let replicas = ids.map(|id| (id, state.balancer.load_of(id))).collect();
-        Usage { free_bytes, replicas, problem: state.problem.clone() }
+        Usage { free_bytes, replicas, problem: self.problem() }
+    }
+
+    /// Why the last run failed.
+    pub(crate) fn problem(&self) -> Option<String> {
+        self.problem.borrow().clone()
     }
 
     pub(super) async fn take_report(&self, broker: BrokerId, report: LoadReport, arrived: Instant) {
@@ -118,12 +125,11 @@ impl Steering {
     }
 
     /// Logs each problem once, however often it comes back in a row.
-    pub(super) async fn set_problem(&self, problem: Option<&String>) {
-        let mut state = self.state.lock().await;
-        if let Some(problem) = problem.filter(|_| problem != state.problem.as_ref()) {
+    pub(super) fn set_problem(&self, problem: Option<&String>) {
+        let before = self.problem.send_replace(problem.cloned());
+        if let Some(problem) = problem.filter(|_| problem != before.as_ref()) {
             tracing::warn!("the balancer failed, and will keep trying: {problem}");
         }
-        state.problem = problem.cloned();
     }
 
     async fn think<T: Send + 'static>(

@@ -12,7 +12,6 @@ use millrace_metadata::{Address, BrokerId, ClusterId, Command, Version};
 use tokio::time::{MissedTickBehavior, interval};
 
 use super::Steering;
-use crate::calls;
 use crate::node::Node;
 use crate::wire::{WireError, within};
 
@@ -85,9 +84,8 @@ async fn survey(
     broker: BrokerId,
     address: &Address,
 ) -> Result<u64, WireError> {
-    let FromBroker::Load(report) = calls::ask(address, ToBroker::Load(cluster_id)).await? else {
-        return Err(WireError::OutOfTurn);
-    };
+    let answer = node.ask(address, ToBroker::Load(cluster_id)).await?;
+    let FromBroker::Load(report) = answer else { return Err(WireError::OutOfTurn) };
     let arrived = Instant::now();
     let was_full = node.feed.cluster().broker(broker).is_some_and(|it| it.is_nearly_full());
     let (is_full, free_mib) = (is_nearly_full(&report, was_full), report.free_bytes >> 20);

@@ -227,7 +227,7 @@ fn tame(text: &str) -> String {
 
 /// A client's text in a form that is safe on a terminal, and that survives being typed at the end
 /// of a command. No two texts have the same.
-pub(super) fn escape(text: &str) -> String {
+pub(crate) fn escape(text: &str) -> String {
     let mut shown = text.escape_debug().to_string();
     if shown.starts_with(' ') {
         shown.replace_range(..1, r"\u{20}");

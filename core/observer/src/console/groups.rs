@@ -17,8 +17,8 @@ use super::{Answer, Host};
 const DEADLINE: Duration = Duration::from_secs(2);
 
 /// What the brokers said.
-pub(super) struct Groups<'a> {
-    cluster: &'a Cluster,
+pub(crate) struct Groups {
+    cluster: Cluster,
     /// Each with its coordinator.
     groups: BTreeMap<String, (BrokerId, GroupReport)>,
     watermarks: BTreeMap<ReplicaId, i64>,
@@ -26,10 +26,10 @@ pub(super) struct Groups<'a> {
     silent: Vec<(BrokerId, String)>,
 }
 
-impl<'a> Groups<'a> {
-    pub(super) async fn gather(host: &impl Host, cluster: &'a Cluster) -> Self {
+impl Groups {
+    pub(crate) async fn gather(host: &impl Host, cluster: &Cluster) -> Self {
         let (groups, watermarks, silent) = Default::default();
-        let mut this = Self { cluster, groups, watermarks, silent };
+        let mut this = Self { cluster: cluster.clone(), groups, watermarks, silent };
         let Some(offsets) = cluster.topic(OFFSETS_TOPIC) else { return this };
         let leaders: BTreeSet<_> = (cluster.topics_unsorted().flat_map(|topic| topic.partitions()))
             .filter_map(|partition| partition.leader)
@@ -57,6 +57,11 @@ impl<'a> Groups<'a> {
             }
         }
         this
+    }
+
+    /// In order of id.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &GroupReport> {
+        self.groups.values().map(|(_, group)| group)
     }
 
     pub(super) fn all(&self, answer: Answer) -> Answer {
@@ -98,43 +103,47 @@ impl<'a> Groups<'a> {
         groups: impl IntoIterator<Item = &'b (BrokerId, GroupReport)>,
     ) -> Answer {
         let rows = groups.into_iter().map(|(coordinator, group)| {
-            let mut lags = group.offsets.iter().map(|each| self.lag(each));
             [
                 Cell::Foreign(group.id.clone()),
                 Cell::text(&group.group_type),
                 Cell::text(&group.state),
                 Cell::Number(group.members.into()),
                 Cell::Number(coordinator.0.into()),
-                Cell::measured(lags.try_fold(0, |sum: i64, lag| Some(sum.saturating_add(lag?)))),
+                Cell::measured(self.total_lag(group)),
             ]
         });
         answer.table("groups", ["id", "type", "state", "members", "coordinator", "lag"], rows)
     }
 
     /// As far as a consumer can read.
-    fn log_end(&self, of: &GroupOffset) -> Option<i64> {
+    pub(crate) fn log_end(&self, of: &GroupOffset) -> Option<i64> {
         let partition = self.cluster.topic(&of.topic)?.partition(of.partition)?;
         self.watermarks.get(&partition.replica_on(partition.leader?)?.id).copied()
     }
 
     /// Brokers answer at different moments, so an offset may be past the end that was reported.
-    fn lag(&self, of: &GroupOffset) -> Option<i64> {
+    pub(crate) fn lag(&self, of: &GroupOffset) -> Option<i64> {
         Some((self.log_end(of)? - of.offset.max(0)).max(0))
     }
 
-    fn warn(&self, mut answer: Answer) -> Answer {
-        for (broker, problem) in &self.silent {
-            answer = answer.note(format!(
-                "Warning: the groups and log ends of broker {broker} are unknown: {problem}."
-            ));
-        }
+    pub(crate) fn total_lag(&self, group: &GroupReport) -> Option<i64> {
+        group.offsets.iter().try_fold(0, |sum: i64, each| Some(sum.saturating_add(self.lag(each)?)))
+    }
+
+    /// What is missing, and why.
+    pub(crate) fn warnings(&self) -> impl Iterator<Item = String> {
+        let silent = self.silent.iter().map(|(broker, problem)| {
+            format!("Warning: the groups and log ends of broker {broker} are unknown: {problem}.")
+        });
         let homes = self.cluster.topic(OFFSETS_TOPIC).map_or(&[][..], |topic| topic.partitions());
-        match homes.iter().filter(|home| home.leader.is_none()).count() {
-            0 => answer,
-            offline => answer.note(format!(
-                "Warning: groups may be missing, with {} of {OFFSETS_TOPIC} offline.",
-                counted(offline, "partition")
-            )),
-        }
+        let offline = homes.iter().filter(|home| home.leader.is_none()).count();
+        silent.chain((offline > 0).then(|| {
+            let offline = counted(offline, "partition");
+            format!("Warning: groups may be missing, with {offline} of {OFFSETS_TOPIC} offline.")
+        }))
+    }
+
+    fn warn(&self, answer: Answer) -> Answer {
+        self.warnings().fold(answer, |answer, warning| answer.note(warning))
     }
 }

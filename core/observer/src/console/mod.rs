@@ -25,10 +25,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use answer::Answer;
+pub(crate) use answer::escape;
 pub use balance::{Decision, known_policy};
 pub use brokers::LONGEST_WAIT;
 pub use execute::execute;
 pub use grammar::complete;
+pub(crate) use groups::Groups;
 pub use interim::{Interim, Sink, Update, channel};
 use millrace_metadata::message::Report;
 use millrace_metadata::{Address, BrokerId, Cluster, ClusterId, Command, Outcome, ReplicaId};

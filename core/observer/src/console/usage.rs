@@ -19,13 +19,13 @@ pub struct Usage {
 }
 
 impl Usage {
-    pub(super) fn of(&self, replica: ReplicaId) -> Load {
+    pub(crate) fn of(&self, replica: ReplicaId) -> Load {
         self.replicas.get(&replica).copied().unwrap_or_default()
     }
 
     /// The bytes that a move's new replicas have, and those that they need. `None` until the
     /// leader has reported.
-    pub(super) fn copied(&self, partition: &Partition) -> Option<[u64; 2]> {
+    pub(crate) fn copied(&self, partition: &Partition) -> Option<[u64; 2]> {
         let size = |broker| partition.replica_on(broker).map_or(0, |it| self.of(it.id).disk_bytes);
         let whole = size(partition.leader.filter(|leader| self.free_bytes.contains_key(leader))?);
         let copied = partition.added().iter().map(|&broker| match partition.is_adding(broker) {

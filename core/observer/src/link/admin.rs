@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use millrace_metadata::message::{Message, Request, ToObserver};
 use millrace_metadata::{
-    AlterError, Alteration, CreateTopicError, CreatedTopic, DeleteTopicError, DeletedTopic,
-    GrowError, Growth, IsrChange, NewTopic, Outcome, RearrangeError, Rearrangement, ReplicaId,
-    TopicRef, Version,
+    AccessChange, AccessError, Acl, AclFilter, AlterError, Alteration, CreateTopicError,
+    CreatedTopic, DeleteTopicError, DeletedTopic, GrowError, Growth, IsrChange, NewTopic, Outcome,
+    RearrangeError, Rearrangement, ReplicaId, TopicRef, Version,
 };
 use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot};
@@ -29,7 +29,7 @@ pub enum AdminError {
     #[error("the observer cannot be reached, so nothing was done: try again")]
     Unavailable,
     /// Refused: nothing was done.
-    #[error("the request is too large, so nothing was done: name fewer topics at a time")]
+    #[error("the request is too large, so nothing was done: name fewer things at a time")]
     TooLarge,
     #[error("the observer did not answer: the request may or may not have been carried out")]
     UnknownOutcome,
@@ -110,6 +110,15 @@ impl Admin {
 
     pub async fn rearrange(&self, steps: Vec<Rearrangement>) -> Results<(), RearrangeError> {
         outcome!(self.call(Request::Rearrange(steps)), Outcome::Rearranged)
+    }
+
+    pub async fn alter_access(&self, change: AccessChange) -> Results<(), AccessError> {
+        outcome!(self.call(Request::AlterAccess(change)), Outcome::AccessAltered)
+    }
+
+    /// Gives the ACLs that each filter matched.
+    pub async fn delete_acls(&self, filters: Vec<AclFilter>) -> Results<Vec<Acl>, AccessError> {
+        outcome!(self.call(Request::DeleteAcls(filters)), Outcome::AclsDeleted)
     }
 
     /// Ids that no other call has had or will have.

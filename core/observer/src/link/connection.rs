@@ -30,6 +30,9 @@ impl Connection {
         term: Term,
         registration: &Registration,
     ) -> Result<Result<(Self, Registered, Cluster), RegisterError>, WireError> {
+        if !registration.listeners.is_empty() {
+            writer.send(ToObserver::Listeners(registration.listeners.clone())).await?;
+        }
         writer.send(ToObserver::Register(registration.clone())).await?;
         match within(DEADLINE, reader.receive()).await? {
             FromObserver::Welcome(registered, snapshot) => {

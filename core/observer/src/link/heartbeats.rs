@@ -11,6 +11,7 @@ use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{sleep, timeout};
 
 use super::search::View;
+use crate::Trust;
 use crate::wire::{self, WireError, within};
 
 /// Waking for heartbeats is most of an idle observer's CPU time.
@@ -29,6 +30,7 @@ pub(super) type Gate = Arc<OnceLock<Box<dyn Fn() -> bool + Send + Sync>>>;
 #[derive(Clone)]
 pub(super) struct Heart {
     pub(super) beat: Heartbeat,
+    pub(super) trust: Trust,
     pub(super) gate: Gate,
     pub(super) view: watch::Sender<View>,
     pub(super) cluster: watch::Receiver<Arc<Cluster>>,
@@ -64,13 +66,14 @@ impl Heart {
     async fn serve(mut self, observer: Address) {
         loop {
             let Err(cause) = self.converse(&observer).await;
+            cause.report(&observer);
             tracing::trace!("no heartbeats to {observer}: {cause}");
             sleep(REDIAL).await;
         }
     }
 
     async fn converse(&mut self, observer: &Address) -> Result<Infallible, WireError> {
-        let dialing = wire::dial(observer, Service::Observer);
+        let dialing = wire::dial(&self.trust, observer, Service::Observer);
         let (mut reader, mut writer) = within(ANSWER_DEADLINE, dialing).await?;
         loop {
             if self.gate.get().is_none_or(|is_healthy| is_healthy()) {

@@ -12,8 +12,8 @@ use std::time::Duration;
 pub use admin::{Admin, AdminError, Results, Versioned};
 use millrace_metadata::message::Heartbeat;
 use millrace_metadata::{
-    Address, BrokerEpoch, BrokerId, Cluster, ClusterId, DirectoryId, Incarnation, RegisterError,
-    Registered, Registration,
+    Address, BrokerEpoch, BrokerId, Cluster, ClusterId, DirectoryId, Incarnation, Listener,
+    RegisterError, Registered, Registration,
 };
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
@@ -22,7 +22,7 @@ use self::admin::Call;
 use self::connection::Connection;
 use self::heartbeats::{Gate, Heart};
 use self::search::{Search, View};
-use crate::{Position, WireError, random_id};
+use crate::{Position, Refusal, Trust, WireError, random_id};
 
 /// Requests waiting to be sent. When it is full, callers wait.
 const QUEUE: usize = 64;
@@ -45,11 +45,14 @@ pub struct LinkConfig {
     /// Drawn with [`random_id`] and made durable before the first connection.
     pub directory: DirectoryId,
     pub client_address: Address,
+    /// Beside the main one.
+    pub listeners: Vec<Listener>,
     pub internal_address: Address,
     pub rack: Option<String>,
     pub cores: u16,
     /// Whether recovery cut an unfinished write.
     pub was_cut: bool,
+    pub trust: Trust,
 }
 
 /// What trying again cannot cure.
@@ -59,6 +62,8 @@ pub enum LinkError {
     Refused(#[from] RegisterError),
     #[error("cannot use {address} as the observer: {cause}; check the address")]
     NotAnObserver { address: Address, cause: String },
+    #[error("cannot join the observer at {address}: {refusal}")]
+    Untrusted { address: Address, refusal: Refusal },
     #[error(
         "the observer is back at term and version {observer}, after this broker saw {broker}: \
          give the observer its latest directory"
@@ -73,6 +78,7 @@ pub struct Link {
     view: watch::Sender<View>,
     gate: Gate,
     admin: Admin,
+    trust: Trust,
     failure: watch::Receiver<Option<LinkError>>,
     _task: JoinSet<()>,
 }
@@ -81,7 +87,9 @@ impl Link {
     /// Registers the broker. While no leader can be reached, it says so once and keeps trying.
     pub async fn connect(config: LinkConfig) -> Result<Self, LinkError> {
         let view = watch::Sender::new(View::new(config.remembered));
+        let trust = config.trust;
         let search = Search {
+            trust: trust.clone(),
             given: config.observers,
             retry_interval: config.retry_interval,
             view: view.clone(),
@@ -93,6 +101,7 @@ impl Link {
             incarnation: Incarnation(random_id()),
             reconnecting: false,
             client_address: config.client_address,
+            listeners: config.listeners,
             internal_address: config.internal_address,
             rack: config.rack,
             cores: config.cores,
@@ -111,6 +120,7 @@ impl Link {
         let gate = Arc::new(OnceLock::new());
         let heart = Heart {
             beat: Heartbeat { cluster_id, broker_id, incarnation: registration.incarnation },
+            trust: trust.clone(),
             gate: gate.clone(),
             view: view.clone(),
             cluster: cluster.clone(),
@@ -124,7 +134,8 @@ impl Link {
             };
             fail.send_replace(Some(error));
         });
-        Ok(Self { registered, cluster, view, gate, admin: Admin::new(calls), failure, _task: task })
+        let admin = Admin::new(calls);
+        Ok(Self { registered, cluster, view, gate, admin, trust, failure, _task: task })
     }
 
     pub fn cluster_id(&self) -> ClusterId {
@@ -161,6 +172,10 @@ impl Link {
 
     pub fn admin(&self) -> Admin {
         self.admin.clone()
+    }
+
+    pub fn trust(&self) -> &Trust {
+        &self.trust
     }
 
     /// Resolves if the link has given up for good. The broker should then stop serving.

@@ -11,8 +11,8 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::LinkError;
 use super::connection::Connection;
-use crate::Position;
 use crate::wire::{self, GREETING_DEADLINE, Reader, WireError, Writer, within};
+use crate::{Position, Refusal, Trust};
 
 const FIRST_RETRY: Duration = Duration::from_millis(10);
 /// Between questions to an observer that is up, but does not lead.
@@ -22,6 +22,8 @@ const QUIET: Duration = Duration::from_millis(300);
 /// Nor is one that has had no answer yet, until this has passed: the machine may just be busy.
 const SILENT: Duration = Duration::from_secs(3);
 const MOST_CANDIDATES: usize = 64;
+/// How long a starting broker that one observer has refused waits for another to trust it.
+const SECOND_OPINION: Duration = Duration::from_secs(2);
 
 /// What the broker has heard of its quorum.
 #[derive(Debug, Default)]
@@ -53,6 +55,7 @@ impl View {
 }
 
 pub(super) struct Search {
+    pub(super) trust: Trust,
     pub(super) given: Vec<Address>,
     pub(super) retry_interval: Duration,
     pub(super) view: watch::Sender<View>,
@@ -70,14 +73,18 @@ impl Candidate {
         Self { address, line: None, pause: Duration::ZERO }
     }
 
-    async fn ask(mut self, question: ToObserver) -> (Self, Result<Quorum, WireError>) {
+    async fn ask(
+        mut self,
+        trust: &Trust,
+        question: ToObserver,
+    ) -> (Self, Result<Quorum, WireError>) {
         if !self.pause.is_zero() {
             sleep(self.pause).await;
         }
         let answer = within(GREETING_DEADLINE, async {
             let (mut reader, mut writer) = match self.line.take() {
                 Some(line) => line,
-                None => wire::dial(&self.address, Service::Observer).await?,
+                None => wire::dial(trust, &self.address, Service::Observer).await?,
             };
             writer.send(question).await?;
             let FromObserver::Quorum(quorum) = reader.receive().await? else {
@@ -88,6 +95,31 @@ impl Candidate {
         })
         .await;
         (self, answer)
+    }
+}
+
+/// Decides whether refusals are the broker's own fault. Anyone can refuse, so one that has ever
+/// been trusted never takes the blame.
+struct Blame {
+    was_trusted: bool,
+    refusers: Vec<Address>,
+    first_refused: Option<Instant>,
+}
+
+impl Blame {
+    fn note(&mut self, address: &Address, refusal: Refusal, asked: usize) -> Result<(), LinkError> {
+        if self.was_trusted {
+            WireError::from(refusal).report(address);
+            return Ok(());
+        }
+        if !self.refusers.contains(address) {
+            self.refusers.push(address.clone());
+        }
+        let since = *self.first_refused.get_or_insert_with(Instant::now);
+        if self.refusers.len() < asked && since.elapsed() < SECOND_OPINION {
+            return Ok(());
+        }
+        Err(LinkError::Untrusted { address: address.clone(), refusal })
     }
 }
 
@@ -108,11 +140,13 @@ impl Search {
         let (mut asked, mut calls) = (Vec::new(), FuturesUnordered::new());
         let mut complaint = Some(Instant::now() + SILENT);
         let quiet_until = Instant::now() + QUIET;
+        let was_trusted = registration.reconnecting;
+        let mut blame = Blame { was_trusted, refusers: Vec::new(), first_refused: None };
         loop {
             for address in unasked.drain(..) {
                 if asked.len() < MOST_CANDIDATES && !asked.contains(&address) {
                     asked.push(address.clone());
-                    calls.push(Candidate::new(address).ask(question.clone()));
+                    calls.push(Candidate::new(address).ask(&self.trust, question.clone()));
                 }
             }
             let (mut candidate, answer) = tokio::select! {
@@ -129,7 +163,9 @@ impl Search {
             let is_named = !registration.reconnecting && self.given.contains(&address);
             let slower = (candidate.pause * 2).max(FIRST_RETRY).min(self.retry_interval);
             candidate.pause = slower;
+            blame.was_trusted |= answer.is_ok();
             match answer {
+                Err(WireError::Refused(refusal)) => blame.note(&address, refusal, asked.len())?,
                 Err(WireError::Message(cause)) if is_named => {
                     return Err(LinkError::NotAnObserver { address, cause: cause.to_string() });
                 }
@@ -156,7 +192,7 @@ impl Search {
                 },
             }
             complaint = complaint.map(|_| quiet_until);
-            calls.push(candidate.ask(question.clone()));
+            calls.push(candidate.ask(&self.trust, question.clone()));
         }
     }
 

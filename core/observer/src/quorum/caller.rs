@@ -9,6 +9,7 @@ use openraft::BasicNode;
 use tokio::sync::watch;
 
 use super::message::{Answer, Call, Envelope};
+use crate::Trust;
 use crate::store::LogStore;
 use crate::wire::{self, Reader, WireError, Writer};
 
@@ -21,6 +22,7 @@ pub(super) type Line = (Reader, Writer);
 pub(crate) struct Caller {
     pub(crate) id: u64,
     pub(crate) address: Address,
+    pub(crate) trust: Trust,
     pub(super) log: LogStore,
     /// Where each peer last said that it is. Changing an address in the membership takes a leader,
     /// and electing one may take the peers that moved.
@@ -29,9 +31,9 @@ pub(crate) struct Caller {
 }
 
 impl Caller {
-    pub(crate) fn new(id: u64, address: Address, log: LogStore) -> Self {
+    pub(crate) fn new(id: u64, address: Address, trust: Trust, log: LogStore) -> Self {
         let sightings = Mutex::new(HashMap::new());
-        Self { id, address, log, sightings, has_hung_up: watch::Sender::new(false) }
+        Self { id, address, trust, log, sightings, has_hung_up: watch::Sender::new(false) }
     }
 
     /// Ends the calls that outlived Raft's interest in them, which would keep the log open.
@@ -69,8 +71,8 @@ impl Caller {
         self.sightings.lock().expect("nothing panics while holding the sightings")
     }
 
-    pub(super) async fn dial(address: &Address) -> Result<Line, WireError> {
-        let (reader, mut writer) = wire::dial(address, Service::Observer).await?;
+    pub(super) async fn dial(&self, address: &Address) -> Result<Line, WireError> {
+        let (reader, mut writer) = wire::dial(&self.trust, address, Service::Observer).await?;
         writer.send(ToObserver::Peer).await?;
         Ok((reader, writer))
     }

@@ -11,13 +11,12 @@ use openraft::BasicNode;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
-use super::caller::Caller;
 use super::members;
 use super::message::{Answer, Call};
 use crate::node::Node;
 use crate::store::stored::Seat;
 use crate::wire::{DEADLINE, WireError, within};
-use crate::{ObserverError, random_id};
+use crate::{ObserverError, Refusal, random_id};
 
 /// How long an empty observer listens before it founds a cluster. A leader calls its members
 /// several times in that span, and so do members that have no leader.
@@ -78,6 +77,7 @@ pub(crate) async fn keep_seat(
     // Only until it has been seated once, or a removal would never stick.
     let mut may_join = !targets.is_empty() || is_empty && !found_unless_called(node).await?;
     let (mut is_settled, mut has_complained) = (false, false);
+    let mut is_starting = true;
     loop {
         let is_leading = node.led_term().is_some();
         let is_seated = if is_leading {
@@ -91,8 +91,20 @@ pub(crate) async fn keep_seat(
         if !is_leading {
             addresses.extend(node.quorum().members.into_iter().chain(node.leads.observers()));
         }
-        let round = timeout(DEADLINE, announce(node, addresses, asked, may_join)).await;
-        let is_seated = round.unwrap_or(Ok(false))? || is_seated;
+        let mut reception = Reception::default();
+        let round = announce(node, addresses, asked, may_join, &mut reception);
+        let is_seated = timeout(DEADLINE, round).await.unwrap_or(Ok(false))? || is_seated;
+
+        // Only an observer that has just started, or has yet to meet its first member, takes the
+        // blame for a refusal. Anyone can refuse, so later on that would let a stranger stop it.
+        is_starting &= !is_leading && !reception.was_trusted;
+        for (address, refusal) in reception.refusals {
+            if is_starting {
+                return Err(ObserverError::Untrusted { address, refusal });
+            }
+            WireError::from(refusal).report(&address);
+        }
+        is_starting &= node.cluster_id().is_none();
 
         if is_seated && !is_settled && !is_leading {
             tracing::info!("this observer is a voter in the quorum");
@@ -122,16 +134,24 @@ async fn found_unless_called(node: &Node) -> Result<bool, ObserverError> {
     Ok(true)
 }
 
+/// How the observers that one round of announcements reached took this one's proof.
+#[derive(Default)]
+struct Reception {
+    was_trusted: bool,
+    refusals: Vec<(Address, Refusal)>,
+}
+
 /// Calls all of `addresses` at once, since any may be frozen. Returns whether a leader answered.
 async fn announce(
     node: &Node,
     addresses: Vec<Address>,
     targets: &[Address],
     may_join: bool,
+    reception: &mut Reception,
 ) -> Result<bool, ObserverError> {
     let ask = |address: Address| async move {
         let answer = within(DEADLINE, async {
-            let mut line = Caller::dial(&address).await?;
+            let mut line = node.caller.dial(&address).await?;
             node.caller.exchange(&mut line, None, Call::Announce { may_join }).await
         });
         (answer.await, address)
@@ -147,7 +167,11 @@ async fn announce(
         }
         let Some((answer, address)) = calls.next().await else { return Ok(false) };
         let is_target = targets.contains(&address);
+        // A target may be this observer, under another name.
+        let is_own = matches!(answer, Ok(Answer::AskOthers { from, .. }) if from == node.id());
+        reception.was_trusted |= answer.is_ok() && !is_own;
         match (answer, node.cluster_id()) {
+            (Err(WireError::Refused(refusal)), _) => reception.refusals.push((address, refusal)),
             (Ok(Answer::Done), _) => return Ok(true),
             (Ok(Answer::NotAMember), _) => return Err(ObserverError::Removed),
             (Ok(Answer::AskOthers { from, address, members }), _) => {

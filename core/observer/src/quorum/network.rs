@@ -59,7 +59,7 @@ impl Peer {
         let exchange = within(deadline, async move {
             let mut line = match slot.take() {
                 Some(line) => line,
-                None => Caller::dial(&address).await?,
+                None => caller.dial(&address).await.inspect_err(|error| error.report(&address))?,
             };
             let answer = caller.exchange(&mut line, Some(id), call).await?;
             // The next call then looks the address up again.

@@ -67,7 +67,11 @@ async fn answer(node: &Node, envelope: Envelope) -> Result<Answer, Failure> {
                 entries: entries.into_iter().map(Into::into).collect(),
                 leader_commit: committed.map(Into::into),
             };
-            match raft.append_entries(request).await? {
+            let response = raft.append_entries(request).await?;
+            if !matches!(response, AppendEntriesResponse::HigherVote(_)) {
+                node.contact.note();
+            }
+            match response {
                 AppendEntriesResponse::Success => Answer::Done,
                 AppendEntriesResponse::PartialSuccess(id) => {
                     Answer::AppendedThrough(id.map(Into::into))

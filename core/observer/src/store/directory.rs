@@ -2,6 +2,7 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
@@ -62,8 +63,11 @@ impl Directory {
     /// After a crash the file is either as it was or holds all of `bytes`.
     pub(super) fn replace(&self, name: &str, bytes: &[u8]) -> Result<File, ObserverError> {
         let (draft, path) = (self.path_of(&format!("{name}.new")), self.path_of(name));
+        let mut options = File::options();
+        // Users' credentials are in it, and passwords can be guessed against those.
+        options.write(true).create(true).truncate(true).mode(0o600);
         let write =
-            || File::create(&draft).and_then(|mut file| file.write_all(bytes).map(|()| file));
+            || options.open(&draft).and_then(|mut file| file.write_all(bytes).map(|()| file));
         let file = self.reserve.insist(&draft, write).map_err(ObserverError::io(&draft))?;
         sync(&file, &draft);
         self.reserve

@@ -112,7 +112,7 @@ impl LogStore {
         let store = self.clone();
         let work = move || {
             let mut file = store.file.lock().expect("nothing panics while holding the file");
-            if let LogRecord::PurgedThrough(_) = record {
+            if matches!(record, LogRecord::PurgedThrough(_)) || file.has_older_format() {
                 let mut rest = store.log().clone();
                 rest.take_in(record.clone());
                 file.rewrite(&rest.into_records())?;

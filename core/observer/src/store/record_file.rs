@@ -24,7 +24,7 @@ use super::directory::{Directory, sync};
 use crate::ObserverError;
 
 /// Raise it when a release writes anything that the one before cannot read.
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 
 /// Magic, format, node id, length at creation, checksum.
 const HEADER_SIZE: usize = 32;
@@ -59,6 +59,7 @@ pub(super) struct Contents {
     pub(super) path: PathBuf,
     pub(super) node_id: u64,
     kind: Kind,
+    format: u32,
     bytes: Vec<u8>,
     payloads: Vec<Range<usize>>,
     sound_length: usize,
@@ -124,13 +125,14 @@ pub(super) fn read(directory: &Path, kind: Kind) -> Result<Option<Contents>, Obs
     if followed || (at as u64) < created_length {
         return Err(ObserverError::damaged(&path, format!("bad record at byte {at}")));
     }
-    Ok(Some(Contents { path, node_id, kind, bytes, payloads, sound_length: at }))
+    Ok(Some(Contents { path, node_id, kind, format: found, bytes, payloads, sound_length: at }))
 }
 
 #[derive(Debug)]
 pub(super) struct RecordFile {
     directory: Arc<Directory>,
     kind: Kind,
+    format: u32,
     node_id: u64,
     file: File,
     length: u64,
@@ -159,7 +161,7 @@ impl RecordFile {
         bytes[..28].copy_from_slice(&header);
         bytes[28..HEADER_SIZE].copy_from_slice(&crc32c(&header).to_le_bytes());
         let file = directory.replace(kind.name(), &bytes)?;
-        Ok(Self { directory, kind, node_id, file, length })
+        Ok(Self { directory, kind, format: FORMAT, node_id, file, length })
     }
 
     /// Cuts a torn tail, and syncs the rest.
@@ -167,7 +169,7 @@ impl RecordFile {
         directory: Arc<Directory>,
         contents: &Contents,
     ) -> Result<Self, ObserverError> {
-        let Contents { path, node_id, kind, bytes, sound_length, .. } = contents;
+        let Contents { path, node_id, kind, format, bytes, sound_length, .. } = contents;
         let length = *sound_length as u64;
         let file = File::options().write(true).open(path).map_err(ObserverError::io(path))?;
         if *sound_length < bytes.len() {
@@ -176,7 +178,13 @@ impl RecordFile {
             tracing::warn!("cut {cut} bytes of an unfinished write from {path} at byte {length}");
         }
         sync(&file, path);
-        Ok(Self { directory, kind: *kind, node_id: *node_id, file, length })
+        Ok(Self { directory, kind: *kind, format: *format, node_id: *node_id, file, length })
+    }
+
+    /// Such a file is rewritten and not appended to, or the release that made it would take a
+    /// record that it does not know for damage.
+    pub(super) fn has_older_format(&self) -> bool {
+        self.format < FORMAT
     }
 
     pub(super) fn append<T: Serialize>(&mut self, record: &T) -> Result<(), ObserverError> {

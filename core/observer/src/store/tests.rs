@@ -1,4 +1,5 @@
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -106,13 +107,23 @@ async fn every_kind_of_record_survives_reopening() {
 
 /// These files were written by `snapshot_and_log`, and must never be regenerated.
 #[tokio::test]
-async fn format_1_still_opens() {
+async fn format_1_still_opens_and_is_replaced_at_the_first_write() {
     let directory = tempdir().unwrap();
     for name in ["log", "snapshot"] {
         let pinned = Path::new(env!("CARGO_MANIFEST_DIR")).join("testdata/format-1").join(name);
         fs::copy(pinned, directory.path().join(name)).unwrap();
     }
     check_snapshot_and_log(directory.path()).await;
+    let file = directory.path().join("log");
+    assert_eq!(fs::read(&file).unwrap()[8], 1);
+
+    let mut log = Store::open(directory.path()).unwrap().log;
+    log.blocking_append([blank(4)]).await.unwrap();
+    log.blocking_append([blank(5)]).await.unwrap();
+    drop(log);
+    assert_eq!(indexes(directory.path()).await.unwrap(), [3, 4, 5]);
+    assert_eq!(fs::read(&file).unwrap()[8], 2);
+    assert_eq!(fs::metadata(&file).unwrap().permissions().mode() & 0o077, 0);
 }
 
 #[tokio::test]

@@ -30,7 +30,7 @@ impl Broker {
         let (mut tasks, internal_address, shared) = (JoinSet::new(), own.address(), report.clone());
         tasks.spawn(listener::serve(listener::adopt(own.listener).unwrap(), move |stream, _| {
             let report = shared.lock().unwrap().clone();
-            answer_observer(stream, async |_| match report {
+            answer_observer(Proved::without_proof(stream), async |_| match report {
                 Some(report) => Some(FromBroker::Load(report)),
                 None => std::future::pending().await,
             })

@@ -2,6 +2,7 @@
 
 mod balancing;
 mod quorum;
+mod trusting;
 mod watching;
 
 use std::net::TcpListener;
@@ -28,11 +29,13 @@ use crate::*;
 struct Site {
     directory: TempDir,
     listener: TcpListener,
+    trust: Trust,
 }
 
 impl Site {
     fn new() -> Self {
-        Self { directory: tempdir().unwrap(), listener: TcpListener::bind("127.0.0.1:0").unwrap() }
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        Self { directory: tempdir().unwrap(), listener, trust: Trust::default() }
     }
 
     fn address(&self) -> Address {
@@ -47,6 +50,7 @@ impl Site {
             advertise: None,
             start: Start::Alone,
             balancer: BalancerConfig::default(),
+            trust: self.trust.clone(),
         }
     }
 
@@ -68,6 +72,8 @@ impl Site {
             rack: None,
             cores: 2,
             was_cut: false,
+            listeners: Vec::new(),
+            trust: self.trust.clone(),
         }
     }
 
@@ -216,7 +222,7 @@ async fn an_unanswered_request_is_unknown_and_an_unsent_one_is_refused() {
     let listener = listener::adopt(site.listener.try_clone().unwrap()).unwrap();
     // Welcomes the broker, then hangs up on its first request and on every later connection.
     let _mock = tokio::spawn(async move {
-        let stream = listener.accept().await.unwrap().0;
+        let stream = Proved::without_proof(listener.accept().await.unwrap().0);
         let (mut reader, mut writer) = wire::answer(stream, Service::Observer).await.unwrap();
         reader.receive::<ToObserver>().await.unwrap();
         let quorum = Quorum { leads: true, ..Quorum::default() };
@@ -314,13 +320,15 @@ async fn a_silent_caller_is_dropped() {
 async fn a_broker_answers_calls_and_is_not_taken_for_an_observer() {
     let (broker, site) = (Site::new(), Site::new());
     let listener = listener::adopt(broker.listener.try_clone().unwrap()).unwrap();
-    let accept = |stream, _| answer_observer(stream, |_| async { Some(FromBroker::Accepted) });
+    let accept = |stream, _| {
+        answer_observer(Proved::without_proof(stream), |_| async { Some(FromBroker::Accepted) })
+    };
     tokio::spawn(listener::serve(listener, accept));
     assert!(matches!(Link::connect(broker.broker(1)).await, Err(LinkError::NotAnObserver { .. })));
-    let answer = calls::ask(&broker.address(), ToBroker::Identify).await;
+    let answer = ask_broker(&site.trust, &broker.address(), ToBroker::Identify).await;
     assert_eq!(answer.unwrap(), FromBroker::Accepted);
 
     let _observer = site.start().await;
-    let error = calls::ask(&site.address(), ToBroker::Identify).await.unwrap_err();
+    let error = ask_broker(&site.trust, &site.address(), ToBroker::Identify).await.unwrap_err();
     assert!(matches!(error, WireError::Message(MessageError::WrongService(Service::Broker))));
 }

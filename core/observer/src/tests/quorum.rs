@@ -6,12 +6,12 @@ use super::*;
 use crate::console::Host;
 
 impl Site {
-    async fn start_as(&self, start: Start) -> Observer {
+    pub(super) async fn start_as(&self, start: Start) -> Observer {
         let config = ObserverConfig { start, ..self.config(self.directory.path()) };
         Observer::start_with(config, 10).await.unwrap()
     }
 
-    async fn follow(&self, target: &Site) -> Observer {
+    pub(super) async fn follow(&self, target: &Site) -> Observer {
         self.start_as(Start::Follow(vec![target.address()])).await
     }
 }
@@ -24,7 +24,7 @@ fn voters(observer: &Observer) -> Vec<u64> {
 }
 
 /// Waits until these, and no others, are the voters, and all know the same leader.
-async fn settled(observers: &[Observer]) {
+pub(super) async fn settled(observers: &[Observer]) {
     let mut ids: Vec<_> = observers.iter().map(|observer| observer.node().id()).collect();
     ids.sort_unstable();
     eventually(|| observers.iter().all(|observer| voters(observer) == ids)).await;

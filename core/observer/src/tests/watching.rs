@@ -21,7 +21,9 @@ struct Watcher {
 impl Watcher {
     fn at(address: Address) -> Self {
         let (sink, said) = console::channel();
-        tokio::spawn(async move { send_line(&address, "WATCH".into(), sink).await });
+        tokio::spawn(
+            async move { send_line(&Trust::default(), &address, "WATCH".into(), sink).await },
+        );
         Self { said, position: None, partitions: BTreeSet::new() }
     }
 

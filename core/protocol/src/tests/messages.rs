@@ -11,8 +11,8 @@ use super::heap::allocated_by;
 use super::sample::{Sample, Sampler};
 use crate::wire::{Encoding, decode_versioned, encode_versioned, peek_version, structs};
 use crate::{
-    DecodeError, Output, Request, TopicId, decode_request, decode_response, encode_request,
-    encode_response, messages, split_frame,
+    DecodeError, ErrorCode, Output, Request, TopicId, decode_request, decode_response,
+    encode_request, encode_response, messages, split_frame,
 };
 
 const HEAP_BYTES: usize = 16 << 10;
@@ -140,22 +140,29 @@ macro_rules! check_apis {
 }
 
 check_apis! {
+    alter_client_quotas: AlterClientQuotasRequest,
     alter_configs: AlterConfigsRequest,
     alter_partition_reassignments: AlterPartitionReassignmentsRequest,
+    alter_user_scram_credentials: AlterUserScramCredentialsRequest,
     api_versions: ApiVersionsRequest,
     consumer_group_describe: ConsumerGroupDescribeRequest,
     consumer_group_heartbeat: ConsumerGroupHeartbeatRequest,
+    create_acls: CreateAclsRequest,
     create_partitions: CreatePartitionsRequest,
     create_topics: CreateTopicsRequest,
+    delete_acls: DeleteAclsRequest,
     delete_groups: DeleteGroupsRequest,
     delete_records: DeleteRecordsRequest,
     delete_topics: DeleteTopicsRequest,
+    describe_acls: DescribeAclsRequest,
+    describe_client_quotas: DescribeClientQuotasRequest,
     describe_cluster: DescribeClusterRequest,
     describe_configs: DescribeConfigsRequest,
     describe_groups: DescribeGroupsRequest,
     describe_log_dirs: DescribeLogDirsRequest,
     describe_producers: DescribeProducersRequest,
     describe_topic_partitions: DescribeTopicPartitionsRequest,
+    describe_user_scram_credentials: DescribeUserScramCredentialsRequest,
     elect_leaders: ElectLeadersRequest,
     fetch: FetchRequest,
     find_coordinator: FindCoordinatorRequest,
@@ -174,7 +181,39 @@ check_apis! {
     offset_fetch: OffsetFetchRequest,
     offset_for_leader_epoch: OffsetForLeaderEpochRequest,
     produce: ProduceRequest,
+    sasl_authenticate: SaslAuthenticateRequest,
+    sasl_handshake: SaslHandshakeRequest,
     sync_group: SyncGroupRequest,
+}
+
+#[test]
+fn the_first_error_written_is_noted_and_a_bare_frame_has_only_its_size() {
+    let row =
+        |error_code| messages::create_acls::AclCreationResult { error_code, error_message: None };
+    let codes = [ErrorCode::NONE, ErrorCode::INVALID_REQUEST, ErrorCode::POLICY_VIOLATION];
+    let response =
+        messages::CreateAclsResponse { results: codes.map(row).into(), throttle_time_ms: 0 };
+    let mut output = Output::new();
+    encode_response::<messages::CreateAclsRequest>(&mut output, 3, 0, &response);
+    assert_eq!((output.take_error(), output.take_error()), (Some(codes[1]), None));
+
+    let mut output = Output::new();
+    output.push_frame(b"token");
+    assert_eq!(sole_frame(output)[..], *b"token");
+}
+
+#[test]
+fn password_material_is_not_printed() {
+    let login = &samples::<messages::SaslAuthenticateRequest>(2)[0];
+    let answer = &samples::<messages::SaslAuthenticateResponse>(2)[0];
+    let change = &samples::<messages::AlterUserScramCredentialsRequest>(0)[0];
+    for (held, printed) in [
+        (login.describe(), format!("{login:?}")),
+        (answer.describe(), format!("{answer:?}")),
+        (change.describe(), format!("{change:?}")),
+    ] {
+        assert!(held.contains("records") && !printed.contains("records"), "{printed}");
+    }
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 
+use crate::wire::{Float64, Hidden};
 use crate::{ErrorCode, TopicId};
 
 pub(crate) struct Sampler {
@@ -89,6 +90,26 @@ impl Sample for ErrorCode {
 
     fn describe(&self) -> String {
         self.0.to_string()
+    }
+}
+
+impl Sample for Float64 {
+    fn sample(sampler: &mut Sampler, _: bool) -> Self {
+        Self(f64::from(sampler.next()) + 0.1)
+    }
+
+    fn describe(&self) -> String {
+        format!("{:?}", self.0)
+    }
+}
+
+impl Sample for Hidden {
+    fn sample(sampler: &mut Sampler, _: bool) -> Self {
+        Self(Bytes::sample(sampler, false))
+    }
+
+    fn describe(&self) -> String {
+        self.0.describe()
     }
 }
 

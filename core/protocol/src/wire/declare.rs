@@ -11,10 +11,10 @@
 /// - `tag n`, for a tagged field, which is written only if it differs from its default. Declare
 ///   these in the order of their tags.
 ///
-/// A type is an integer, `bool`, `String`, `TopicId`, `ErrorCode`, `Bytes`, another such struct, or
-/// a `Vec` of integers, strings, ids or structs. Strings, bytes, structs and arrays may be in an
-/// `Option`. Decoding copies `Bytes`, but `Option<Bytes>` is record data: it refers to the input,
-/// and cannot be tagged.
+/// A type is an integer, `bool`, `Float64`, `String`, `TopicId`, `ErrorCode`, `Bytes`, `Hidden`,
+/// another such struct, or a `Vec` of integers, strings, ids or structs. Strings, bytes, structs
+/// and arrays may be in an `Option`. Decoding copies `Bytes`, but `Option<Bytes>` is record data:
+/// it refers to the input, and cannot be tagged.
 #[macro_export]
 macro_rules! structs {
     ($(

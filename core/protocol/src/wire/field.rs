@@ -47,7 +47,18 @@ fixed_size! {
     i64: i64::from_be_bytes, i64::to_be_bytes;
     bool: |[byte]| byte != 0, |flag| [u8::from(flag)];
     TopicId: TopicId, |TopicId(bytes)| bytes;
-    ErrorCode: |bytes| ErrorCode(i16::from_be_bytes(bytes)), |ErrorCode(code)| code.to_be_bytes();
+}
+
+impl Field for ErrorCode {
+    #[inline]
+    fn read(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
+        i16::read(reader).map(Self)
+    }
+
+    #[inline]
+    fn write(&self, writer: &mut Writer<'_>) {
+        writer.error_code(*self);
+    }
 }
 
 impl Field for String {

@@ -23,6 +23,7 @@ mod field;
 mod output;
 mod reader;
 mod versioned;
+mod wrapped;
 mod writer;
 
 pub(crate) use declare::api;
@@ -34,6 +35,7 @@ pub use reader::DecodeError;
 #[doc(hidden)]
 pub use reader::Reader;
 pub use versioned::{Encoding, decode_versioned, encode_versioned, peek_version};
+pub use wrapped::{Float64, Hidden};
 #[doc(hidden)]
 pub use writer::Writer;
 

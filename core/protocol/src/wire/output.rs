@@ -5,6 +5,9 @@ use std::io::IoSlice;
 
 use bytes::{Buf, Bytes};
 
+use super::Writer;
+use crate::ErrorCode;
+
 /// The most that each buffer keeps once it is empty, so that an idle connection stays small.
 const MAX_IDLE_BYTES: usize = 64 << 10;
 
@@ -19,6 +22,7 @@ pub struct Output {
     sent: usize,
     pieces: VecDeque<Piece>,
     record_bytes: usize,
+    error: Option<ErrorCode>,
 }
 
 #[derive(Debug)]
@@ -58,6 +62,23 @@ impl Output {
             })
             .chain([&self.fields[tail..]])
             .filter(|slice| !slice.is_empty())
+    }
+
+    /// Adds a frame that has no header, as SASL's tokens are after SaslHandshake 0.
+    pub fn push_frame(&mut self, bytes: &[u8]) {
+        Writer::frame(self, |writer| writer.fixed(bytes));
+    }
+
+    /// The first error code that has been written since the last call.
+    pub fn take_error(&mut self) -> Option<ErrorCode> {
+        self.error.take()
+    }
+
+    #[inline]
+    pub(super) fn note_error(&mut self, code: ErrorCode) {
+        if code.is_error() {
+            self.error.get_or_insert(code);
+        }
     }
 
     #[inline]

@@ -5,6 +5,7 @@ use std::ops::RangeBounds;
 use bytes::Bytes;
 
 use super::{Field, MAX_STRING_BYTES, Output};
+use crate::ErrorCode;
 
 /// The end of a frame that is being written at a known version.
 #[derive(Debug)]
@@ -51,6 +52,12 @@ impl<'a> Writer<'a> {
     #[inline]
     pub(super) fn fixed(&mut self, bytes: &[u8]) {
         self.output.fields().extend_from_slice(bytes);
+    }
+
+    #[inline]
+    pub(super) fn error_code(&mut self, code: ErrorCode) {
+        self.output.note_error(code);
+        self.fixed(&code.0.to_be_bytes());
     }
 
     /// The length of an array or of records, or null.

@@ -221,6 +221,7 @@ impl<D: Disk> Shard<D> {
                 }
                 partition.gaps.close(&header);
                 partition.traffic.count_in(header.size());
+                self.totals.bytes_from_leaders += header.size() as u64;
                 let mut incoming = Incoming { batch: piece.split_to(header.size()), buffer_bytes };
                 if header.base_offset() < end {
                     // Compaction stretched a batch that this log has over later ones that it lacks.

@@ -265,6 +265,7 @@ impl<D: Disk> Shard<D> {
         if let Ok(Some(data)) = &data
             && (matches!(data, Data::Cached(_)) || link.reads < CATCH_UP_READS)
         {
+            self.totals.bytes_to_followers += data.bytes() as u64;
             // A copy is no part of the load that a balancer should go by.
             match is_paced {
                 true => self.throttle.charge(data.bytes(), now),

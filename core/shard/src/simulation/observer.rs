@@ -65,6 +65,7 @@ impl World {
             rack: None,
             cores: cores as u16,
             was_cut,
+            listeners: Vec::new(),
         };
         let Outcome::Registered(Ok(registered)) = self.commit(Command::Register(registration))
         else {

@@ -56,6 +56,7 @@ fn cluster_of(brokers: u8, cores: u16) -> Cluster {
             rack: None,
             cores,
             was_cut: false,
+            listeners: Vec::new(),
         }));
     }
     cluster

@@ -32,6 +32,12 @@ impl Lane {
     pub(super) const COUNT: usize = Self::Background as usize + 1;
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Written {
+    Journal,
+    Segment,
+}
+
 pub(super) enum Outcome<F, S> {
     Committed(Vec<LogId>),
     /// With the pin that a checkpoint releases.
@@ -79,6 +85,15 @@ impl<D: Disk, S> Job<D, S> {
     /// Whether a producer waits for this job. The others may get a lower share of the core.
     pub fn is_urgent(&self) -> bool {
         matches!(self.lane, Lane::Commit | Lane::Urgent | Lane::Open)
+    }
+
+    /// What it writes and syncs, if producers wait for that.
+    pub fn awaited_write(&self) -> Option<Written> {
+        match self.lane {
+            Lane::Commit => Some(Written::Journal),
+            Lane::Urgent => Some(Written::Segment),
+            _ => None,
+        }
     }
 
     pub(super) fn weighing(self, weight: u64) -> Self {

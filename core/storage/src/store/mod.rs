@@ -25,7 +25,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use self::cleaning::Cleaner;
 use self::damage::Failure;
-pub use self::job::{Done, Job};
+pub use self::job::{Done, Job, Written};
 use self::job::{Lane, Outcome};
 use self::lifecycle::Cut;
 use self::pacing::Pacing;

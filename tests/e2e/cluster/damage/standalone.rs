@@ -58,7 +58,7 @@ fn damage_that_a_read_meets_takes_only_its_partition_offline() {
     broker.line_after("partition time-0 is offline: ");
 
     assert!(client.values("sound", 0) == records());
-    Console(broker.line_after("observer on ")).until("both are marked", |all| {
+    Console::at(broker.line_after("observer on ")).until("both are marked", |all| {
         ["epoch/0", "time/0", "sound/0"].map(|it| all.brokers(it, "unavailable").len()) == [1, 1, 0]
     });
 }

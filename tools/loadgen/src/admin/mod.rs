@@ -11,6 +11,7 @@ use millrace_protocol::messages::delete_topics::DeleteTopicState;
 use millrace_protocol::messages::list_offsets::{ListOffsetsPartition, ListOffsetsTopic};
 use millrace_protocol::messages::{
     CreateTopicsRequest, DeleteTopicsRequest, InitProducerIdRequest, ListOffsetsRequest,
+    SaslHandshakeRequest,
 };
 use millrace_protocol::{ErrorCode, Offset};
 
@@ -42,11 +43,12 @@ pub(crate) struct Prepared {
 }
 
 pub(crate) fn prepare(options: &Options) -> Result<Prepared, Error> {
-    let mut admin = Admin::new(options, Cluster::new(&options.topic, &options.addresses));
+    let security = options.access.load().map_err(Error::Options)?;
+    let mut admin = Admin::new(options, Cluster::new(&options.topic, &options.addresses, security));
     // A wrong address is the likeliest mistake, so it is reported at once.
     if let Err(failure) = admin.refresh() {
         let (addresses, cause) = (options.addresses.join(","), failure.survive()?);
-        return Err(Error::Unreachable { addresses, cause });
+        return Err(admin.demand_for_login().unwrap_or(Error::Unreachable { addresses, cause }));
     }
     admin.persist("creating the topic", Admin::find_or_create_topic)?;
     admin.check_partitions()?;
@@ -122,9 +124,21 @@ impl<'a> Admin<'a> {
     fn connection(&mut self, broker: BrokerIndex) -> Result<&mut Connection, Failure> {
         let connection = match self.connections.remove(&broker) {
             Some(connection) => connection,
-            None => Connection::open(&self.cluster.brokers[broker], self.options.timeout)?,
+            None => Connection::open(&self.cluster, broker, self.options.timeout)?,
         };
         Ok(self.connections.entry(broker).or_insert(connection))
+    }
+
+    /// A broker that requires a login hangs up on any other request, and gives no reason.
+    fn demand_for_login(&mut self) -> Option<Error> {
+        if self.cluster.security.login.is_some() {
+            return None;
+        }
+        // Only the brokers that answered at first have one.
+        let (broker, _) = self.connections.pop_first()?;
+        let offer = self.connection(broker).ok()?.call(&SaslHandshakeRequest::default()).ok()?;
+        (offer.error_code == ErrorCode::UNSUPPORTED_SASL_MECHANISM)
+            .then(|| Error::NoLogin(offer.mechanisms.join(", ")))
     }
 
     fn controller(&mut self) -> Result<&mut Connection, Failure> {
@@ -143,6 +157,11 @@ impl<'a> Admin<'a> {
             match self.connection(self.informant).and_then(|broker| broker.call(&request)) {
                 Ok(metadata) => {
                     self.cluster.learn(&metadata);
+                    let code = ErrorCode::TOPIC_AUTHORIZATION_FAILED;
+                    if metadata.topics.iter().any(|topic| topic.error_code == code) {
+                        let what = format!("to describe the topic {}", self.options.topic);
+                        return Err(Failure::refusal(what, code, None));
+                    }
                     return Ok(());
                 }
                 Err(Failure::Passing(_)) if untried > 0 => {

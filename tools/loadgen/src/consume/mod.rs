@@ -198,6 +198,7 @@ impl Consumers {
         link.handle_event(event, network.now())?;
         let Some((asked, response)) = link.poll_response::<FetchRequest>()? else { return Ok(()) };
         let mut timing = Timing { asked, answered: network.now(), oldest_sent: None };
+        link.throttle(response.throttle_time_ms, timing.answered);
         self.handle_response(network, workload, place, response, &mut timing)?;
         if let Some(sent) = timing.oldest_sent {
             // Waiting for records that nobody has sent yet is not the broker's doing.

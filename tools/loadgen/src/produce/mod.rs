@@ -173,8 +173,12 @@ impl Producers {
         for producer in 0..self.channels.len() {
             for broker in 0..self.channels[producer].len() {
                 let channel = self.channel((producer, broker));
+                let was_ready = channel.link.is_ready();
                 if let Err(failure) = channel.link.maintain(network, channel.wanted, now) {
                     self.fail(network, workload, (producer, broker), failure)?;
+                } else if channel.link.is_ready() && !was_ready {
+                    // No event marks the end of a throttle.
+                    self.wake((producer, broker));
                 }
             }
         }
@@ -318,6 +322,7 @@ impl Producers {
         while let Some((batches, response)) =
             self.channel(place).link.poll_response::<ProduceRequest>()?
         {
+            self.channel(place).link.throttle(response.throttle_time_ms, now);
             self.handle_response(network, workload, batches, response, now)?;
         }
         Ok(())

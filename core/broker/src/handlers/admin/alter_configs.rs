@@ -3,7 +3,7 @@
 
 use std::collections::HashSet;
 
-use millrace_metadata::{AlterError, Alteration, Edit, Resource};
+use millrace_metadata::{AlterError, Alteration, Edit, Operation, Resource};
 use millrace_protocol::ErrorCode;
 use millrace_protocol::messages::incremental_alter_configs::{
     AlterConfigsResource, AlterConfigsResourceResponse, AlterableConfig,
@@ -16,7 +16,7 @@ use millrace_protocol::messages::{
 use super::decision::{Failure, Refusal, decide, invalid, mentions, status};
 use super::resources::{self, Kind};
 use crate::executor::Core;
-use crate::handlers::{Call, Handler, Reply};
+use crate::handlers::{Call, Handler, Reply, Rights, Rule};
 
 const SET: i8 = 0;
 const DELETE: i8 = 1;
@@ -52,11 +52,18 @@ fn edits(configs: Vec<AlterableConfig>) -> Result<Vec<(String, Edit)>, Failure> 
 
 fn translate(
     core: &Core,
+    rights: &Rights<'_>,
     AlterConfigsResource { resource_type, resource_name, configs }: AlterConfigsResource,
     replaces: bool,
 ) -> Result<Alteration, Failure> {
+    let kind = resources::classify(
+        core,
+        rights,
+        Operation::AlterConfigs,
+        (resource_type, &resource_name),
+    )?;
     let edits = edits(configs)?;
-    let resource = match resources::classify(core, resource_type, &resource_name)? {
+    let resource = match kind {
         Kind::Topic => Resource::Topic(resource_name),
         Kind::Cluster => Resource::Cluster,
         Kind::Group => Resource::Group { id: resource_name, broker: resources::group_times(core) },
@@ -66,15 +73,16 @@ fn translate(
 }
 
 async fn alter(
-    core: &Core,
+    call: &Call,
     resources: impl IntoIterator<Item = AlterConfigsResource>,
     replaces: bool,
     validate_only: bool,
 ) -> Vec<AlterConfigsResourceResponse> {
+    let (core, rights) = (call.core(), call.rights());
     let label = |it: &AlterConfigsResource| (it.resource_type, it.resource_name.clone());
     let rows =
         mentions(resources, label).into_iter().map(|(it, repeats)| match repeats.is_empty() {
-            true => (label(&it), translate(core, it, replaces)),
+            true => (label(&it), translate(core, &rights, it, replaces)),
             false => (label(&it), Err(invalid("the request names this resource more than once"))),
         });
     let ask = |alterations| core.shared.admin.alter_settings(alterations, validate_only);
@@ -90,6 +98,8 @@ async fn alter(
 }
 
 impl Handler for AlterConfigsRequest {
+    const RULE: Rule<Self> = Rule::EachItem;
+
     async fn handle(
         self,
         call: Call,
@@ -101,17 +111,19 @@ impl Handler for AlterConfigsRequest {
                 .map(|it| AlterableConfig { name: it.name, config_operation: SET, value: it.value })
                 .collect(),
         });
-        let responses = alter(call.core(), resources, true, self.validate_only).await;
+        let responses = alter(&call, resources, true, self.validate_only).await;
         std::future::ready(AlterConfigsResponse { responses, throttle_time_ms: 0 }.into())
     }
 }
 
 impl Handler for IncrementalAlterConfigsRequest {
+    const RULE: Rule<Self> = Rule::EachItem;
+
     async fn handle(
         self,
         call: Call,
     ) -> impl Future<Output = Reply<IncrementalAlterConfigsResponse>> + 'static {
-        let responses = alter(call.core(), self.resources, false, self.validate_only).await;
+        let responses = alter(&call, self.resources, false, self.validate_only).await;
         let response = IncrementalAlterConfigsResponse { responses, throttle_time_ms: 0 };
         std::future::ready(response.into())
     }

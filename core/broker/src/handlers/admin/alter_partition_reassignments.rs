@@ -1,7 +1,7 @@
 //! AlterPartitionReassignments 0-1. A reassignment is made by hand, so it pins its partition.
 
 use millrace_metadata::{
-    BrokerId, Cluster, Partition, PartitionKey, RearrangeError, Rearrangement, Step,
+    BrokerId, Cluster, Operation, Partition, PartitionKey, RearrangeError, Rearrangement, Step,
 };
 use millrace_protocol::ErrorCode;
 use millrace_protocol::messages::alter_partition_reassignments::{
@@ -12,7 +12,7 @@ use millrace_protocol::messages::{
 };
 
 use super::decision::{Failure, Refusal, decide, status};
-use crate::handlers::{Call, Handler, Reply};
+use crate::handlers::{Call, Handler, Reply, Rule};
 
 impl Refusal for RearrangeError {
     fn code(&self) -> ErrorCode {
@@ -54,7 +54,30 @@ fn translate(
     Ok(manual(epoch, Step::Replicas(brokers.iter().map(|&id| (BrokerId(id), None)).collect())))
 }
 
+fn refuse(
+    request: AlterPartitionReassignmentsRequest,
+    (error_code, message): Failure,
+) -> AlterPartitionReassignmentsResponse {
+    let row = |asked: &ReassignablePartition| ReassignablePartitionResponse {
+        partition_index: asked.partition_index,
+        error_code,
+        error_message: None,
+    };
+    let responses = request.topics.into_iter().map(|topic| ReassignableTopicResponse {
+        name: topic.name,
+        partitions: topic.partitions.iter().map(row).collect(),
+    });
+    AlterPartitionReassignmentsResponse {
+        error_code,
+        error_message: Some(message),
+        responses: responses.collect(),
+        ..Default::default()
+    }
+}
+
 impl Handler for AlterPartitionReassignmentsRequest {
+    const RULE: Rule<Self> = Rule::Cluster(Operation::Alter, refuse);
+
     async fn handle(
         self,
         call: Call,

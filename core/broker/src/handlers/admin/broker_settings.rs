@@ -1,4 +1,5 @@
-//! This broker's fixed values, under the names that Kafka's tools look for.
+//! This broker's fixed values, under the names that Kafka's tools look for. They are listed one
+//! by one, and none is a secret or says where one is kept.
 
 use std::time::Duration;
 
@@ -9,6 +10,7 @@ use millrace_metadata::{
 };
 use millrace_replica::MAX_LAG;
 
+use crate::connection::Listener;
 use crate::executor::Shared;
 use crate::limits::{FETCH_BYTES, PAGE_PARTITIONS};
 
@@ -18,12 +20,21 @@ fn milliseconds(time: Duration) -> String {
     time.as_millis().to_string()
 }
 
+/// In Kafka's form. The main listener goes by its protocol there, as an unnamed one does.
+fn listeners(shared: &Shared, separator: &str, value: fn(&Listener) -> String) -> String {
+    let entries = shared.entrance.listeners.iter().map(|listener| {
+        let name = if listener.is_main() { listener.security.protocol() } else { &listener.name };
+        format!("{name}{separator}{}", value(listener))
+    });
+    entries.collect::<Vec<_>>().join(",")
+}
+
 /// What follows from how it was started.
-fn chosen(shared: &Shared, cluster: &Cluster) -> Vec<Row> {
+fn chosen(shared: &Shared) -> Vec<Row> {
     let (settings, groups) = (&shared.settings, &shared.settings.groups);
-    let listener = |address: &Address| format!("PLAINTEXT://{address}");
     let data_dir = std::path::absolute(&settings.data_dir).unwrap_or(settings.data_dir.clone());
     let mut rows = vec![
+        ("advertised.listeners", List, listeners(shared, "://", |it| it.advertised.to_string())),
         ("auto.create.topics.enable", Boolean, settings.auto_create_topics.to_string()),
         ("broker.id", Int, shared.broker.to_string()),
         ("connections.max.idle.ms", Long, milliseconds(settings.idle_timeout)),
@@ -32,7 +43,12 @@ fn chosen(shared: &Shared, cluster: &Cluster) -> Vec<Row> {
         ("group.initial.rebalance.delay.ms", Int, milliseconds(groups.join_delay)),
         ("group.max.session.timeout.ms", Int, milliseconds(groups.max_session_timeout)),
         ("group.min.session.timeout.ms", Int, milliseconds(groups.min_session_timeout)),
-        ("listeners", List, listener(&shared.listening.into())),
+        (
+            "listener.security.protocol.map",
+            Text,
+            listeners(shared, ":", |it| it.security.protocol().into()),
+        ),
+        ("listeners", List, listeners(shared, "://", |it| Address::from(it.bound).to_string())),
         ("log.dirs", List, data_dir.display().to_string()),
         ("max.connections", Int, shared.max_connections.to_string()),
         ("node.id", Int, shared.broker.to_string()),
@@ -47,8 +63,6 @@ fn chosen(shared: &Shared, cluster: &Cluster) -> Vec<Row> {
         ),
         ("socket.request.max.bytes", Int, shared.shares.frame_bytes().to_string()),
     ];
-    let own = cluster.broker(shared.broker);
-    rows.extend(own.map(|own| ("advertised.listeners", List, listener(&own.client_address))));
     rows.extend(settings.rack.clone().map(|rack| ("broker.rack", Text, rack)));
     rows
 }
@@ -83,6 +97,6 @@ pub(super) fn fixed(shared: &Shared, cluster: &Cluster) -> impl Iterator<Item = 
             layers: vec![SettingLayer { name, value, source }],
         }
     };
-    let chosen = chosen(shared, cluster).into_iter().map(from(SettingSource::Broker));
+    let chosen = chosen(shared).into_iter().map(from(SettingSource::Broker));
     chosen.chain(built_in(cluster).into_iter().map(from(SettingSource::Default)))
 }

@@ -1,6 +1,8 @@
 //! CreateTopics 2-7. The observer decides; the answer comes once every core has the topics.
 
-use millrace_metadata::{Assignment, BrokerId, CreateTopicError, CreatedTopic, Layout, NewTopic};
+use millrace_metadata::{
+    Assignment, BrokerId, CreateTopicError, CreatedTopic, Layout, NewTopic, Operation,
+};
 use millrace_protocol::ErrorCode;
 use millrace_protocol::messages::create_topics::{
     CreatableTopic, CreatableTopicConfigs, CreatableTopicResult,
@@ -9,7 +11,7 @@ use millrace_protocol::messages::{CreateTopicsRequest, CreateTopicsResponse};
 
 use super::decision::{Failure, Refusal, decide, invalid, mentions};
 use super::resources::source_number;
-use crate::handlers::{Call, Handler, Reply};
+use crate::handlers::{Call, Handler, Reply, Rights, Rule, Target};
 
 /// What describing one created topic's settings takes.
 const RESULT_BYTES: usize = 6 << 10;
@@ -32,8 +34,13 @@ impl Refusal for CreateTopicError {
     }
 }
 
-fn translate(topic: CreatableTopic, default_partitions: i32) -> Result<NewTopic, Failure> {
+fn translate(
+    topic: CreatableTopic,
+    rights: &Rights<'_>,
+    default_partitions: i32,
+) -> Result<NewTopic, Failure> {
     let CreatableTopic { name, num_partitions, replication_factor, assignments, configs } = topic;
+    rights.check_creation(&name)?;
     let layout = if assignments.is_empty() {
         Layout::Counts {
             partitions: if num_partitions == -1 { default_partitions } else { num_partitions },
@@ -53,7 +60,11 @@ fn translate(topic: CreatableTopic, default_partitions: i32) -> Result<NewTopic,
     Ok(NewTopic { name, layout, settings })
 }
 
-fn describe(name: String, result: Result<CreatedTopic, Failure>) -> CreatableTopicResult {
+fn describe(
+    rights: &Rights<'_>,
+    name: String,
+    result: Result<CreatedTopic, Failure>,
+) -> CreatableTopicResult {
     let created = match result {
         Ok(created) => created,
         Err((error_code, message)) => {
@@ -61,6 +72,14 @@ fn describe(name: String, result: Result<CreatedTopic, Failure>) -> CreatableTop
             return CreatableTopicResult { name, error_code, error_message, ..Default::default() };
         }
     };
+    if !rights.allow(Operation::DescribeConfigs, Target::Topic(&name)) {
+        return CreatableTopicResult {
+            name,
+            topic_id: created.id,
+            topic_config_error_code: ErrorCode::TOPIC_AUTHORIZATION_FAILED,
+            ..Default::default()
+        };
+    }
     let settings = created.settings.effective(created.replication_factor as usize);
     let configs = settings.map(|setting| CreatableTopicConfigs {
         name: setting.name.into(),
@@ -79,11 +98,13 @@ fn describe(name: String, result: Result<CreatedTopic, Failure>) -> CreatableTop
 }
 
 impl Handler for CreateTopicsRequest {
+    const RULE: Rule<Self> = Rule::EachItem;
+
     async fn handle(
         self,
         call: Call,
     ) -> impl Future<Output = Reply<CreateTopicsResponse>> + 'static {
-        let core = call.core();
+        let (core, rights) = (call.core(), call.rights());
         let topics = mentions(self.topics, |topic| topic.name.clone());
         let most = core.shared.shares.responses / RESULT_BYTES;
         let is_too_long = topics.len() > most;
@@ -92,7 +113,9 @@ impl Handler for CreateTopicsRequest {
                 let message = format!("a request may create at most {most} topics");
                 (topic.name, Err((ErrorCode::POLICY_VIOLATION, message)))
             }
-            true => (topic.name.clone(), translate(topic, core.shared.settings.partitions)),
+            true => {
+                (topic.name.clone(), translate(topic, &rights, core.shared.settings.partitions))
+            }
             false => (topic.name, Err(CreateTopicError::Duplicate.failure())),
         });
         let create = |topics| core.shared.admin.create_topics(topics, self.validate_only);
@@ -101,7 +124,8 @@ impl Handler for CreateTopicsRequest {
         async move {
             let created = results.iter().filter(|(_, result)| result.is_ok()).count();
             let memory = call.reserve_response(created * RESULT_BYTES).await;
-            let topics = results.into_iter().map(|(name, result)| describe(name, result));
+            let rights = call.rights();
+            let topics = results.into_iter().map(|(name, result)| describe(&rights, name, result));
             Reply::Send(
                 CreateTopicsResponse { topics: topics.collect(), throttle_time_ms: 0 },
                 memory,

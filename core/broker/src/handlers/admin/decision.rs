@@ -31,18 +31,18 @@ impl Refusal for AdminError {
     }
 }
 
-pub(super) fn invalid(message: impl Into<String>) -> Failure {
+pub(in crate::handlers) fn invalid(message: impl Into<String>) -> Failure {
     (ErrorCode::INVALID_REQUEST, message.into())
 }
 
 /// The two fields in which a row reports its outcome.
-pub(super) fn status(result: Result<(), Failure>) -> (ErrorCode, Option<String>) {
+pub(in crate::handlers) fn status(result: Result<(), Failure>) -> (ErrorCode, Option<String>) {
     result.map_or_else(|(code, message)| (code, Some(message)), |()| (ErrorCode::NONE, None))
 }
 
 /// A thing that a request names twice gets one row. Gives the first mention of each, in order,
 /// with its later ones.
-pub(super) fn mentions<T, K: Eq + Hash>(
+pub(in crate::handlers) fn mentions<T, K: Eq + Hash>(
     items: impl IntoIterator<Item = T>,
     key: impl Fn(&T) -> K,
 ) -> Vec<(T, Vec<T>)> {

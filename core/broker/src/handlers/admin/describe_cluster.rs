@@ -4,9 +4,7 @@ use millrace_protocol::ErrorCode;
 use millrace_protocol::messages::describe_cluster::DescribeClusterBroker;
 use millrace_protocol::messages::{DescribeClusterRequest, DescribeClusterResponse};
 
-use crate::executor::Core;
-use crate::handlers::metadata::{CLUSTER_OPERATIONS, operations};
-use crate::handlers::{Call, Handler, Reply, directions};
+use crate::handlers::{Call, Handler, Reply, Rule, Target, directions};
 
 const BROKERS: i8 = 1;
 const CONTROLLERS: i8 = 2;
@@ -16,15 +14,16 @@ fn refuse(error_code: ErrorCode, message: &str) -> DescribeClusterResponse {
     DescribeClusterResponse { error_code, error_message, ..Default::default() }
 }
 
-fn describe(core: &Core, request: &DescribeClusterRequest) -> DescribeClusterResponse {
-    let cluster = core.cluster();
+fn describe(call: &Call, request: &DescribeClusterRequest) -> DescribeClusterResponse {
+    let (core, cluster) = (call.core(), call.core().cluster());
     let brokers = cluster.brokers().filter_map(|broker| {
         let is_fenced = !directions::is_shown(core, broker);
         let is_wanted = !is_fenced || request.include_fenced_brokers && !broker.is_released();
+        let address = directions::address(&call.client, &cluster, broker.id)?;
         is_wanted.then(|| DescribeClusterBroker {
             broker_id: broker.id.0,
-            host: broker.client_address.host.clone(),
-            port: broker.client_address.port.into(),
+            host: address.host.clone(),
+            port: address.port.into(),
             rack: broker.rack.clone(),
             is_fenced,
         })
@@ -34,22 +33,23 @@ fn describe(core: &Core, request: &DescribeClusterRequest) -> DescribeClusterRes
         // Any broker takes admin requests.
         controller_id: core.shared.broker.0,
         brokers: brokers.collect(),
-        cluster_authorized_operations: operations(
-            request.include_cluster_authorized_operations,
-            CLUSTER_OPERATIONS,
-        ),
+        cluster_authorized_operations: call
+            .rights()
+            .operations(request.include_cluster_authorized_operations, Target::Cluster),
         ..Default::default()
     }
 }
 
 impl Handler for DescribeClusterRequest {
+    const RULE: Rule<Self> = Rule::EachItem;
+
     async fn handle(
         self,
         call: Call,
     ) -> impl Future<Output = Reply<DescribeClusterResponse>> + 'static {
         async move {
             let response = match self.endpoint_type {
-                BROKERS => describe(call.core(), &self),
+                BROKERS => describe(&call, &self),
                 CONTROLLERS => refuse(
                     ErrorCode::MISMATCHED_ENDPOINT_TYPE,
                     "this is a broker; the observers' console lists the observers",

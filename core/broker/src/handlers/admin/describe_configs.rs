@@ -1,6 +1,6 @@
 //! DescribeConfigs 1-4, for topics, groups, this broker and the cluster's defaults.
 
-use millrace_metadata::{Cluster, EffectiveSetting, SettingSource, SettingType};
+use millrace_metadata::{Cluster, EffectiveSetting, Operation, SettingSource, SettingType};
 use millrace_protocol::messages::describe_configs::{
     DescribeConfigsResource, DescribeConfigsResourceResult, DescribeConfigsResult,
     DescribeConfigsSynonym,
@@ -12,7 +12,7 @@ use super::decision::{Failure, mentions};
 use super::resources::{self, Kind, source_number};
 use crate::executor::Core;
 use crate::handlers::metadata::find_topic;
-use crate::handlers::{Call, Handler, Reply};
+use crate::handlers::{Call, Handler, Reply, Rights, Rule};
 
 /// What describing one resource takes, built and encoded, besides a topic's own values.
 const RESULT_BYTES: usize = 24 << 10;
@@ -23,10 +23,12 @@ const COPIES: usize = 4;
 fn settings(
     core: &Core,
     cluster: &Cluster,
+    rights: &Rights<'_>,
     resource: &DescribeConfigsResource,
 ) -> Result<Vec<(EffectiveSetting, bool)>, Failure> {
     let (name, alterable) = (&resource.resource_name, |setting| (setting, false));
-    Ok(match resources::classify(core, resource.resource_type, name)? {
+    let named = (resource.resource_type, name.as_str());
+    Ok(match resources::classify(core, rights, Operation::DescribeConfigs, named)? {
         Kind::Topic => {
             let topic = find_topic(cluster, name)
                 .map_err(|code| (code, "no topic has this name".to_owned()))?;
@@ -92,6 +94,7 @@ fn asks_for(resource: &DescribeConfigsResource, name: &str) -> bool {
 }
 
 impl Handler for DescribeConfigsRequest {
+    const RULE: Rule<Self> = Rule::EachItem;
     /// Any name is a group's, and has settings to show.
     const ENTRY_BYTES: usize = 2 << 10;
 
@@ -100,7 +103,7 @@ impl Handler for DescribeConfigsRequest {
         call: Call,
     ) -> impl Future<Output = Reply<DescribeConfigsResponse>> + 'static {
         async move {
-            let (core, cluster) = (call.core(), call.core().cluster());
+            let (core, cluster, rights) = (call.core(), call.core().cluster(), call.rights());
             let asked = std::mem::take(&mut self.resources);
             let asked = mentions(asked, |it| (it.resource_type, it.resource_name.clone()));
             let topics = asked.iter().filter_map(|(it, _)| cluster.topic(&it.resource_name));
@@ -111,7 +114,7 @@ impl Handler for DescribeConfigsRequest {
             let mut results = Vec::with_capacity(asked.len());
             for (resource, repeats) in asked {
                 let mut result = DescribeConfigsResult::default();
-                match settings(core, &cluster, &resource) {
+                match settings(core, &cluster, &rights, &resource) {
                     Ok(mut settings) => {
                         let all = || repeats.iter().chain([&resource]);
                         settings.retain(|(setting, _)| all().any(|it| asks_for(it, setting.name)));

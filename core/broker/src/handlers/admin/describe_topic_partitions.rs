@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use millrace_metadata::{Cluster, Topic};
+use millrace_metadata::{Cluster, Operation, Topic};
 use millrace_protocol::ErrorCode;
 use millrace_protocol::messages::describe_topic_partitions::{
     Cursor, DescribeTopicPartitionsResponsePartition as PartitionRow,
@@ -13,9 +13,8 @@ use millrace_protocol::messages::{
     DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse,
 };
 
-use crate::executor::Core;
-use crate::handlers::metadata::{self, PARTITION_BYTES, TOPIC_OPERATIONS, find_topic};
-use crate::handlers::{Call, Handler, Reply};
+use crate::handlers::metadata::{self, PARTITION_BYTES, find_topic};
+use crate::handlers::{Call, Handler, Reply, Rights, Rule, Target};
 use crate::limits::PAGE_PARTITIONS;
 
 /// A topic's name, and its share of a page.
@@ -24,10 +23,12 @@ type Part<'a> = (&'a str, Result<(&'a Topic, Range<i32>), ErrorCode>);
 /// The page that was asked for, and where the next one starts.
 fn page<'a>(
     cluster: &'a Cluster,
+    rights: &Rights<'_>,
     request: &'a DescribeTopicPartitionsRequest,
 ) -> (Vec<Part<'a>>, Option<Cursor>) {
+    let is_listed = |name: &&str| rights.allow(Operation::Describe, Target::Topic(name));
     let mut names: Vec<&str> = match request.topics.as_slice() {
-        [] => cluster.topics_unsorted().map(|topic| &*topic.name).collect(),
+        [] => cluster.topics_unsorted().map(|topic| &*topic.name).filter(is_listed).collect(),
         asked => asked.iter().map(|topic| topic.name.as_str()).collect(),
     };
     names.sort_unstable();
@@ -35,8 +36,8 @@ fn page<'a>(
     let (first_name, first_index) = match &request.cursor {
         None => ("", 0),
         Some(Cursor { topic_name, partition_index }) => {
-            let is_listed = request.topics.is_empty() || names.contains(&topic_name.as_str());
-            if *partition_index < 0 || !is_listed {
+            let is_asked_for = request.topics.is_empty() || names.contains(&topic_name.as_str());
+            if *partition_index < 0 || !is_asked_for {
                 // With no topic named, the cursor's own carries the error.
                 if request.topics.is_empty() {
                     names = vec![topic_name];
@@ -55,7 +56,9 @@ fn page<'a>(
         if room == 0 {
             return (parts, from(0));
         }
-        match find_topic(cluster, name) {
+        let checked =
+            rights.check(Operation::Describe, Target::Topic(name)).map_err(ErrorCode::from);
+        match checked.and_then(|()| find_topic(cluster, name)) {
             Err(code) => parts.push((name, Err(code))),
             Ok(topic) => {
                 let start = if name == first_name { first_index.min(topic.width()) } else { 0 };
@@ -71,8 +74,8 @@ fn page<'a>(
     (parts, None)
 }
 
-fn describe_partition(core: &Core, cluster: &Cluster, topic: &Topic, index: i32) -> PartitionRow {
-    let row = metadata::describe_partition(core, cluster, topic, index);
+fn describe_partition(call: &Call, cluster: &Cluster, topic: &Topic, index: i32) -> PartitionRow {
+    let row = metadata::describe_partition(call, cluster, topic, index);
     let electable = topic.partition(index).into_iter().flat_map(|partition| &partition.electable);
     PartitionRow {
         // Here a leader of -1 says it all.
@@ -88,32 +91,38 @@ fn describe_partition(core: &Core, cluster: &Cluster, topic: &Topic, index: i32)
     }
 }
 
-fn describe(core: &Core, cluster: &Cluster, (name, part): Part<'_>) -> TopicRow {
+fn describe(call: &Call, cluster: &Cluster, (name, part): Part<'_>) -> TopicRow {
+    let are_shown = part.as_ref().err().is_none_or(|code| metadata::shows_operations(*code));
+    let topic_authorized_operations = call.rights().operations(are_shown, Target::Topic(name));
     let name = Some(name.to_owned());
     match part {
-        Err(error_code) => TopicRow { error_code, name, ..Default::default() },
+        Err(error_code) => {
+            TopicRow { error_code, name, topic_authorized_operations, ..Default::default() }
+        }
         Ok((topic, indexes)) => TopicRow {
             error_code: ErrorCode::NONE,
             name,
             topic_id: topic.id,
             is_internal: topic.is_internal(),
-            partitions: indexes.map(|at| describe_partition(core, cluster, topic, at)).collect(),
-            topic_authorized_operations: TOPIC_OPERATIONS,
+            partitions: indexes.map(|at| describe_partition(call, cluster, topic, at)).collect(),
+            topic_authorized_operations,
         },
     }
 }
 
 impl Handler for DescribeTopicPartitionsRequest {
+    const RULE: Rule<Self> = Rule::EachItem;
+
     async fn handle(
         self,
         call: Call,
     ) -> impl Future<Output = Reply<DescribeTopicPartitionsResponse>> + 'static {
         async move {
-            let (core, cluster) = (call.core(), call.core().cluster());
-            let (parts, next_cursor) = page(&cluster, &self);
+            let cluster = call.core().cluster();
+            let (parts, next_cursor) = page(&cluster, &call.rights(), &self);
             let rows = parts.iter().map(|(_, part)| 2 + part.as_ref().map_or(0, |it| it.1.len()));
             let memory = call.reserve_response(rows.sum::<usize>() * PARTITION_BYTES).await;
-            let topics = parts.into_iter().map(|part| describe(core, &cluster, part)).collect();
+            let topics = parts.into_iter().map(|part| describe(&call, &cluster, part)).collect();
             let response =
                 DescribeTopicPartitionsResponse { topics, next_cursor, throttle_time_ms: 0 };
             Reply::Send(response, memory)

@@ -1,7 +1,9 @@
 //! ElectLeaders 0-2. A replica that has every committed record is elected without being asked for,
 //! so an unclean election could only lose some. That is left to the console, which shows the loss.
 
-use millrace_metadata::{Cluster, Partition, RearrangeError, Rearrangement, Step, Topic};
+use millrace_metadata::{
+    Cluster, Operation, Partition, RearrangeError, Rearrangement, Step, Topic,
+};
 use millrace_protocol::ErrorCode;
 use millrace_protocol::messages::elect_leaders::{
     PartitionResult, ReplicaElectionResult, TopicPartitions,
@@ -11,7 +13,7 @@ use millrace_protocol::messages::{ElectLeadersRequest, ElectLeadersResponse};
 use super::alter_partition_reassignments::find_partition;
 use super::decision::{Failure, Refusal, decide, invalid, status};
 use crate::handlers::metadata::PARTITION_BYTES;
-use crate::handlers::{Call, Handler, Reply};
+use crate::handlers::{Call, Handler, Reply, Rule};
 
 const PREFERRED: i8 = 0;
 const UNCLEAN: i8 = 1;
@@ -65,7 +67,23 @@ fn respond((partition_id, result): (i32, Result<(), Failure>)) -> PartitionResul
     PartitionResult { partition_id, error_code, error_message }
 }
 
+fn refuse(request: ElectLeadersRequest, failure: Failure) -> ElectLeadersResponse {
+    let row = |index| respond((index, Err(failure.clone())));
+    let results =
+        request.topic_partitions.into_iter().flatten().map(|asked| ReplicaElectionResult {
+            topic: asked.topic,
+            partition_result: asked.partitions.into_iter().map(row).collect(),
+        });
+    ElectLeadersResponse {
+        throttle_time_ms: 0,
+        error_code: failure.0,
+        replica_election_results: results.collect(),
+    }
+}
+
 impl Handler for ElectLeadersRequest {
+    const RULE: Rule<Self> = Rule::Cluster(Operation::Alter, refuse);
+
     async fn handle(
         self,
         call: Call,

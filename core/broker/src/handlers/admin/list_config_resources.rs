@@ -1,17 +1,22 @@
 //! ListConfigResources 0-1. There are no loggers and no subscriptions to clients' metrics, which
 //! are all that version 0 lists.
 
+use millrace_metadata::Operation;
 use millrace_protocol::ErrorCode;
 use millrace_protocol::messages::list_config_resources::ConfigResource;
 use millrace_protocol::messages::{ListConfigResourcesRequest, ListConfigResourcesResponse};
 
 use super::resources::{BROKER, BROKER_LOGGER, CLIENT_METRICS, GROUP, TOPIC};
-use crate::handlers::{Call, Handler, Reply, directions};
+use crate::handlers::{Call, Handler, Reply, Rule, directions};
 
 /// What listing a resource takes, besides its name.
 const ROW_BYTES: usize = 48;
 
 impl Handler for ListConfigResourcesRequest {
+    const RULE: Rule<Self> = Rule::Cluster(Operation::DescribeConfigs, |_, (error_code, _)| {
+        ListConfigResourcesResponse { error_code, ..Default::default() }
+    });
+
     async fn handle(
         self,
         call: Call,

@@ -1,7 +1,7 @@
 //! ListPartitionReassignments 0: every move under way, the balancer's too. What is unknown or at
 //! rest is left out.
 
-use millrace_metadata::{BrokerId, Cluster, Partition, Topic};
+use millrace_metadata::{BrokerId, Cluster, Operation, Partition, Topic};
 use millrace_protocol::messages::list_partition_reassignments::{
     ListPartitionReassignmentsTopics, OngoingPartitionReassignment, OngoingTopicReassignment,
 };
@@ -10,7 +10,7 @@ use millrace_protocol::messages::{
 };
 
 use crate::handlers::metadata::PARTITION_BYTES;
-use crate::handlers::{Call, Handler, Reply};
+use crate::handlers::{Call, Handler, Reply, Rule};
 
 fn moving<'a>(
     cluster: &'a Cluster,
@@ -47,6 +47,14 @@ fn describe(partition: &Partition) -> OngoingPartitionReassignment {
 }
 
 impl Handler for ListPartitionReassignmentsRequest {
+    const RULE: Rule<Self> = Rule::Cluster(Operation::Describe, |_, (error_code, message)| {
+        ListPartitionReassignmentsResponse {
+            error_code,
+            error_message: Some(message),
+            ..Default::default()
+        }
+    });
+
     async fn handle(
         self,
         call: Call,

@@ -1,9 +1,10 @@
 //! Kafka's numbers for the things that have settings, and for where a value comes from.
 
-use millrace_metadata::{GroupTimes, SettingSource};
+use millrace_metadata::{GroupTimes, Operation, SettingSource};
 
 use super::decision::{Failure, invalid};
 use crate::executor::Core;
+use crate::handlers::{Rights, Target};
 
 pub(super) const TOPIC: i8 = 2;
 pub(super) const BROKER: i8 = 4;
@@ -20,7 +21,19 @@ pub(super) enum Kind {
     Group,
 }
 
-pub(super) fn classify(core: &Core, resource_type: i8, name: &str) -> Result<Kind, Failure> {
+/// Refuses a resource on which the caller may not do `operation`, before anything else about it.
+pub(super) fn classify(
+    core: &Core,
+    rights: &Rights<'_>,
+    operation: Operation,
+    (resource_type, name): (i8, &str),
+) -> Result<Kind, Failure> {
+    match resource_type {
+        TOPIC => rights.check(operation, Target::Topic(name))?,
+        GROUP => rights.check(operation, Target::Group(name))?,
+        BROKER | BROKER_LOGGER | CLIENT_METRICS => rights.check(operation, Target::Cluster)?,
+        _ => {}
+    }
     let own = core.shared.broker;
     match resource_type {
         TOPIC => Ok(Kind::Topic),

@@ -143,7 +143,7 @@ impl Gathering<'_> {
     /// A core that a replica has left says that it does not lead it, which the client must not hear.
     /// Errors are found again by the next look.
     fn follow_moves(&mut self) -> bool {
-        let has_moved = self.session.refresh();
+        let has_moved = self.session.refresh(self.client, self.session.is_follower);
         if has_moved {
             self.views.retain(|_, view| view.is_ok());
         }

@@ -2,7 +2,8 @@
 //! that finds too little waits on every core that has one of its partitions.
 //!
 //! A session belongs to its connection, which has at most one. Clients begin anew after a
-//! reconnection anyway.
+//! reconnection anyway. Its partitions are checked against the ACLs again whenever the metadata
+//! changes, also after a wait, so it never outlives a right.
 
 mod gather;
 mod respond;
@@ -10,6 +11,7 @@ mod session;
 
 use std::time::{Duration, Instant};
 
+use millrace_metadata::QuotaKind;
 use millrace_protocol::ErrorCode;
 use millrace_protocol::messages::fetch::FetchableTopicResponse;
 use millrace_protocol::messages::{FetchRequest, FetchResponse};
@@ -18,7 +20,7 @@ use self::gather::Demand;
 pub(super) use self::respond::load;
 pub(super) use self::session::Session;
 use super::directions::Hints;
-use super::{Call, Handler, Reply};
+use super::{Call, Handler, Reply, Rule};
 use crate::limits::FETCH_BYTES;
 
 const OPEN: i32 = 0;
@@ -30,7 +32,7 @@ fn refuse(error_code: ErrorCode) -> Reply<FetchResponse> {
 
 fn redirect(call: &Call, response: &mut FetchResponse) {
     let cluster = call.core().cluster();
-    let mut hints = Hints::new(call.core(), &cluster);
+    let mut hints = Hints::new(&call.client, &cluster);
     for FetchableTopicResponse { topic: name, topic_id, partitions } in &mut response.responses {
         for row in partitions.iter_mut().filter(|row| Hints::is_due(row.error_code)) {
             let topic = cluster.topic_by_id(*topic_id).or_else(|| cluster.topic(name));
@@ -61,24 +63,30 @@ async fn fetch(request: FetchRequest, call: Call) -> Reply<FetchResponse> {
         Session::new(call.core().clone(), by_id)
     };
 
-    session.update(request.topics, request.forgotten_topics_data);
+    let is_follower = request.replica_id >= 0 || request.replica_state.replica_id >= 0;
+    session.refresh(&call.client, is_follower);
+    session.update(&call.rights(), request.topics, request.forgotten_topics_data);
     let is_kept = request.session_epoch != CLOSE && session.reserve();
     if is_incremental && !is_kept && !session.is_empty() {
         return refuse(ErrorCode::FETCH_SESSION_ID_NOT_FOUND);
     }
 
-    let size = |bytes: i32| usize::try_from(bytes).unwrap_or(0).min(FETCH_BYTES);
+    let (gate, client_id) = (&call.client.gate, call.client_id.as_deref());
+    let limit = FETCH_BYTES.min(gate.fetch_limit(client_id));
+    let size = |bytes: i32| usize::try_from(bytes).unwrap_or(0).min(limit);
     let wait = Duration::from_millis(request.max_wait_ms.try_into().unwrap_or(0));
     let (min_bytes, max_bytes) = (size(request.min_bytes), size(request.max_bytes));
     let demand = Demand { min_bytes, max_bytes, deadline: Instant::now() + wait };
     let (gathered, memory) = gather::gather(&call.client, &mut session, demand).await;
-    let responses = respond::rows(call.core(), &mut session, gathered, max_bytes).await;
+    let (responses, bytes) = respond::rows(call.core(), &mut session, gathered, max_bytes).await;
+    let throttle_time_ms = gate.charge(QuotaKind::Fetch, client_id, bytes);
 
     let session_id = if is_kept { session.id } else { 0 };
     if is_kept {
         kept.replace(Some(session));
     }
-    let mut response = FetchResponse { session_id, responses, ..Default::default() };
+    let mut response =
+        FetchResponse { session_id, responses, throttle_time_ms, ..Default::default() };
     if call.version >= 12 {
         redirect(&call, &mut response);
     }
@@ -86,6 +94,8 @@ async fn fetch(request: FetchRequest, call: Call) -> Reply<FetchResponse> {
 }
 
 impl Handler for FetchRequest {
+    const RULE: Rule<Self> = Rule::EachItem;
+
     async fn handle(self, call: Call) -> impl Future<Output = Reply<FetchResponse>> + 'static {
         fetch(self, call)
     }

@@ -73,13 +73,13 @@ fn trim(pieces: &mut Vec<Bytes>, limit: usize, mut at_least_one: bool) -> usize 
     total
 }
 
-/// The partitions that have something to say, in the session's order.
+/// The partitions that have something to say, in the session's order, and their records' size.
 pub(super) async fn rows(
     core: &Rc<Core>,
     session: &mut Session,
     gathered: Gathered,
     max_bytes: usize,
-) -> Vec<FetchableTopicResponse> {
+) -> (Vec<FetchableTopicResponse>, usize) {
     let misplaced = session
         .misplaced
         .iter()
@@ -117,11 +117,17 @@ pub(super) async fn rows(
             PartitionData { partition_index: slot.index, high_watermark: -1, ..Default::default() };
         match loaded {
             Ok((start, end, mut records)) => {
-                total += trim(
+                let sent = trim(
                     &mut records,
                     slot.max_bytes.min(max_bytes.saturating_sub(total)),
                     total == 0,
                 );
+                total += sent;
+                if sent > 0 {
+                    let by_id = session.cluster.topic_by_id(slot.topic.id);
+                    core.shard()
+                        .count_fetched(by_id.map_or(slot.topic.name.as_str(), |it| &it.name), sent);
+                }
                 let is_known = slot.told.replace((start, end)) == Some((start, end));
                 if !records.is_empty() {
                     slot.turn = turn;
@@ -143,5 +149,5 @@ pub(super) async fn rows(
             }),
         }
     }
-    topics
+    (topics, total)
 }

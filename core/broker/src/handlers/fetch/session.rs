@@ -6,7 +6,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use millrace_metadata::{Cluster, Replica, ReplicaId};
+use millrace_metadata::{Cluster, Operation, Replica, ReplicaId};
 use millrace_protocol::messages::fetch::{FetchTopic, ForgottenTopic};
 use millrace_protocol::{ErrorCode, LeaderEpoch, Offset, TopicId};
 use millrace_shard::{Command, Wanted, WatcherId};
@@ -15,6 +15,7 @@ use slab::Slab;
 
 use crate::executor::{Core, Permit};
 use crate::handlers::route::{self, ByCore};
+use crate::handlers::{Client, Rights, Target};
 
 /// What following one partition takes, on this core and on its owner.
 const SLOT_BYTES: usize = 320;
@@ -52,8 +53,10 @@ pub(crate) struct Session {
     pub(super) id: i32,
     next_epoch: i32,
     by_id: bool,
+    /// Its last fetch gave a replica id.
+    pub(super) is_follower: bool,
     core: Rc<Core>,
-    cluster: Arc<Cluster>,
+    pub(super) cluster: Arc<Cluster>,
     memory: Permit,
     name_bytes: usize,
 
@@ -63,7 +66,7 @@ pub(crate) struct Session {
     pub(super) slots: Slab<Slot>,
     by_key: HashMap<(Rc<TopicKey>, i32), usize>,
     pub(super) by_replica: FxHashMap<ReplicaId, usize>,
-    /// Slots whose partition is not on this broker.
+    /// Slots whose partition is not on this broker, or may not be read.
     pub(super) misplaced: BTreeSet<usize>,
     turns: u64,
 }
@@ -77,6 +80,7 @@ impl Session {
             id,
             next_epoch: 1,
             by_id,
+            is_follower: false,
             cluster: core.cluster(),
             memory: core.sessions.charge(0),
             name_bytes: 0,
@@ -117,25 +121,35 @@ impl Session {
         self.turns
     }
 
-    /// Takes in the latest metadata, and tells whether any partition is no longer where it was.
-    pub(super) fn refresh(&mut self) -> bool {
+    /// Takes in the latest metadata, and tells whether any partition is no longer where it was, or
+    /// has become allowed or denied.
+    pub(super) fn refresh(&mut self, client: &Client, is_follower: bool) -> bool {
         let (cluster, mut moved) = (self.core.cluster(), false);
-        if cluster.version() != std::mem::replace(&mut self.cluster, cluster).version() {
+        let is_same =
+            (cluster.version(), is_follower) == (self.cluster.version(), self.is_follower);
+        (self.cluster, self.is_follower) = (cluster, is_follower);
+        if !is_same {
+            let rights = &client.rights();
             let keys: Vec<_> = self.slots.iter().map(|(key, _)| key).collect();
             for key in keys {
                 let Slot { topic, index, place, .. } = &self.slots[key];
-                if self.find(topic, *index) != *place {
+                if self.find(rights, topic, *index) != *place {
                     moved = true;
                     self.detach(key);
-                    self.attach(key);
+                    self.attach(rights, key);
                 }
             }
         }
         moved
     }
 
-    pub(super) fn update(&mut self, topics: Vec<FetchTopic>, forgotten: Vec<ForgottenTopic>) {
-        self.refresh();
+    /// Follows a [`Session::refresh`].
+    pub(super) fn update(
+        &mut self,
+        rights: &Rights<'_>,
+        topics: Vec<FetchTopic>,
+        forgotten: Vec<ForgottenTopic>,
+    ) {
         for FetchTopic { topic: name, topic_id: id, partitions } in topics {
             let topic = Rc::new(TopicKey { name, id });
             for asked in partitions {
@@ -160,7 +174,7 @@ impl Session {
                 slot.max_bytes = usize::try_from(asked.partition_max_bytes).unwrap_or(0);
                 slot.epoch =
                     Some(LeaderEpoch(asked.current_leader_epoch)).filter(|epoch| epoch.0 >= 0);
-                self.attach(key);
+                self.attach(rights, key);
             }
         }
 
@@ -176,18 +190,31 @@ impl Session {
         }
     }
 
-    fn find(&self, topic: &TopicKey, index: i32) -> Result<Replica, ErrorCode> {
-        let topic = match self.by_id {
-            true => route::by_id(&self.cluster, topic.id),
-            false => route::by_name(&self.cluster, &topic.name),
+    /// As in Kafka, a fetch with a replica id needs a broker's right, and then no other.
+    fn find(
+        &self,
+        rights: &Rights<'_>,
+        topic: &TopicKey,
+        index: i32,
+    ) -> Result<Replica, ErrorCode> {
+        if self.is_follower && rights.check(Operation::ClusterAction, Target::Cluster).is_err() {
+            return Err(ErrorCode::TOPIC_AUTHORIZATION_FAILED);
+        }
+        let (cluster, TopicKey { name, id }) = (&self.cluster, topic);
+        let topic = match (self.is_follower, self.by_id) {
+            (false, true) => route::allowed_by_id(cluster, rights, Operation::Read, *id),
+            (false, false) => route::allowed_by_name(cluster, rights, Operation::Read, name),
+            (true, true) => route::by_id(cluster, *id),
+            (true, false) => route::by_name(cluster, name),
         };
         route::replica(topic?, index, self.core.shared.broker)
     }
 
     /// Finds a slot's partition, and plans to tell its core what is wanted of it.
-    fn attach(&mut self, key: usize) {
+    fn attach(&mut self, rights: &Rights<'_>, key: usize) {
         if self.slots[key].place.is_err() {
-            self.slots[key].place = self.find(&self.slots[key].topic, self.slots[key].index);
+            self.slots[key].place =
+                self.find(rights, &self.slots[key].topic, self.slots[key].index);
             match self.slots[key].place {
                 Ok(replica) => {
                     self.misplaced.remove(&key);

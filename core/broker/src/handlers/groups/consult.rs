@@ -7,12 +7,12 @@ use std::task::{Context, Poll};
 
 use futures_channel::oneshot::{self, Sender};
 use millrace_coordinator::{Answer, Caller, GroupError, Operation, Request, partition_of};
-use millrace_metadata::{Cluster, OFFSETS_TOPIC, Partition, Replica};
+use millrace_metadata::{Cluster, OFFSETS_TOPIC, Operation as Right, Partition, Replica};
 use millrace_protocol::ErrorCode;
 use millrace_shard::Command;
 use millrace_shard::groups::GroupCommand;
 
-use crate::handlers::{Call, Client};
+use crate::handlers::{Call, Client, Target};
 
 /// The partition of the offsets topic whose leader coordinates a group.
 pub(super) fn home<'a>(cluster: &'a Cluster, group_id: &str) -> Option<&'a Partition> {
@@ -25,6 +25,14 @@ pub(super) struct Consultation<T> {
     answer: Answer<T>,
     /// Set if the answer may take minutes, which not every connection can wait for.
     client: Option<Rc<Client>>,
+}
+
+impl<T> Consultation<T> {
+    fn refused(error: GroupError) -> Self {
+        let (reply, answer) = oneshot::channel();
+        let _ = reply.send(Err(error));
+        Self { answer, client: None }
+    }
 }
 
 impl<T> Future for Consultation<T> {
@@ -54,7 +62,8 @@ impl Call {
         receipt: Option<Sender<()>>,
     ) -> Answer<O::Output> {
         let client_id = self.client_id.as_deref().unwrap_or_default();
-        let caller = Caller::new(client_id, &self.client.host, self.version);
+        let caller = Caller::new(client_id, &self.client.host, self.version)
+            .checked_as(self.rights().checked_principal());
         let (request, answer) = Request::new(operation, caller);
         match place {
             Some(Replica { id: replica, core, .. }) => {
@@ -87,14 +96,23 @@ impl Call {
         Consultation { answer, client: Some(self.client.clone()) }
     }
 
-    /// Consults each group once, however often it is named: its answer may be large.
+    /// Consults each group once, however often it is named: its answer may be large. A group on
+    /// which the caller lacks `right` is not consulted.
     pub(super) fn consult_each<O: Operation>(
         &self,
         group_ids: Vec<String>,
+        right: Right,
         operation: fn(String) -> O,
     ) -> Vec<(String, Consultation<O::Output>)> {
-        let mut seen = BTreeSet::new();
+        let (rights, mut seen) = (self.rights(), BTreeSet::new());
         let distinct = group_ids.into_iter().filter(|id| seen.insert(id.clone()));
-        distinct.map(|id| (id.clone(), self.consult(self.place(&id), operation(id)))).collect()
+        let consult = |id: String| {
+            let answer = match rights.check(right, Target::Group(&id)) {
+                Ok(()) => self.consult(self.place(&id), operation(id.clone())),
+                Err(denial) => Consultation::refused(denial.into()),
+            };
+            (id, answer)
+        };
+        distinct.map(consult).collect()
     }
 }

@@ -1,20 +1,39 @@
 //! ConsumerGroupDescribe 0-1. A classic group is not found, which sends a client to DescribeGroups.
 
-use millrace_coordinator::DescribeConsumer;
+use millrace_coordinator::{DescribeConsumer, GroupError};
+use millrace_metadata::Operation;
+use millrace_protocol::ErrorCode;
 use millrace_protocol::messages::consumer_group_describe::DescribedGroup;
 use millrace_protocol::messages::{ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse};
 
-use crate::handlers::{Call, Handler, Reply};
+use crate::handlers::{Call, Handler, Reply, Rights, Rule, Target};
 
 /// About what a member, or one of its topics, takes, built and encoded.
 const ENTRY_BYTES: usize = 256;
 
+/// The message names no topic, since that is what must not be shown.
+fn check_topics(group: DescribedGroup, rights: &Rights<'_>) -> Result<DescribedGroup, GroupError> {
+    let assignments = group.members.iter().flat_map(|it| [&it.assignment, &it.target_assignment]);
+    let may_describe = assignments
+        .flat_map(|assignment| &assignment.topic_partitions)
+        .all(|it| rights.check(Operation::Describe, Target::Topic(&it.topic_name)).is_ok());
+    if may_describe {
+        return Ok(group);
+    }
+    let message = "the group reads a topic that the ACLs do not allow the caller to Describe";
+    Err(GroupError { code: ErrorCode::TOPIC_AUTHORIZATION_FAILED, message: Some(message.into()) })
+}
+
 async fn describe(request: &ConsumerGroupDescribeRequest, call: &Call) -> Vec<DescribedGroup> {
-    let authorized_operations = super::authorized_operations(request.include_authorized_operations);
+    let (ids, rights) = (request.group_ids.clone(), call.rights());
     let mut groups = Vec::new();
-    for (group_id, answer) in call.consult_each(request.group_ids.clone(), DescribeConsumer) {
-        groups.push(match answer.await {
-            Ok(group) => DescribedGroup { authorized_operations, ..group },
+    for (group_id, answer) in call.consult_each(ids, Operation::Describe, DescribeConsumer) {
+        groups.push(match answer.await.and_then(|group| check_topics(group, &rights)) {
+            Ok(group) => DescribedGroup {
+                authorized_operations: rights
+                    .operations(request.include_authorized_operations, Target::Group(&group_id)),
+                ..group
+            },
             Err(error) => DescribedGroup {
                 group_id,
                 error_code: error.code,
@@ -34,6 +53,8 @@ fn size(groups: &[DescribedGroup]) -> usize {
 }
 
 impl Handler for ConsumerGroupDescribeRequest {
+    const RULE: Rule<Self> = Rule::EachItem;
+
     async fn handle(
         self,
         call: Call,

@@ -2,16 +2,19 @@
 //! error too.
 
 use millrace_coordinator::DescribeClassic;
+use millrace_metadata::Operation;
 use millrace_protocol::ErrorCode;
 use millrace_protocol::messages::describe_groups::DescribedGroup;
 use millrace_protocol::messages::{DescribeGroupsRequest, DescribeGroupsResponse};
 
-use crate::handlers::{Call, Handler, Reply};
+use crate::handlers::{Call, Handler, Reply, Rule, Target};
 
 async fn describe(request: &DescribeGroupsRequest, call: &Call) -> Vec<DescribedGroup> {
-    let authorized_operations = super::authorized_operations(request.include_authorized_operations);
+    let (ids, rights) = (request.groups.clone(), call.rights());
     let mut groups = Vec::new();
-    for (group_id, answer) in call.consult_each(request.groups.clone(), DescribeClassic) {
+    for (group_id, answer) in call.consult_each(ids, Operation::Describe, DescribeClassic) {
+        let authorized_operations =
+            rights.operations(request.include_authorized_operations, Target::Group(&group_id));
         let group = answer.await.unwrap_or_else(|error| {
             let is_dead = error.code == ErrorCode::GROUP_ID_NOT_FOUND;
             DescribedGroup {
@@ -40,6 +43,8 @@ fn size(groups: &[DescribedGroup]) -> usize {
 }
 
 impl Handler for DescribeGroupsRequest {
+    const RULE: Rule<Self> = Rule::EachItem;
+
     async fn handle(
         self,
         call: Call,

@@ -1,13 +1,19 @@
 //! JoinGroup 0-9. The answer waits for the next generation.
 
+use millrace_metadata::Operation;
 use millrace_protocol::messages::{JoinGroupRequest, JoinGroupResponse};
 
-use crate::handlers::{Call, Handler, Reply};
+use crate::handlers::{Call, Handler, Reply, Rule};
 
 /// No id that the coordinator hands out is longer, and this copy is kept for as long as the wait.
 const ECHOED_CHARACTERS: usize = 2048;
 
 impl Handler for JoinGroupRequest {
+    const RULE: Rule<Self> = Rule::Group(
+        Operation::Read,
+        |it| &it.group_id,
+        |_, (error_code, _)| JoinGroupResponse { error_code, ..Default::default() },
+    );
     const PARKS: bool = true;
 
     async fn handle(self, call: Call) -> impl Future<Output = Reply<JoinGroupResponse>> + 'static {

@@ -1,12 +1,19 @@
 //! LeaveGroup 0-5. Below version 3 it is for one member, whose error is the whole response's.
 
+use millrace_metadata::Operation;
 use millrace_protocol::ErrorCode;
 use millrace_protocol::messages::leave_group::MemberIdentity;
 use millrace_protocol::messages::{LeaveGroupRequest, LeaveGroupResponse};
 
-use crate::handlers::{Call, Handler, Reply};
+use crate::handlers::{Call, Handler, Reply, Rule};
 
 impl Handler for LeaveGroupRequest {
+    const RULE: Rule<Self> = Rule::Group(
+        Operation::Read,
+        |it| &it.group_id,
+        |_, (error_code, _)| LeaveGroupResponse { error_code, ..Default::default() },
+    );
+
     async fn handle(
         mut self,
         call: Call,

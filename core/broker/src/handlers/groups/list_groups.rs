@@ -2,12 +2,12 @@
 //! coordinators cannot answer, so that a list is never silently short.
 
 use millrace_coordinator::Summarize;
-use millrace_metadata::OFFSETS_TOPIC;
+use millrace_metadata::{OFFSETS_TOPIC, Operation};
 use millrace_protocol::ErrorCode;
 use millrace_protocol::messages::list_groups::ListedGroup;
 use millrace_protocol::messages::{ListGroupsRequest, ListGroupsResponse};
 
-use crate::handlers::{Call, Handler, Reply};
+use crate::handlers::{Call, Handler, Reply, Rule, Target};
 
 fn passes(filter: &[String], value: &str) -> bool {
     filter.is_empty() || filter.iter().any(|wanted| wanted.trim().eq_ignore_ascii_case(value))
@@ -20,13 +20,16 @@ async fn list(call: &Call) -> Result<Vec<ListedGroup>, ErrorCode> {
     let places = led.map(|partition| partition.replica_on(broker).copied());
     let answers: Vec<_> =
         places.map(|place| call.consult(place, Summarize { with_offsets: false })).collect();
+    let rights = call.rights();
+    let sees_all = rights.allow(Operation::Describe, Target::Cluster);
     let mut groups = Vec::new();
     for answer in answers {
         // Clients ask again after this error, and not after the other.
-        let summaries = answer.await.map_err(|error| match error.code {
+        let mut summaries = answer.await.map_err(|error| match error.code {
             ErrorCode::NOT_COORDINATOR => ErrorCode::COORDINATOR_LOAD_IN_PROGRESS,
             code => code,
         })?;
+        summaries.retain(|it| sees_all || rights.allow(Operation::Describe, Target::Group(&it.id)));
         groups.extend(summaries.into_iter().map(|summary| ListedGroup {
             group_id: summary.id,
             protocol_type: summary.protocol_type,
@@ -38,6 +41,8 @@ async fn list(call: &Call) -> Result<Vec<ListedGroup>, ErrorCode> {
 }
 
 impl Handler for ListGroupsRequest {
+    const RULE: Rule<Self> = Rule::EachItem;
+
     async fn handle(self, call: Call) -> impl Future<Output = Reply<ListGroupsResponse>> + 'static {
         async move {
             let build = async || match list(&call).await {

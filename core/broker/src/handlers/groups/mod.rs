@@ -37,8 +37,3 @@ super::table::declare! {
     ConsumerGroupHeartbeatRequest,
     ConsumerGroupDescribeRequest,
 }
-
-/// With no access control, every operation that applies is allowed. Each is a bit, by its number.
-fn authorized_operations(are_wanted: bool) -> i32 {
-    if are_wanted { 0b1101_0100_1000 } else { i32::MIN }
-}

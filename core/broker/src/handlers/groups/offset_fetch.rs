@@ -3,30 +3,67 @@
 
 use std::collections::BTreeSet;
 
+use millrace_metadata::Operation;
 use millrace_protocol::ErrorCode;
 use millrace_protocol::messages::offset_fetch::{
     OffsetFetchRequestGroup, OffsetFetchRequestTopic, OffsetFetchRequestTopics,
-    OffsetFetchResponseGroup, OffsetFetchResponsePartition, OffsetFetchResponseTopic,
-    OffsetFetchResponseTopics,
+    OffsetFetchResponseGroup, OffsetFetchResponsePartition, OffsetFetchResponsePartitions,
+    OffsetFetchResponseTopic, OffsetFetchResponseTopics,
 };
 use millrace_protocol::messages::{OffsetFetchRequest, OffsetFetchResponse};
 
-use crate::handlers::{Call, Handler, Reply};
+use crate::handlers::{Call, Handler, Reply, Rights, Rule, Target};
 
 const MANY_GROUPS_VERSION: i16 = 8;
 
+fn fail(topic: OffsetFetchRequestTopics, error_code: ErrorCode) -> OffsetFetchResponseTopics {
+    let rows =
+        topic.partition_indexes.into_iter().map(|partition_index| OffsetFetchResponsePartitions {
+            partition_index,
+            committed_offset: -1,
+            metadata: Some(String::new()),
+            error_code,
+            ..Default::default()
+        });
+    OffsetFetchResponseTopics { name: topic.name, partitions: rows.collect() }
+}
+
+/// Asks the coordinator before it returns. A topic that the caller may not describe is refused if
+/// it was named, and is otherwise left out.
+fn ask<'a>(
+    call: &Call,
+    rights: &'a Rights<'a>,
+    mut group: OffsetFetchRequestGroup,
+) -> Result<
+    impl Future<Output = Result<Vec<OffsetFetchResponseTopics>, ErrorCode>> + use<'a>,
+    ErrorCode,
+> {
+    rights.check(Operation::Describe, Target::Group(&group.group_id))?;
+    let is_denied = |topic: &mut OffsetFetchRequestTopics| {
+        rights.check(Operation::Describe, Target::Topic(&topic.name)).is_err()
+    };
+    let denied = group.topics.iter_mut().flat_map(|topics| topics.extract_if(.., is_denied));
+    let denied: Vec<_> = denied.map(|it| fail(it, ErrorCode::TOPIC_AUTHORIZATION_FAILED)).collect();
+    let answer = call.consult(call.place(&group.group_id), group);
+    Ok(async move {
+        let mut topics = answer.await.map_err(|error| error.code)?;
+        topics.retain(|topic| rights.allow(Operation::Describe, Target::Topic(&topic.name)));
+        topics.extend(denied);
+        Ok(topics)
+    })
+}
+
 async fn fetch(call: &Call, groups: Vec<OffsetFetchRequestGroup>) -> Vec<OffsetFetchResponseGroup> {
-    let mut seen = BTreeSet::new();
-    let answers = groups.into_iter().map(|group| {
-        let id = group.group_id.clone();
-        let answer = seen.insert(id.clone()).then(|| call.consult(call.place(&id), group));
-        (id, answer)
+    let (rights, mut seen) = (call.rights(), BTreeSet::new());
+    let answers = groups.into_iter().map(|group| match seen.insert(group.group_id.clone()) {
+        true => (group.group_id.clone(), ask(call, &rights, group)),
+        false => (group.group_id, Err(ErrorCode::INVALID_REQUEST)),
     });
     let mut groups = Vec::new();
     for (group_id, answer) in answers.collect::<Vec<_>>() {
         let result = match answer {
-            Some(answer) => answer.await.map_err(|error| error.code),
-            None => Err(ErrorCode::INVALID_REQUEST),
+            Ok(answer) => answer.await,
+            Err(code) => Err(code),
         };
         let error_code = result.as_ref().err().copied().unwrap_or_default();
         groups.push(OffsetFetchResponseGroup {
@@ -49,28 +86,19 @@ fn to_old(topic: OffsetFetchResponseTopics) -> OffsetFetchResponseTopic {
     OffsetFetchResponseTopic { name: topic.name, partitions: rows.collect() }
 }
 
-fn fail(topic: OffsetFetchRequestTopic, error_code: ErrorCode) -> OffsetFetchResponseTopic {
-    let rows =
-        topic.partition_indexes.into_iter().map(|partition_index| OffsetFetchResponsePartition {
-            partition_index,
-            committed_offset: -1,
-            metadata: Some(String::new()),
-            error_code,
-            ..Default::default()
-        });
-    OffsetFetchResponseTopic { name: topic.name, partitions: rows.collect() }
+fn to_new(topic: OffsetFetchRequestTopic) -> OffsetFetchRequestTopics {
+    OffsetFetchRequestTopics { name: topic.name, partition_indexes: topic.partition_indexes }
 }
 
 impl Handler for OffsetFetchRequest {
+    const RULE: Rule<Self> = Rule::EachItem;
+
     async fn handle(
         mut self,
         call: Call,
     ) -> impl Future<Output = Reply<OffsetFetchResponse>> + 'static {
         async move {
             if call.version < MANY_GROUPS_VERSION {
-                let to_new = |OffsetFetchRequestTopic { name, partition_indexes }| {
-                    OffsetFetchRequestTopics { name, partition_indexes }
-                };
                 let topics = self.topics.clone().map(|it| it.into_iter().map(to_new).collect());
                 let group_id = self.group_id;
                 self.groups =
@@ -89,7 +117,8 @@ impl Handler for OffsetFetchRequest {
                 None => OffsetFetchResponse { groups, ..Default::default() },
                 Some(OffsetFetchResponseGroup { error_code, topics, .. }) => {
                     let topics = if error_code.is_error() && call.version < 2 {
-                        self.topics.into_iter().flatten().map(|it| fail(it, error_code)).collect()
+                        let asked = self.topics.into_iter().flatten();
+                        asked.map(|it| to_old(fail(to_new(it), error_code))).collect()
                     } else {
                         topics.into_iter().map(to_old).collect()
                     };

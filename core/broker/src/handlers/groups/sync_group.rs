@@ -1,10 +1,16 @@
 //! SyncGroup 0-5. The answer waits for the leader's assignment, and for that to be committed.
 
+use millrace_metadata::Operation;
 use millrace_protocol::messages::{SyncGroupRequest, SyncGroupResponse};
 
-use crate::handlers::{Call, Handler, Reply};
+use crate::handlers::{Call, Handler, Reply, Rule};
 
 impl Handler for SyncGroupRequest {
+    const RULE: Rule<Self> = Rule::Group(
+        Operation::Read,
+        |it| &it.group_id,
+        |_, (error_code, _)| SyncGroupResponse { error_code, ..Default::default() },
+    );
     const PARKS: bool = true;
 
     async fn handle(self, call: Call) -> impl Future<Output = Reply<SyncGroupResponse>> + 'static {

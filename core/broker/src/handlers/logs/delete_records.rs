@@ -7,6 +7,7 @@ use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use futures_channel::oneshot;
+use millrace_metadata::Operation;
 use millrace_protocol::messages::delete_records::{
     DeleteRecordsPartitionResult, DeleteRecordsTopicResult,
 };
@@ -15,18 +16,20 @@ use millrace_protocol::{ErrorCode, Offset};
 use millrace_shard::{Command, Deletion};
 
 use crate::handlers::route::{self, ByCore};
-use crate::handlers::{Call, Handler, Reply};
+use crate::handlers::{Call, Handler, Reply, Rule};
 
 const HIGH_WATERMARK: i64 = -1;
 /// Kafka answers at once if it has no follower to wait for, however short the time-out.
 const SHORTEST_WAIT: Duration = Duration::from_secs(1);
 
 impl Handler for DeleteRecordsRequest {
+    const RULE: Rule<Self> = Rule::EachItem;
+
     async fn handle(
         self,
         call: Call,
     ) -> impl Future<Output = Reply<DeleteRecordsResponse>> + 'static {
-        let (core, cluster) = (call.core(), call.core().cluster());
+        let (core, cluster, rights) = (call.core(), call.core().cluster(), call.rights());
         let mut work = ByCore::<Vec<Deletion>>::default();
         let mut begun = Vec::new();
         let mut asked = BTreeMap::<_, BTreeMap<_, _>>::new();
@@ -35,7 +38,8 @@ impl Handler for DeleteRecordsRequest {
             asked.entry(topic.name).or_default().extend(offsets);
         }
         for (name, offsets) in asked {
-            let topic = route::by_name(&cluster, &name).and_then(route::writable);
+            let topic = route::allowed_by_name(&cluster, &rights, Operation::Delete, &name)
+                .and_then(route::writable);
             let answers = offsets.into_iter().map(|(index, offset)| {
                 let replica = topic.and_then(|it| route::replica(it, index, core.shared.broker));
                 let answer = replica.map(|replica| {

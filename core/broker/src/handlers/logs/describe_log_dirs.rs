@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use millrace_metadata::CoreId;
+use millrace_metadata::{CoreId, Operation};
 use millrace_protocol::ErrorCode;
 use millrace_protocol::messages::describe_log_dirs::{
     DescribeLogDirsPartition, DescribeLogDirsResult, DescribeLogDirsTopic,
@@ -12,7 +12,7 @@ use millrace_shard::Command;
 use millrace_space::Room;
 
 use crate::executor::Core;
-use crate::handlers::{Call, Handler, Reply};
+use crate::handlers::{Call, Handler, Reply, Rule};
 
 /// About what one replica takes while the response is built.
 const ROW_BYTES: usize = 128;
@@ -48,6 +48,10 @@ async fn sizes(request: DescribeLogDirsRequest, core: &Core) -> Vec<DescribeLogD
 }
 
 impl Handler for DescribeLogDirsRequest {
+    const RULE: Rule<Self> = Rule::Cluster(Operation::Describe, |_, (error_code, _)| {
+        DescribeLogDirsResponse { error_code, ..Default::default() }
+    });
+
     async fn handle(
         self,
         call: Call,

@@ -3,6 +3,7 @@
 
 use std::collections::HashSet;
 
+use millrace_metadata::Operation;
 use millrace_protocol::ErrorCode;
 use millrace_protocol::messages::describe_producers::{
     PartitionResponse, ProducerState, TopicResponse,
@@ -12,7 +13,7 @@ use millrace_replica::LastWrite;
 use millrace_shard::Command;
 
 use crate::handlers::route::{self, ByCore};
-use crate::handlers::{Call, Handler, Reply};
+use crate::handlers::{Call, Handler, Reply, Rule};
 
 fn state(LastWrite { producer_id, epoch, sequence, timestamp }: LastWrite) -> ProducerState {
     ProducerState {
@@ -26,11 +27,11 @@ fn state(LastWrite { producer_id, epoch, sequence, timestamp }: LastWrite) -> Pr
 }
 
 async fn describe(request: &DescribeProducersRequest, call: &Call) -> Vec<TopicResponse> {
-    let (core, cluster) = (call.core(), call.core().cluster());
+    let (core, cluster, rights) = (call.core(), call.core().cluster(), call.rights());
     let (mut topics, mut seen) = (Vec::new(), HashSet::new());
     let mut work = ByCore::<(Vec<_>, Vec<_>)>::default();
     for asked in &request.topics {
-        let topic = route::by_name(&cluster, &asked.name);
+        let topic = route::allowed_by_name(&cluster, &rights, Operation::Read, &asked.name);
         let mut rows = Vec::new();
         for &index in asked.partition_indexes.iter().filter(|it| seen.insert((&asked.name, **it))) {
             let mut row = PartitionResponse { partition_index: index, ..Default::default() };
@@ -53,6 +54,8 @@ async fn describe(request: &DescribeProducersRequest, call: &Call) -> Vec<TopicR
 }
 
 impl Handler for DescribeProducersRequest {
+    const RULE: Rule<Self> = Rule::EachItem;
+
     async fn handle(
         self,
         call: Call,

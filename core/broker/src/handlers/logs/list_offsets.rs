@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
-use millrace_metadata::Replica;
+use millrace_metadata::{Operation, Replica};
 use millrace_protocol::batch::{self, Compression};
 use millrace_protocol::messages::list_offsets::{
     ListOffsetsPartition, ListOffsetsPartitionResponse, ListOffsetsTopicResponse,
@@ -14,7 +14,7 @@ use millrace_protocol::{ErrorCode, LeaderEpoch, Offset, TopicId};
 use millrace_shard::{Command, Locate, Located, Search, Searched};
 
 use crate::handlers::route::{self, ByCore};
-use crate::handlers::{Call, Handler, Reply, fetch};
+use crate::handlers::{Call, Handler, Reply, Rule, fetch};
 
 /// Partitions that one request searches at once.
 const CONCURRENT_SEARCHES: usize = 8;
@@ -103,7 +103,7 @@ fn fill(row: &mut ListOffsetsPartitionResponse, found: Found, version: i16) {
 }
 
 async fn list(request: ListOffsetsRequest, call: &Call) -> Vec<ListOffsetsTopicResponse> {
-    let (core, cluster) = (call.core(), call.core().cluster());
+    let (core, cluster, rights) = (call.core(), call.core().cluster(), call.rights());
     let mut mentions = HashMap::<_, usize>::new();
     for topic in &request.topics {
         for partition in &topic.partitions {
@@ -115,6 +115,7 @@ async fn list(request: ListOffsetsRequest, call: &Call) -> Vec<ListOffsetsTopicR
     let mut edges = ByCore::<(Vec<_>, Vec<_>)>::default();
     let mut searches = Vec::new();
     for topic in &request.topics {
+        let found = route::allowed_by_name(&cluster, &rights, Operation::Describe, &topic.name);
         let mut rows = Vec::new();
         for asked in &topic.partitions {
             let partition_index = asked.partition_index;
@@ -123,13 +124,15 @@ async fn list(request: ListOffsetsRequest, call: &Call) -> Vec<ListOffsetsTopicR
             let epoch = (asked.current_leader_epoch != -1)
                 .then_some(LeaderEpoch(asked.current_leader_epoch));
             let place = (topics.len(), rows.len());
-            let target = route::by_name(&cluster, &topic.name)
+            let target = found
                 .and_then(|it| {
                     Ok((it.id, route::replica(it, partition_index, core.shared.broker)?))
                 })
                 .and_then(|replica| Ok((replica, query(asked.timestamp, call.version)?)));
             match target {
-                _ if count > 1 => row.error_code = ErrorCode::INVALID_REQUEST,
+                _ if count > 1 && found.err() != Some(ErrorCode::TOPIC_AUTHORIZATION_FAILED) => {
+                    row.error_code = ErrorCode::INVALID_REQUEST
+                }
                 Err(code) => row.error_code = code,
                 Ok(((id, replica), Query::Time(timestamp))) => {
                     searches.push((place, (id, partition_index, replica), epoch, timestamp))
@@ -167,6 +170,8 @@ async fn list(request: ListOffsetsRequest, call: &Call) -> Vec<ListOffsetsTopicR
 }
 
 impl Handler for ListOffsetsRequest {
+    const RULE: Rule<Self> = Rule::EachItem;
+
     async fn handle(
         self,
         call: Call,

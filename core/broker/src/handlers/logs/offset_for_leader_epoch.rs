@@ -1,6 +1,7 @@
 //! OffsetForLeaderEpoch 2-4: the newest epoch up to the one asked for, and the offset at which it
 //! ends. Only a leader answers. An epoch that is yet to come gets -1 for both.
 
+use millrace_metadata::Operation;
 use millrace_protocol::messages::offset_for_leader_epoch::{
     EpochEndOffset, OffsetForLeaderTopicResult,
 };
@@ -8,19 +9,22 @@ use millrace_protocol::messages::{OffsetForLeaderEpochRequest, OffsetForLeaderEp
 use millrace_protocol::{ErrorCode, LeaderEpoch};
 use millrace_shard::{Command, Locate, Located};
 
-use crate::executor::Core;
 use crate::handlers::route::{self, ByCore};
-use crate::handlers::{Call, Handler, Reply};
+use crate::handlers::{Call, Handler, Reply, Rule, Target};
 
 async fn look_up(
     request: OffsetForLeaderEpochRequest,
-    core: &Core,
+    call: &Call,
 ) -> Vec<OffsetForLeaderTopicResult> {
-    let cluster = core.cluster();
+    let (core, cluster, rights) = (call.core(), call.core().cluster(), call.rights());
+    let is_broker = rights.allow(Operation::ClusterAction, Target::Cluster);
     let mut topics = Vec::new();
     let mut work = ByCore::<(Vec<_>, Vec<_>)>::default();
     for topic in request.topics {
-        let found = route::by_name(&cluster, &topic.topic);
+        let found = match is_broker {
+            true => route::by_name(&cluster, &topic.topic),
+            false => route::allowed_by_name(&cluster, &rights, Operation::Describe, &topic.topic),
+        };
         let mut rows = Vec::new();
         for asked in topic.partitions {
             let mut row = EpochEndOffset { partition: asked.partition, ..Default::default() };
@@ -52,12 +56,14 @@ async fn look_up(
 }
 
 impl Handler for OffsetForLeaderEpochRequest {
+    const RULE: Rule<Self> = Rule::EachItem;
+
     async fn handle(
         self,
         call: Call,
     ) -> impl Future<Output = Reply<OffsetForLeaderEpochResponse>> + 'static {
         async move {
-            let topics = look_up(self, call.core()).await;
+            let topics = look_up(self, &call).await;
             OffsetForLeaderEpochResponse { topics, throttle_time_ms: 0 }.into()
         }
     }

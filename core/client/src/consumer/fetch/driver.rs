@@ -197,7 +197,11 @@ impl Driver {
                 Some(connection) => connection,
                 None => client.dial(broker).await?,
             };
+            if let Some(until) = connection.throttled_until() {
+                sleep_until(until).await;
+            }
             let response = connection.send_with(&request, call).await?;
+            connection.throttle(response.throttle_time_ms);
             Ok((connection, response))
         });
         link.flight = Some(handle);
@@ -275,9 +279,8 @@ impl Driver {
         for (&index, want) in link.session.told() {
             match error.kind() {
                 _ if self.feeds[index].revision != want.revision => {}
-                ErrorKind::Unsupported | ErrorKind::NotAuthorized | ErrorKind::Protocol => {
-                    self.fail(index, error.clone());
-                }
+                _ if error.is_refusal() => self.fail(index, error.clone()),
+                ErrorKind::Unsupported | ErrorKind::Protocol => self.fail(index, error.clone()),
                 _ => self.retry(index, error.clone()),
             }
         }

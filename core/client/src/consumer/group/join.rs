@@ -123,6 +123,12 @@ async fn divide(
     Ok((assignments.collect(), census))
 }
 
+/// A forbidden topic is left out of every assignment, so its subscriber would wait in silence.
+pub(super) async fn check_allowed(client: &Client, topics: &BTreeSet<String>) -> Result<()> {
+    let views = join_all(Vec::from_iter(topics.iter().map(|name| client.topic(name)))).await;
+    views.into_iter().filter_map(Result::err).find(|error| error.is_refusal()).map_or(Ok(()), Err)
+}
+
 /// One member's bad or forbidden topic must not stop the group, so it counts as missing.
 pub(super) async fn census(client: &Client, topics: BTreeSet<&String>) -> Result<Census> {
     let views = join_all(Vec::from_iter(topics.iter().map(|name| client.refresh(name)))).await;

@@ -12,7 +12,7 @@ use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
 use super::coordinator::Coordinator;
-use super::join::{Census, Joined, census, join};
+use super::join::{Census, Joined, census, check_allowed, join};
 use super::{Committer, Generation, Pulse, Standing, Wishes};
 use crate::Client;
 use crate::backoff::Backoff;
@@ -30,6 +30,8 @@ pub(super) struct Member {
     coordinator: Coordinator,
     /// Empty while the coordinator does not know this member.
     id: String,
+    /// The last subscription in which no topic was forbidden.
+    allowed: BTreeSet<String>,
     application: Application,
 }
 
@@ -57,6 +59,7 @@ impl Member {
         Self {
             coordinator: Coordinator::new(client.clone(), config.group.clone().unwrap_or_default()),
             id: String::new(),
+            allowed: BTreeSet::new(),
             application: Application {
                 client,
                 config,
@@ -91,8 +94,14 @@ impl Member {
     async fn round(&mut self) {
         let application = &self.application;
         let topics = application.wishes.borrow().topics.clone();
-        let joined = join(&mut self.coordinator, &application.config, &mut self.id, &topics).await;
-        let joined = match joined {
+        let joined = async {
+            if self.allowed != topics {
+                check_allowed(&application.client, &topics).await?;
+                self.allowed = topics.clone();
+            }
+            join(&mut self.coordinator, &application.config, &mut self.id, &topics).await
+        };
+        let joined = match joined.await {
             Ok(joined) => joined,
             Err(error) => {
                 application.tell(Standing::Failed(error));
@@ -230,6 +239,10 @@ impl Application {
                 Ok(ErrorCode::UNKNOWN_MEMBER_ID | ErrorCode::ILLEGAL_GENERATION) => return,
                 outcome => {
                     if let Err(error) = outcome.and_then(|code| to.check(code)) {
+                        // The next join is refused too, and tells the application why.
+                        if error.is_refusal() {
+                            return;
+                        }
                         tracing::debug!("a heartbeat failed: {error}");
                     }
                     pause = backoff.next().min(interval);

@@ -111,6 +111,7 @@ fn registration(port: u16, incarnation: u8) -> Registration {
         rack: None,
         cores: 2,
         was_cut: false,
+        listeners: Vec::new(),
     }
 }
 

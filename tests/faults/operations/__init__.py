@@ -1,0 +1,1 @@
+"""Servers that run systemd, and the manual whose commands they are given."""
