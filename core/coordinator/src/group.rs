@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::time::Instant;
 
+use millrace_metadata::Cluster;
 use millrace_protocol::ErrorCode;
 
 use crate::TopicChanges;
@@ -107,10 +108,10 @@ impl Group {
         self.state() == GroupState::Empty
     }
 
-    pub(crate) fn subscribed(&self) -> Subscribed {
+    pub(crate) fn subscribed(&self, cluster: &Cluster) -> Subscribed {
         match &self.membership {
             Membership::Classic(classic) => classic.subscribed(),
-            Membership::Consumer(consumer) => consumer.subscribed(),
+            Membership::Consumer(consumer) => consumer.subscribed(cluster),
         }
     }
 

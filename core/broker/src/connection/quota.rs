@@ -9,6 +9,9 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use millrace_metadata::QuotaKind;
+
+use super::Gate;
 use crate::limits::{QUOTA_BUCKETS, QUOTA_BURST};
 
 /// The slots in which a bucket may lie.
@@ -74,6 +77,15 @@ impl Buckets {
         let (Ok(before) | Err(before)) =
             slot.paid_until.fetch_update(Relaxed, Relaxed, |until| Some(pay(until)));
         Duration::from_nanos(pay(before) - now).saturating_sub(QUOTA_BURST)
+    }
+}
+
+impl Gate {
+    /// Whether a quota applies that no other user shares.
+    pub(crate) fn has_user_quota(&self, kind: QuotaKind, client_id: Option<&str>) -> bool {
+        let (cluster, client_id) = (self.core.cluster(), client_id.unwrap_or_default());
+        let quota = self.with_user(|user| cluster.quota(kind, user?, client_id));
+        quota.is_some_and(|quota| quota.per_user)
     }
 }
 

@@ -40,38 +40,36 @@ table::declare! {
     InitProducerIdRequest,
 }
 
-/// In order of key.
-fn served() -> Vec<&'static Served> {
-    let tables =
-        [SERVED, access::SERVED, admin::SERVED, groups::SERVED, login::SERVED, logs::SERVED];
-    let mut all: Vec<_> = tables.into_iter().flatten().collect();
-    all.sort_by_key(|(key, _)| *key);
-    all
+/// One list drives both functions, so that no family is served without being advertised and tested.
+macro_rules! families {
+    ($($family:ident),*) => {
+        /// In order of key.
+        fn served() -> Vec<&'static Served> {
+            let mut all: Vec<_> = [SERVED, $($family::SERVED),*].into_iter().flatten().collect();
+            all.sort_by_key(|(key, _)| *key);
+            all
+        }
+
+        /// Does what must happen before the connection's next request is read.
+        pub(crate) async fn dispatch(
+            client: &Rc<Client>,
+            pipeline: &Pipeline,
+            frame: Frame,
+        ) -> Result<Pending, Close> {
+            let header = RequestHeader::peek(&frame.bytes)?;
+            if let Some(pending) = api_versions::answer_if_too_new(client, header) {
+                return Ok(pending);
+            }
+            // The other families are boxed, so that their size is not paid for by every produce.
+            match header.api_key {
+                key if has(SERVED, key) => begin(key, client, pipeline, frame).await,
+                $(key if has($family::SERVED, key) => {
+                    Box::pin($family::begin(key, client, pipeline, frame)).await
+                })*
+                unknown => Err(Close::UnknownApi(unknown)),
+            }
+        }
+    };
 }
 
-/// Does what must happen before the connection's next request is read.
-pub(crate) async fn dispatch(
-    client: &Rc<Client>,
-    pipeline: &Pipeline,
-    frame: Frame,
-) -> Result<Pending, Close> {
-    let header = RequestHeader::peek(&frame.bytes)?;
-    if let Some(pending) = api_versions::answer_if_too_new(client, header) {
-        return Ok(pending);
-    }
-    // The other families are boxed, so that their size is not paid for by every produce.
-    match header.api_key {
-        key if has(SERVED, key) => begin(key, client, pipeline, frame).await,
-        key if has(groups::SERVED, key) => {
-            Box::pin(groups::begin(key, client, pipeline, frame)).await
-        }
-        key if has(logs::SERVED, key) => Box::pin(logs::begin(key, client, pipeline, frame)).await,
-        key if has(login::SERVED, key) => {
-            Box::pin(login::begin(key, client, pipeline, frame)).await
-        }
-        key if has(access::SERVED, key) => {
-            Box::pin(access::begin(key, client, pipeline, frame)).await
-        }
-        key => Box::pin(admin::begin(key, client, pipeline, frame)).await,
-    }
-}
+families!(groups, logs, login, access, admin);

@@ -8,7 +8,9 @@ use std::time::Duration;
 
 use millrace_metadata::{Cluster, Operation, QuotaKind, Replica};
 use millrace_protocol::batch::{BatchHeader, Validated};
-use millrace_protocol::messages::produce::{PartitionProduceResponse, TopicProduceResponse};
+use millrace_protocol::messages::produce::{
+    PartitionProduceResponse, TopicProduceData, TopicProduceResponse,
+};
 use millrace_protocol::messages::{ProduceRequest, ProduceResponse};
 use millrace_protocol::{ErrorCode, Request};
 use millrace_shard::{Acks, Append, Appended, Command, Produce, Refusal};
@@ -43,9 +45,18 @@ fn refusal_of_all(request: &ProduceRequest, rights: &Rights<'_>) -> Option<Error
     (!(-1..=1).contains(&request.acks)).then_some(ErrorCode::INVALID_REQUIRED_ACKS)
 }
 
-fn record_bytes(request: &ProduceRequest) -> usize {
-    let partitions = request.topic_data.iter().flat_map(|topic| &topic.partition_data);
-    partitions.filter_map(|partition| partition.records.as_ref()).map(|batch| batch.len()).sum()
+fn record_bytes(topic: &TopicProduceData) -> usize {
+    let batches = topic.partition_data.iter().filter_map(|partition| partition.records.as_ref());
+    batches.map(|batch| batch.len()).sum()
+}
+
+/// Anyone can give another's client id, so bytes that no ACL let through count only against a quota
+/// of the sender's own user.
+fn charge(call: &Call, allowed_bytes: usize, denied_bytes: usize) -> i32 {
+    let (gate, client_id) = (&call.client.gate, call.client_id.as_deref());
+    let pays_for_all = denied_bytes > 0 && gate.has_user_quota(QuotaKind::Produce, client_id);
+    let bytes = if pays_for_all { allowed_bytes + denied_bytes } else { allowed_bytes };
+    gate.charge(QuotaKind::Produce, client_id, bytes)
 }
 
 /// Each append with the place of its row in the response.
@@ -86,11 +97,6 @@ impl Handler for ProduceRequest {
 
     async fn handle(self, call: Call) -> impl Future<Output = Reply<ProduceResponse>> + 'static {
         let (core, rights) = (call.core(), call.rights());
-        let throttle_time_ms = call.client.gate.charge(
-            QuotaKind::Produce,
-            call.client_id.as_deref(),
-            record_bytes(&self),
-        );
         let (cluster, now) = (core.cluster(), Core::timestamp());
         let (refusal, acks) = (refusal_of_all(&self, &rights), self.acks);
         let syncers = if acks == -1 { Acks::All } else { Acks::Leader };
@@ -98,6 +104,7 @@ impl Handler for ProduceRequest {
         let mut responses = Vec::with_capacity(self.topic_data.len());
         let mut refusals = Refusals::default();
         let mut work = Work::default();
+        let (mut allowed_bytes, mut denied_bytes) = (0, 0);
 
         for data in self.topic_data {
             let topic = match (refusal, call.version) {
@@ -107,6 +114,11 @@ impl Handler for ProduceRequest {
                 }
                 _ => route::allowed_by_name(&cluster, &rights, Operation::Write, &data.name),
             };
+            // An unknown topic counts as denied, since an unknown id is checked against no ACL.
+            match topic {
+                Ok(_) => allowed_bytes += record_bytes(&data),
+                Err(_) => denied_bytes += record_bytes(&data),
+            }
             let topic = topic.and_then(route::writable);
             let topic = topic.map(|topic| (topic, rules(&topic.settings, call.version, now)));
             let mut rows = Vec::with_capacity(data.partition_data.len());
@@ -155,6 +167,7 @@ impl Handler for ProduceRequest {
             responses.push(TopicProduceResponse { name, topic_id, partition_responses: rows });
         }
 
+        let throttle_time_ms = charge(&call, allowed_bytes, denied_bytes);
         if core.cluster().version() != cluster.version() {
             work = regroup(core, &cluster, &responses, work);
         }

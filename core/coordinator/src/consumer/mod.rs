@@ -6,10 +6,12 @@ mod heartbeat;
 mod member;
 mod pattern;
 mod stored;
+pub(crate) mod subscription;
 mod target;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use millrace_metadata::Cluster;
 use millrace_protocol::ErrorCode;
 use millrace_protocol::messages::consumer_group_describe::{
     Assignment, DescribedGroup, Member as DescribedMember, TopicPartitions,
@@ -54,10 +56,11 @@ impl ConsumerGroup {
         members.chain(self.patterns.values().map(Pattern::bytes)).sum()
     }
 
-    pub(crate) fn subscribed(&self) -> Subscribed {
-        let named = self.members.values().flat_map(|member| &member.profile.topics);
-        let matched = self.patterns.values().flat_map(Pattern::topics);
-        let distinct: BTreeSet<_> = named.map(String::as_str).chain(matched).collect();
+    pub(crate) fn subscribed(&self, cluster: &Cluster) -> Subscribed {
+        let profiles = self.members.values().map(|member| &member.profile);
+        let sets = subscription::alike(profiles, cluster).into_iter();
+        let distinct: BTreeSet<_> =
+            sets.flat_map(|(profile, _)| self.topics_of(profile, cluster)).collect();
         Subscribed::Topics(distinct.into_iter().map(String::from).collect())
     }
 

@@ -49,10 +49,6 @@ impl Pattern {
         COMPILED_PATTERN_BYTES + self.topics.len() * ENTRY_OVERHEAD_BYTES
     }
 
-    pub(super) fn topics(&self) -> impl Iterator<Item = &str> {
-        self.topics.iter().map(|name| &**name)
-    }
-
     pub(super) fn topics_for<'a>(
         &'a self,
         viewer: Viewer<'a>,
@@ -62,7 +58,7 @@ impl Pattern {
             principal,
             address: host.trim_start_matches('/').parse().ok(),
         });
-        self.topics().filter(move |name| {
+        self.topics.iter().map(|name| &**name).filter(move |name| {
             caller
                 .is_none_or(|it| cluster.allows(it, Operation::Describe, ResourceType::Topic, name))
         })

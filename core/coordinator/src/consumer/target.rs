@@ -4,11 +4,9 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use super::ConsumerGroup;
-use super::member::Member;
-use super::pattern::viewer;
+use super::subscription::alike;
 use crate::TopicChanges;
 use crate::assignors::{Assignor, Pool, Share};
-use crate::records::ProfileValue;
 use crate::scope::Scope;
 
 impl ConsumerGroup {
@@ -28,21 +26,9 @@ impl ConsumerGroup {
         members.sort_by_key(|(_, member)| {
             (member.profile.instance_id.is_none(), member.profile.instance_id.as_deref())
         });
-        let mut subscriptions: Vec<(&ProfileValue, Vec<usize>)> = Vec::new();
-        let mut places = std::collections::BTreeMap::new();
-        for (at, (_, Member { profile, .. })) in members.iter().enumerate() {
-            let subscription = (&profile.topics, &profile.pattern, viewer(profile));
-            let place = places.entry(subscription).or_insert_with(|| {
-                subscriptions.push((profile, Vec::new()));
-                subscriptions.len() - 1
-            });
-            subscriptions[*place].1.push(at);
-        }
-        let pools = subscriptions.into_iter().map(|(profile, members)| {
-            let pattern = profile.pattern.as_ref().and_then(|text| self.patterns.get(text));
-            let named = profile.topics.iter().map(String::as_str);
-            let matched = pattern.map(|it| it.topics_for(viewer(profile), scope.cluster));
-            let names = named.chain(matched.into_iter().flatten());
+        let profiles = members.iter().map(|&(_, member)| &member.profile);
+        let pools = alike(profiles, scope.cluster).into_iter().map(|(profile, members)| {
+            let names = self.topics_of(profile, scope.cluster);
             let topics = names.filter_map(|name| Some(&**scope.cluster.topic(name)?)).collect();
             Pool { members, topics }
         });

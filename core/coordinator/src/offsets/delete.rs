@@ -25,7 +25,7 @@ impl Operation for OffsetDeleteRequest {
             if matches!(&group.membership, Membership::Classic(it) if it.has_foreign_members()) {
                 return Err(ErrorCode::NON_EMPTY_GROUP.into());
             }
-            let subscribed = group.subscribed();
+            let subscribed = group.subscribed(scope.cluster);
             let mut doomed = BTreeSet::new();
             let topics = self.topics.iter().map(|topic| {
                 let rows = topic.partitions.iter().map(|row| {

@@ -29,7 +29,7 @@ impl Group {
             (_, GroupState::PreparingRebalance | GroupState::CompletingRebalance) => return,
             (_, GroupState::Stable | GroupState::Reconciling) => None,
         };
-        let (now, subscribed) = (scope.now.timestamp, self.subscribed());
+        let (now, subscribed) = (scope.now.timestamp, self.subscribed(scope.cluster));
         let is_older = |timestamp: i64, age: Duration| {
             i128::from(now) - i128::from(timestamp) >= age.as_millis() as i128
         };

@@ -1,13 +1,12 @@
 //! The consumer protocol.
 
-use millrace_metadata::{
-    AccessChange, Acl, Alteration, Command, Edit, GroupTimes, Operation, PatternType, Permission,
-    Resource, ResourceType,
-};
+use millrace_metadata::{Alteration, Command, Edit, GroupTimes, Permission, Resource};
 
 use super::script::{Script, check};
 use super::{GROUP, Rig};
 use crate::Config;
+use crate::consumer::subscription::alike;
+use crate::records::ProfileValue;
 
 /// Leaves `a` with t0 and t1, and `b` with t2 and t3, both in epoch 2.
 fn pair(second: &str) -> String {
@@ -160,26 +159,14 @@ fn targets_follow_subscriptions_topics_and_partitions() {
 #[test]
 fn a_pattern_matches_what_each_member_may_describe() {
     let mut script = Script::new(Rig::new());
-    let store = |script: &mut Script, permission, user: &str, topic: &str| {
-        let acl = Acl {
-            resource_type: ResourceType::Topic,
-            pattern_type: PatternType::Literal,
-            name: topic.into(),
-            principal: format!("User:{user}"),
-            host: "*".into(),
-            operation: Operation::Describe,
-            permission,
-        };
-        script.rig.change(&Command::AlterAccess(AccessChange::CreateAcls(vec![acl])));
-    };
     let check_as = |script: &mut Script, user: &str, steps| {
         script.rig.principal = Some(format!("User:{user}"));
         script.check(steps);
     };
-    store(&mut script, Permission::Allow, "ann", "t");
+    script.rig.store_acl(Permission::Allow, "ann", "*", "t");
     check_as(&mut script, "ann", "enter a regex=.* => a: epoch 1 [t0 t1 t2 t3]");
     check_as(&mut script, "bob", "enter b regex=.* => b: epoch 2 []");
-    store(&mut script, Permission::Allow, "bob", "u");
+    script.rig.store_acl(Permission::Allow, "bob", "*", "u");
     check_as(
         &mut script,
         "bob",
@@ -188,8 +175,38 @@ fn a_pattern_matches_what_each_member_may_describe() {
          failover
          ack b => b: epoch 3",
     );
-    store(&mut script, Permission::Deny, "ann", "*");
+    script.rig.store_acl(Permission::Deny, "ann", "*", "*");
     check_as(&mut script, "ann", "pulse a => a: epoch 1 []");
+}
+
+#[test]
+fn hosts_set_members_apart_only_where_an_acl_names_one() {
+    let members = [("ann", 1), ("ann", 2), ("bob", 1), ("bob", 2)];
+    let profiles = members.map(|(user, host)| ProfileValue {
+        pattern: Some(".*".into()),
+        principal: Some(format!("User:{user}")),
+        client_host: format!("/10.0.0.{host}"),
+        ..Default::default()
+    });
+    let mut rig = Rig::new();
+    let mut sets_after = |user: &str, host: &str| {
+        rig.store_acl(Permission::Allow, user, host, "t");
+        Vec::from_iter(alike(profiles.iter(), &rig.cluster).into_iter().map(|(_, set)| set))
+    };
+    assert_eq!(sets_after("ann", "*"), [vec![0, 1], vec![2, 3]]);
+    assert_eq!(sets_after("bob", "10.0.0.1"), [vec![0, 1], vec![2], vec![3]]);
+    assert_eq!(sets_after("*", "10.0.0.1"), [vec![0], vec![1], vec![2], vec![3]]);
+}
+
+#[test]
+fn a_pattern_matches_what_each_host_may_describe() {
+    let mut script = Script::new(Rig::new());
+    script.rig.store_acl(Permission::Allow, "ann", "10.0.0.1", "t");
+    script.rig.store_acl(Permission::Allow, "ann", "10.0.0.2", "u");
+    (script.rig.principal, script.rig.host) = (Some("User:ann".into()), "/10.0.0.1");
+    script.check("enter a regex=.* => a: epoch 1 [t0 t1 t2 t3]");
+    script.rig.host = "/10.0.0.2";
+    script.check("enter b regex=.* => b: epoch 2 [u0 u1]");
 }
 
 #[test]

@@ -13,8 +13,8 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use millrace_metadata::{
-    Address, Cluster, ClusterId, Command, DirectoryId, Incarnation, NewTopic, Registration,
-    TopicRef,
+    AccessChange, Acl, Address, Cluster, ClusterId, Command, DirectoryId, Incarnation, NewTopic,
+    PatternType, Permission, Registration, ResourceType, TopicRef,
 };
 use millrace_protocol::batch::{self, BatchBuilder};
 use millrace_protocol::{ErrorCode, TopicId};
@@ -35,6 +35,7 @@ struct Rig {
     serial: u8,
     /// Whose ACLs the requests are subject to.
     principal: Option<String>,
+    host: &'static str,
 }
 
 impl Rig {
@@ -61,8 +62,16 @@ impl Rig {
         }));
         let coordinator = Loader::coordinator(&config, &cluster, 0);
         let now = Now { instant: Instant::now(), timestamp: 1000 };
-        let mut rig =
-            Self { config, cluster, coordinator, log: Vec::new(), now, serial: 0, principal: None };
+        let mut rig = Self {
+            config,
+            cluster,
+            coordinator,
+            log: Vec::new(),
+            now,
+            serial: 0,
+            principal: None,
+            host: "/host",
+        };
         rig.create("t", 4);
         rig.create("u", 2);
         rig
@@ -85,8 +94,23 @@ impl Rig {
         self.change(&Command::DeleteTopics(vec![TopicRef::Name(name.into())]));
     }
 
+    /// Allows or denies Describe on a topic.
+    fn store_acl(&mut self, permission: Permission, user: &str, host: &str, topic: &str) {
+        let acl = Acl {
+            resource_type: ResourceType::Topic,
+            pattern_type: PatternType::Literal,
+            name: topic.into(),
+            principal: format!("User:{user}"),
+            host: host.into(),
+            operation: millrace_metadata::Operation::Describe,
+            permission,
+        };
+        self.change(&Command::AlterAccess(AccessChange::CreateAcls(vec![acl])));
+    }
+
     fn ask<O: Operation>(&mut self, operation: O, version: i16) -> Answer<O::Output> {
-        let caller = Caller::new("client", "/host", version).checked_as(self.principal.as_deref());
+        let caller =
+            Caller::new("client", self.host, version).checked_as(self.principal.as_deref());
         let (request, answer) = Request::new(operation, caller);
         self.coordinator.handle(request, self.now);
         answer

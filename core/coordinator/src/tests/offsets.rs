@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use millrace_metadata::Permission;
 use millrace_protocol::ErrorCode;
 use millrace_protocol::messages::offset_fetch::{
     OffsetFetchRequestGroup, OffsetFetchRequestTopics,
@@ -145,4 +146,23 @@ fn subscribed_offsets_are_kept_until_the_group_has_been_empty_for_long() {
              records => 0"
         ));
     }
+}
+
+#[test]
+fn a_topic_that_is_hidden_from_a_pattern_is_not_subscribed_to() {
+    let config = Config { offsets_retention: Duration::from_secs(4), ..Config::default() };
+    let mut rig = Rig::with(config);
+    rig.store_acl(Permission::Allow, "ann", "*", "t");
+    rig.principal = Some("User:ann".into());
+    Script::new(rig).check(
+        "enter a regex=.* => a: epoch 1 [t0 t1 t2 t3]
+         commit a at=t0 => a: ok
+         commit a at=u0 => a: ok
+         commit a at=u1 => a: ok
+         forget x at=t0 => x: GROUP_SUBSCRIBED_TO_TOPIC
+         forget x at=u0 => x: ok
+         show => consumer Stable with 1, t0 at 1, u1 at 1
+         wait 5000
+         show => consumer Stable with 1, t0 at 1",
+    );
 }

@@ -197,6 +197,14 @@ impl Cluster {
         self.acls.rights(caller, resource, PatternType::Literal, name) & resource.operations()
     }
 
+    /// Whether the caller's address can bear on its rights to this type of resource.
+    pub fn has_host_acls(&self, principal: &str, resource: ResourceType) -> bool {
+        let by_types = self.acls.naming(Caller { principal, address: None }).into_iter().flatten();
+        let by_names = by_types.flatten().filter(|(types, _)| types.0 == resource);
+        let mut entries = by_names.flat_map(|(_, by_name)| by_name.values().flatten());
+        entries.any(|entry| entry.acl.host != WILDCARD)
+    }
+
     /// Takes constant time, and may say no for equal ACLs that were loaded separately.
     pub fn has_same_acls(&self, other: &Self) -> bool {
         self.acls.by_principal.is_shared_with(&other.acls.by_principal)

@@ -70,3 +70,41 @@ fn a_revoked_right_ends_a_session_s_reads_and_a_waiting_fetch() {
     let second = scene.ann.try_receive::<FetchRequest>().unwrap();
     assert_eq!(outcome(&second), (DENIED.into(), false));
 }
+
+/// It opens a session of the first `count` partitions of each topic.
+fn opening(topics: &[(&str, i32)]) -> FetchRequest {
+    let topics = topics.iter().map(|&(name, count)| {
+        let partitions =
+            (0..count).map(|partition| fetch::FetchPartition { partition, ..Default::default() });
+        fetch::FetchTopic {
+            topic: name.into(),
+            partitions: partitions.collect(),
+            ..Default::default()
+        }
+    });
+    FetchRequest { session_epoch: 0, topics: topics.collect(), ..Default::default() }
+}
+
+#[test]
+fn a_session_of_mostly_denied_or_unknown_partitions_is_not_kept() {
+    let scene = &mut Scene::start();
+    scene.admin.create("wide", 65, &[]);
+    scene.allow(Read, Topic, "wide");
+    scene.allow(Read, Topic, "missing");
+    let mut is_kept = |topics: &[(&str, i32)]| {
+        let response = scene.ann.call(&opening(topics));
+        assert_eq!(response.error_code, ErrorCode::NONE);
+        response.session_id != 0
+    };
+    for stray in ["denied", "missing"] {
+        assert!(is_kept(&[(stray, 64)]));
+        assert!(!is_kept(&[(stray, 65)]));
+        assert!(is_kept(&[(stray, 65), ("wide", 65)]));
+        assert!(!is_kept(&[(stray, 66), ("wide", 65)]));
+    }
+    assert!(!is_kept(&[("x".repeat(250).as_str(), 1)]));
+
+    let session_id = scene.ann.call(&opening(&[("denied", 64)])).session_id;
+    let growth = FetchRequest { session_id, session_epoch: 1, ..opening(&[("missing", 1)]) };
+    assert_eq!(scene.errors(&growth), "FETCH_SESSION_ID_NOT_FOUND");
+}

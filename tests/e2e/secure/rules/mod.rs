@@ -3,6 +3,7 @@
 mod addresses;
 mod fetches;
 mod groups;
+mod quotas;
 mod requests;
 mod scene;
 mod table;

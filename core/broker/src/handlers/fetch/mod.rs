@@ -4,6 +4,8 @@
 //! A session belongs to its connection, which has at most one. Clients begin anew after a
 //! reconnection anyway. Its partitions are checked against the ACLs again whenever the metadata
 //! changes, also after a wait, so it never outlives a right.
+//!
+//! While its quota is in debt, a fetch is answered without records.
 
 mod gather;
 mod respond;
@@ -77,9 +79,17 @@ async fn fetch(request: FetchRequest, call: Call) -> Reply<FetchResponse> {
     let wait = Duration::from_millis(request.max_wait_ms.try_into().unwrap_or(0));
     let (min_bytes, max_bytes) = (size(request.min_bytes), size(request.max_bytes));
     let demand = Demand { min_bytes, max_bytes, deadline: Instant::now() + wait };
-    let (gathered, memory) = gather::gather(&call.client, &mut session, demand).await;
+    let (mut gathered, mut memory) = gather::gather(&call.client, &mut session, demand).await;
+    // The debt is looked at only now, since other fetches may have added to it during the wait. The
+    // cores have heard of the session's changes, and will offer the same records again.
+    let owed_ms = gate.charge(QuotaKind::Fetch, client_id, 0);
+    if owed_ms > 0 {
+        gathered.values_mut().flatten().for_each(|view| view.data = None);
+        memory = None;
+    }
     let (responses, bytes) = respond::rows(call.core(), &mut session, gathered, max_bytes).await;
-    let throttle_time_ms = gate.charge(QuotaKind::Fetch, client_id, bytes);
+    let throttle_time_ms =
+        if bytes == 0 { owed_ms } else { gate.charge(QuotaKind::Fetch, client_id, bytes) };
 
     let session_id = if is_kept { session.id } else { 0 };
     if is_kept {

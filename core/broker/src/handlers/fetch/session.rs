@@ -6,6 +6,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 use std::sync::Arc;
 
+use millrace_metadata::limits::TOPIC_NAME_LENGTH;
 use millrace_metadata::{Cluster, Operation, Replica, ReplicaId};
 use millrace_protocol::messages::fetch::{FetchTopic, ForgottenTopic};
 use millrace_protocol::{ErrorCode, LeaderEpoch, Offset, TopicId};
@@ -19,6 +20,8 @@ use crate::handlers::{Client, Rights, Target};
 
 /// What following one partition takes, on this core and on its owner.
 const SLOT_BYTES: usize = 320;
+/// A session may always have this many partitions that are denied or unknown, as after a deletion.
+const STRAY_SLOTS: usize = 64;
 
 /// A topic as the client names it. One of the two is empty.
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -111,9 +114,18 @@ impl Session {
         self.slots.is_empty()
     }
 
+    /// Denied and unknown partitions take no right to name, so anyone could fill the pool with them.
+    fn is_mostly_stray(&self) -> bool {
+        let places = self.misplaced.iter().map(|&key| self.slots[key].place);
+        let strays = places.filter(|it| *it != Err(ErrorCode::NOT_LEADER_OR_FOLLOWER)).count();
+        strays > STRAY_SLOTS.max(self.slots.len() / 2)
+            || self.name_bytes > self.slots.len() * TOPIC_NAME_LENGTH
+    }
+
     /// Whether the session is worth keeping, and there is memory to keep it.
     pub(super) fn reserve(&mut self) -> bool {
-        !self.is_empty() && self.memory.try_resize(self.slots.len() * SLOT_BYTES + self.name_bytes)
+        let bytes = self.slots.len() * SLOT_BYTES + self.name_bytes;
+        !self.is_empty() && !self.is_mostly_stray() && self.memory.try_resize(bytes)
     }
 
     pub(super) fn next_turn(&mut self) -> u64 {
