@@ -47,6 +47,9 @@ pub(crate) const MAILBOX_MESSAGES: usize = 1024;
 pub(crate) const STRANGERS: usize = 1024;
 /// How long one of them is safe, however many others wait: six round trips to another continent.
 pub(crate) const STRANGER_GRACE: Duration = Duration::from_secs(2);
+/// Warnings about them that a core logs in one span. The rest are only counted.
+pub(crate) const STRANGER_WARNINGS: u64 = 48;
+pub(crate) const STRANGER_WARNING_SPAN: Duration = Duration::from_secs(10);
 /// A frame during a login. It holds the longest name and password.
 pub(crate) const LOGIN_FRAME_BYTES: usize = 8 << 10;
 /// Requests that a login may take. SCRAM needs three, after one or two ApiVersions.

@@ -22,6 +22,9 @@ use crate::routes::Routes;
 
 /// One more closes the one that has been silent longest, so that idlers cannot shut a probe out.
 pub(crate) const CONNECTIONS: usize = 32;
+/// Those that have not logged in are closed first, once there are this many. With no room of
+/// their own, probes and new logins would close each other.
+const STRANGERS: usize = CONNECTIONS / 4;
 /// For the TLS handshake and the first request's headers.
 const OPENING: Duration = Duration::from_secs(5);
 /// From one request's headers to the next one's, however slowly the response is taken.
@@ -35,6 +38,7 @@ const HEADER_BYTES: usize = 32 << 10;
 struct Activity {
     latest: Instant,
     patience: Duration,
+    has_logged_in: bool,
 }
 
 pub(crate) async fn accept(
@@ -53,11 +57,18 @@ pub(crate) async fn accept(
             while tasks.try_join_next().is_some() {}
             open.retain(|(_, task)| !task.is_finished());
             if open.len() >= CONNECTIONS {
-                open.sort_by_key(|(activity, _)| activity.borrow().latest);
+                let strangers = open.iter().filter(|(it, _)| !it.borrow().has_logged_in).count();
+                open.sort_by_key(|(activity, _)| {
+                    let Activity { latest, has_logged_in, .. } = *activity.borrow();
+                    (has_logged_in && strangers >= STRANGERS, latest)
+                });
                 open.remove(0).1.abort();
             }
-            let (activity, watched) =
-                watch::channel(Activity { latest: Instant::now(), patience: OPENING });
+            let (activity, watched) = watch::channel(Activity {
+                latest: Instant::now(),
+                patience: OPENING,
+                has_logged_in: false,
+            });
             let caller = Caller { address: address.ip(), activity, routes: routes.clone() };
             open.push((watched, tasks.spawn(caller.serve(stream, tls.as_ref().map(acceptor)))));
         }
@@ -99,7 +110,7 @@ impl Caller {
 
     async fn until_overdue(&self) {
         loop {
-            let Activity { latest, patience } = *self.activity.borrow();
+            let Activity { latest, patience, .. } = *self.activity.borrow();
             if latest.elapsed() >= patience {
                 return;
             }
@@ -110,9 +121,10 @@ impl Caller {
     async fn converse(&self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
         let caller = self.clone();
         let service = service_fn(move |request| {
-            caller.activity.send_replace(Activity { latest: Instant::now(), patience: IDLE });
-            let (routes, address) = (caller.routes.clone(), caller.address);
-            async move { Ok::<_, Infallible>(routes.answer(request, address).await) }
+            let Caller { address, activity, routes } = caller.clone();
+            activity.send_modify(|it| (it.latest, it.patience) = (Instant::now(), IDLE));
+            let on_login = move || activity.send_modify(|it| it.has_logged_in = true);
+            async move { Ok::<_, Infallible>(routes.answer(request, address, on_login).await) }
         });
         let mut http = http1::Builder::new();
         http.max_buf_size(HEADER_BYTES).max_header_size(HEADER_BYTES).half_close(true);

@@ -76,10 +76,16 @@ impl Routes {
         Self { sources, guard, started, next_scrape, statuses: Mutex::default() }
     }
 
-    pub(crate) async fn answer(&self, request: Request<Incoming>, caller: IpAddr) -> Response {
+    /// `on_login` is called once the caller is let in, even where that takes no password.
+    pub(crate) async fn answer(
+        &self,
+        request: Request<Incoming>,
+        caller: IpAddr,
+        on_login: impl FnOnce(),
+    ) -> Response {
         let late = |_| say(StatusCode::SERVICE_UNAVAILABLE, "the answer took too long");
         let mut response =
-            timeout(DEADLINE, self.route(request, caller)).await.unwrap_or_else(late);
+            timeout(DEADLINE, self.route(request, caller, on_login)).await.unwrap_or_else(late);
         for (name, value) in SAFE_HEADERS {
             let entry = response.headers_mut().entry(HeaderName::from_static(name));
             entry.or_insert(HeaderValue::from_static(value));
@@ -89,7 +95,12 @@ impl Routes {
         response
     }
 
-    async fn route(&self, request: Request<Incoming>, caller: IpAddr) -> Response {
+    async fn route(
+        &self,
+        request: Request<Incoming>,
+        caller: IpAddr,
+        on_login: impl FnOnce(),
+    ) -> Response {
         if !matches!(*request.method(), Method::GET | Method::HEAD) {
             let refusal = say(StatusCode::METHOD_NOT_ALLOWED, "only GET and HEAD are served");
             return ([(header::ALLOW, "GET, HEAD")], refusal).into_response();
@@ -106,6 +117,7 @@ impl Routes {
         if let Some(refusal) = self.refusal(request.headers(), caller).await {
             return refusal;
         }
+        on_login();
         if request.uri().path() == "/metrics" {
             return self.scrape(request.headers()).await;
         }
@@ -155,11 +167,16 @@ impl Routes {
         let parts = join_all(self.sources.all().into_iter().map(|it| it.measure())).await;
         let statuses = self.statuses.lock().unwrap_or_else(PoisonError::into_inner).clone();
         let started = self.started;
+        let failed_logins = match &self.guard {
+            Guard::Login(doorman) => doorman.failures(),
+            Guard::Names(_) => 0,
+        };
         let encoding = tokio::task::spawn_blocking(move || {
             let mut all = Exposition::default();
             parts.into_iter().for_each(|part| all.append(part));
             let rows = statuses.into_iter().map(|(status, count)| ([status.to_string()], count));
             all.counters("http_responses", "HTTP responses.", ["status"], rows);
+            all.counter("http_failed_logins", "Wrong or abandoned HTTP logins.", failed_logins);
             process::describe(&mut all, started);
             all.encode()
         });

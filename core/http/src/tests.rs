@@ -132,6 +132,22 @@ async fn silent_connections_make_room_and_are_closed_in_the_end() {
 }
 
 #[tokio::test]
+async fn a_caller_that_was_let_in_outlasts_bare_connections() {
+    let server = Server::start(&on("127.0.0.1", Some(0))).unwrap();
+    let _source = server.attach(puppet(Ok(())));
+    let mut known = connect(&server).await;
+    known.write_all(b"GET / HTTP/1.1\r\n\r\n").await.unwrap();
+    known.read_u8().await.unwrap();
+    let mut bare = Vec::new();
+    for _ in 0..2 * CONNECTIONS {
+        bare.push(connect(&server).await);
+    }
+    check(&server, "GET /health", LOCAL, &["200 OK"]).await;
+    known.write_all(b"GET / HTTP/1.1\r\nConnection: close\r\n\r\n").await.unwrap();
+    assert_eq!(rest(known).await.matches("the page").count(), 2);
+}
+
+#[tokio::test]
 async fn only_a_port_that_was_asked_for_must_be_free() {
     let first = Server::start(&on("localhost", None)).unwrap();
     let second = Server::start(&on("localhost", None)).unwrap();

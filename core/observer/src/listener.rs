@@ -29,13 +29,15 @@ where
     let mut connections = JoinSet::new();
     let mut lobby = Lobby::default();
     loop {
-        lobby.until_open().await;
         let accepted = tokio::select! {
             accepted = listener.accept(), if connections.len() < CONNECTIONS => accepted,
             Some(_) = connections.join_next() => continue,
         };
         match accepted {
             Ok((stream, peer)) => {
+                if !lobby.admits(peer.ip()).await {
+                    continue;
+                }
                 let conversation = lobby.enter(peer.ip(), stream, &converse);
                 connections.spawn(async move {
                     match conversation.await.unwrap_or(Ok(())) {

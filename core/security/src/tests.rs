@@ -1,7 +1,7 @@
-use std::io;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
@@ -140,18 +140,20 @@ fn changed_files_are_loaded_and_bad_ones_keep_the_old() {
 }
 
 #[test]
-fn a_file_that_could_not_be_opened_is_tried_again() {
+fn a_failed_load_is_tried_again_now_and_then_and_reported_once() {
     let (folder, attempts) = (tempfile::tempdir().unwrap(), AtomicU32::new(0));
     let path = folder.path().join("file");
     let reloading =
         Reloading::new(vec![path.clone()], move || match attempts.fetch_add(1, Relaxed) {
-            1 | 2 => {
-                Err(TlsError::Unreadable { path: "file".into(), cause: io::Error::other("busy") })
-            }
+            1 | 2 => Err(TlsError::Unusable { path: "file".into(), cause: "not valid yet".into() }),
             attempt => Ok(attempt),
         });
     let (reloading, mut said) = (reloading.unwrap(), Vec::new());
     std::fs::write(path, "new").unwrap();
-    assert_eq!([(); 4].map(|()| *reloading.current(|it| said.push(it.is_ok()))), [0, 0, 3, 3]);
+    let start = Instant::now();
+    let loaded = [0, 1, 3, 4, 6, 60].map(|seconds| {
+        *reloading.current_at(start + Duration::from_secs(seconds), |it| said.push(it.is_ok()))
+    });
+    assert_eq!(loaded, [0, 0, 0, 0, 3, 3]);
     assert_eq!(said, [false, true]);
 }

@@ -180,14 +180,17 @@ fn settings_that_would_leave_a_way_in_are_refused() {
     let (keys, data) = (Keys::new(), directory());
     let broker = || broker_command(data.path(), 1);
     check_refusal(keys.secure(&mut broker()).arg(free_address()), &["--cluster-secret-file"]);
-    let mut shared = broker();
-    keys.secure(&mut shared).args([
-        "--security",
-        "mtls",
-        &flag("tls-client-ca", &keys.authority.path),
-    ]);
-    shared.args(certificate("member", &keys.authority, &keys.authority.path));
-    check_refusal(&mut shared, &["any client could pass for a broker"]);
+    let clients = Authority::new(keys.folder.path(), "clients");
+    let member = certificate("member", &keys.authority, &keys.authority.path);
+    for arguments in [member, vec![free_address()]] {
+        let mut mutual = broker();
+        keys.secure(&mut mutual).args([
+            "--security",
+            "mtls",
+            &flag("tls-client-ca", &clients.path),
+        ]);
+        check_refusal(mutual.args(arguments), &["an mtls listener needs a cluster secret"]);
+    }
     check_refusal(broker().env("MILLRACE_CLUSTER_SECRET", "short"), &["16 bytes"]);
     check_refusal(broker().arg(flag("cluster-tls-ca", &keys.authority.path)), &["all three"]);
 

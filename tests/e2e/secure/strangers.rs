@@ -3,10 +3,13 @@
 use std::io::Write;
 
 use millrace_protocol::ErrorCode;
-use millrace_protocol::messages::{ApiVersionsRequest, SaslHandshakeRequest};
+use millrace_protocol::messages::{
+    ApiVersionsRequest, SaslAuthenticateRequest, SaslHandshakeRequest,
+};
 
 use super::rig::Secured;
 use crate::client::Client;
+use crate::process::until;
 
 #[test]
 fn the_deadline_covers_the_handshake_and_the_login_but_nothing_after() {
@@ -40,4 +43,20 @@ fn strangers_can_take_half_of_the_connections_and_make_way_for_a_user() {
         client_software_version: "1".into(),
     };
     assert_eq!(strangers[1].call(&old).error_code, ErrorCode::NONE);
+}
+
+#[test]
+fn a_wrong_password_is_logged_even_if_the_connection_is_reset() {
+    let broker = Secured::start(&[]);
+    // A reset may overtake the password, and then there was no guess.
+    until("a guess is logged", || {
+        let mut client = broker.connect();
+        client.call(&ApiVersionsRequest::default());
+        client.send(&SaslHandshakeRequest { mechanism: "PLAIN".into() });
+        client.send(&SaslAuthenticateRequest { auth_bytes: b"\0admin\0wrong".to_vec().into() });
+        // Closing with an answer unread resets the connection.
+        client.0.sock.peek(&mut [0]).unwrap();
+        drop(client);
+        broker.process.output().contains(r#"the login of "admin" with PLAIN failed"#).then_some(())
+    });
 }

@@ -114,7 +114,9 @@ impl Gate {
 
     fn name(&self, user: &str) {
         self.principal.replace(Some([PREFIX, user].concat().into()));
-        self.stranger.take();
+        if let Some(stranger) = self.stranger.take() {
+            stranger.seat.leave();
+        }
     }
 
     /// Ready once a stranger's time is up.

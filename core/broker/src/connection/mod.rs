@@ -15,6 +15,7 @@ mod strangers;
 mod stretch;
 mod tcp;
 mod tls;
+mod warnings;
 
 use std::io;
 use std::pin::pin;
@@ -36,7 +37,8 @@ pub(crate) use self::pipeline::Pipeline;
 use self::sasl::Content;
 pub(crate) use self::sasl::{LoginError, Token};
 pub(crate) use self::socket::Socket;
-pub(crate) use self::strangers::{Seat, Strangers};
+pub(crate) use self::strangers::{NoSeat, Seat, Strangers};
+pub(crate) use self::warnings::Warnings;
 use crate::executor::Core;
 use crate::handlers::{self, Client};
 use crate::limits::{PIPELINE_DEPTH, STALL_TIMEOUT};
@@ -57,10 +59,11 @@ pub(crate) fn spawn(core: Rc<Core>, arrival: Arrival) {
         let socket = (tls.map(ServerConnection::new).transpose().map_err(io::Error::other))
             .and_then(|session| Socket::new(stream, session.map(Into::into)));
         let close = match socket {
-            Ok(socket) => serve(client, slot, &socket).await,
+            Ok(socket) => serve(client.clone(), slot, &socket).await,
             Err(error) => error.into(),
         };
-        report(&core, &peer, &close);
+        report(&client.gate, &peer, close);
+        drop(client);
         core.connections.borrow_mut().remove(slot);
         core.handle().connections.fetch_sub(1, Ordering::Relaxed);
         core.wake_driver();
@@ -68,10 +71,15 @@ pub(crate) fn spawn(core: Rc<Core>, arrival: Arrival) {
     glommio::spawn_local(task).detach();
 }
 
-fn report(core: &Core, peer: &str, close: &Close) {
-    match close.is_ordinary() {
-        true => tracing::debug!("closed the connection of {peer}: {close}"),
-        false => tracing::warn!("closed the connection of {peer}: {close}"),
+fn report(gate: &Gate, peer: &str, close: Close) {
+    // A failed login stays one however the connection ends, or a guesser could hide by resetting
+    // it. Only `Busy` may be the result of the end, and not its cause.
+    let failure = gate.login_failure().filter(|error| !matches!(error, LoginError::Busy));
+    let (core, close) = (&gate.core, failure.map_or(close, Close::Login));
+    let may_warn = || gate.principal().is_some() || core.stranger_warnings.allow(Instant::now());
+    match !close.is_ordinary() && may_warn() {
+        true => tracing::warn!("closed the connection of {peer}: {close}"),
+        false => tracing::debug!("closed the connection of {peer}: {close}"),
     }
     core.meter.count_close(close.label());
     let counts = &core.shared.entrance.counts;

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::convert::Infallible;
+use std::net::IpAddr;
 use std::sync::atomic::Ordering;
 use std::task::Poll;
 use std::time::{Duration, Instant};
@@ -10,7 +11,7 @@ use futures_util::{Stream, StreamExt, future, stream};
 use tokio::net::{TcpListener, TcpStream};
 
 use crate::Security;
-use crate::connection::{Arrival, Seat, Strangers};
+use crate::connection::{Arrival, NoSeat, Seat, Strangers};
 use crate::executor::{Message, Shared};
 use crate::startup::doors::Door;
 
@@ -72,7 +73,18 @@ async fn admit(
         let stream = callers.next().await.expect("listeners never end");
         let seat = match about.security {
             Security::Plaintext => None,
-            _ => Some(find_seat(strangers).await),
+            _ => {
+                // A caller with no address has hung up.
+                let Ok(address) = stream.peer_addr().map(|it| it.ip()) else { continue };
+                let Some(seat) = find_seat(strangers, address).await else {
+                    refused.fetch_add(1, Ordering::Relaxed);
+                    refuse(&mut quiet_until, format!("{address} opens many and never logs in"));
+                    // A flood of them must leave the thread time for heartbeats.
+                    tokio::task::yield_now().await;
+                    continue;
+                };
+                Some(seat)
+            }
         };
         let counts = || shared.cores.iter().map(|core| core.connections.load(Ordering::Relaxed));
         match stream.into_std() {
@@ -93,11 +105,14 @@ async fn admit(
     }
 }
 
-async fn find_seat(strangers: &RefCell<Strangers>) -> Seat {
+/// `None` if the caller is to be closed.
+async fn find_seat(strangers: &RefCell<Strangers>, address: IpAddr) -> Option<Seat> {
     loop {
-        if let Some(seat) = strangers.borrow_mut().try_seat(Instant::now()) {
-            return seat;
+        let seat = strangers.borrow_mut().try_seat(address, Instant::now());
+        match seat {
+            Ok(seat) => return Some(seat),
+            Err(NoSeat::TurnAway) => return None,
+            Err(NoSeat::Wait) => tokio::time::sleep(RETRY).await,
         }
-        tokio::time::sleep(RETRY).await;
     }
 }

@@ -1,6 +1,7 @@
 //! Answering observers: who this broker is, CONNECT's invitation, a replica's log end, groups and load.
 
 use std::convert::Infallible;
+use std::net::IpAddr;
 
 use futures_util::stream::FuturesUnordered;
 use futures_util::{Stream, StreamExt};
@@ -25,16 +26,24 @@ async fn converse<F: Future<Output = ()>>(
 ) -> Infallible {
     let (mut callers, mut open) = (std::pin::pin!(callers.fuse()), FuturesUnordered::new());
     let mut lobby = Lobby::default();
+    // Kept out here, so that it outlasts a wait for the lobby that another branch cuts short.
+    let mut next: Option<(IpAddr, TcpStream)> = None;
     loop {
-        let caller = async {
-            lobby.until_open().await;
-            callers.next().await
+        let waiting = next.as_ref().map(|(address, _)| *address);
+        let verdict = async {
+            match waiting {
+                Some(address) => Some(lobby.admits(address).await),
+                None => None,
+            }
         };
         tokio::select! {
-            Some(stream) = caller, if open.len() < CONVERSATIONS => {
+            Some(stream) = callers.next(), if waiting.is_none() && open.len() < CONVERSATIONS => {
                 // A caller with no address has hung up.
-                if let Ok(address) = stream.peer_addr() {
-                    open.push(lobby.enter(address.ip(), stream, &answer));
+                next = stream.peer_addr().ok().map(|address| (address.ip(), stream));
+            }
+            Some(is_admitted) = verdict => {
+                if let Some((address, stream)) = next.take().filter(|_| is_admitted) {
+                    open.push(lobby.enter(address, stream, &answer));
                 }
             }
             Some(_) = open.next() => {}

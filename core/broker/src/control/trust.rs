@@ -8,14 +8,16 @@ use std::path::Path;
 use millrace_observer::{SecretSource, Trust, TrustError};
 
 use crate::startup::data_dir::{CLUSTER_SECRET, DataDir};
-use crate::{BrokerError, Settings};
+use crate::{BrokerError, Security, Settings};
 
 /// A client that could pass for a member would need no login. So where clients log in, members
 /// prove themselves too, and a standalone broker that was given no secret makes one.
 pub(super) fn in_force(settings: &Settings, data_dir: &DataDir) -> Result<Trust, BrokerError> {
     let Settings { trust, access, observers, .. } = settings;
-    if let Some(authority) = &access.client_authority {
-        trust.check_apart_from(authority)?;
+    // No look at the authorities' files can show that a client's chain never leads to the cluster's.
+    let lacks_secret = access.any(|it| it == Security::Mtls) && !trust.has_secret();
+    if lacks_secret && trust.is_on() {
+        return Err(TrustError::SecretRequired.into());
     }
     if trust.is_on() || !access.authenticates() {
         return Ok(trust.clone());
@@ -24,7 +26,8 @@ pub(super) fn in_force(settings: &Settings, data_dir: &DataDir) -> Result<Trust,
     // One that has grown into a cluster keeps the secret that the others were given.
     let has_company = !known.observers.is_empty() && !path.exists();
     if !observers.is_empty() || known.has_joined || has_company {
-        return Err(TrustError::Required.into());
+        let error = if lacks_secret { TrustError::SecretRequired } else { TrustError::Required };
+        return Err(error.into());
     }
     if !path.exists() {
         let written = data_dir.reserve.attempt(|| write_secret(&data_dir.path, &path));

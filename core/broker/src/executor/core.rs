@@ -18,6 +18,7 @@ use slab::Slab;
 use super::cold::ColdReads;
 use super::timers::Timers;
 use super::{Budget, CoreHandle, Message, Pool, Shared};
+use crate::connection::Warnings;
 use crate::disk::{File, LocalDisk};
 use crate::limits::UNSIZED_ANSWERS;
 use crate::metrics::Meter;
@@ -45,6 +46,7 @@ pub(crate) struct Core {
 
     /// Wakers of the open connections.
     pub connections: RefCell<Slab<Waker>>,
+    pub stranger_warnings: Warnings,
     /// Set once the broker is stopping: the time by which connections must have closed.
     pub drain_deadline: Cell<Option<Instant>>,
 
@@ -94,6 +96,7 @@ impl Core {
             receive_buffer: RefCell::default(),
             producer_ids: RefCell::default(),
             connections: RefCell::default(),
+            stranger_warnings: Warnings::default(),
             drain_deadline: Cell::new(None),
             shard: RefCell::new(shard),
             cluster: RefCell::new(cluster),

@@ -229,16 +229,21 @@ pub(super) async fn begin<R: Handler>(
     };
     let request = decode()?;
     let needed = REQUEST_BYTES + request.heap_bytes * HANDLING_FACTOR;
-    let (request, handling) =
-        match pipeline.allowance(pool, needed).or_else(|| pool.try_reserve(needed)) {
-            Some(handling) => (request, handling),
-            None => {
-                // Only the frame has memory so far.
-                drop(request);
-                let handling = Box::pin(pipeline.reserve(pool, needed)).await;
-                (decode()?, handling)
-            }
-        };
+    let at_once = match client.gate.is_logging_in() {
+        // A login's requests are small and come one at a time. Strangers must not make users wait
+        // for memory, nor wait for it themselves, where their deadline cannot end them.
+        true => Some(pool.small.charge(0)),
+        false => pipeline.allowance(pool, needed).or_else(|| pool.try_reserve(needed)),
+    };
+    let (request, handling) = match at_once {
+        Some(handling) => (request, handling),
+        None => {
+            // Only the frame has memory so far.
+            drop(request);
+            let handling = Box::pin(pipeline.reserve(pool, needed)).await;
+            (decode()?, handling)
+        }
+    };
     // The cache keeps a large batch in its buffer only if nothing else refers to that.
     drop(bytes);
     let (version, client_id) = (request.header.api_version, request.client_id);

@@ -32,7 +32,6 @@ pub(super) struct Certificates(Reloading<Configs>);
 pub(super) struct Configs {
     calling: Arc<ClientConfig>,
     listening: Arc<ServerConfig>,
-    authorities: Arc<RootCertStore>,
 }
 
 impl Certificates {
@@ -49,15 +48,6 @@ impl Certificates {
             Err(error) => tracing::warn!("keeping the old cluster certificate: {error}"),
         })
     }
-
-    /// False for a file that cannot be read, which whoever uses it will report.
-    pub(super) fn shares_authority_with(&self, path: &Path) -> bool {
-        let keys = |store: &RootCertStore| -> Vec<Vec<u8>> {
-            store.roots.iter().map(|root| root.subject_public_key_info.to_vec()).collect()
-        };
-        let ours = keys(&self.current().authorities);
-        tls::authorities(path).is_ok_and(|theirs| keys(&theirs).iter().any(|it| ours.contains(it)))
-    }
 }
 
 impl Configs {
@@ -66,7 +56,7 @@ impl Configs {
         let listening = tls::server(&files.identity, Some(&files.authority))?;
         let mut calling = tls::client(Some(&files.authority), Some(&files.identity))?;
         let algorithms = tls::provider().signature_verification_algorithms;
-        let verifier = Arc::new(AnyMember { authorities: authorities.clone(), algorithms });
+        let verifier = Arc::new(AnyMember { authorities, algorithms });
         verifier.check_own(&files.identity.chain).map_err(|cause| TlsError::Unusable {
             path: files.identity.chain.clone(),
             cause: format!(
@@ -76,7 +66,7 @@ impl Configs {
         })?;
         calling.dangerous().set_certificate_verifier(verifier);
         (calling.enable_sni, calling.resumption) = (false, Resumption::disabled());
-        Ok(Self { calling: Arc::new(calling), listening: Arc::new(listening), authorities })
+        Ok(Self { calling: Arc::new(calling), listening: Arc::new(listening) })
     }
 
     pub(super) async fn connect(&self, stream: TcpStream) -> io::Result<Stream> {

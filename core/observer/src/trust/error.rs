@@ -15,10 +15,10 @@ pub enum TrustError {
     )]
     Certificate(TlsError),
     #[error(
-        "--cluster-tls-ca and --tls-client-ca share an authority, so any client could pass for a \
-         broker: give the cluster an authority of its own, or add --cluster-secret-file"
+        "an mtls listener needs a cluster secret, or a client's certificate might pass for a \
+         broker's: give every broker and observer --cluster-secret-file or MILLRACE_CLUSTER_SECRET"
     )]
-    SharedAuthority,
+    SecretRequired,
     #[error(
         "clients must log in, but anyone could pass for a broker or an observer: give every broker \
          and observer --cluster-secret-file, MILLRACE_CLUSTER_SECRET or --cluster-tls-cert"

@@ -14,7 +14,7 @@ mod secrets;
 #[cfg(test)]
 mod tests;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use millrace_metadata::Address;
@@ -85,16 +85,8 @@ impl Trust {
         self.0.is_some()
     }
 
-    /// Fails if a certificate signed by one of these authorities would be enough to be a member.
-    pub fn check_apart_from(&self, client_authority: &Path) -> Result<(), TrustError> {
-        match self.0.as_deref() {
-            Some(Sources { secrets: None, certificates: Some(certificates) })
-                if certificates.shares_authority_with(client_authority) =>
-            {
-                Err(TrustError::SharedAuthority)
-            }
-            _ => Ok(()),
-        }
+    pub fn has_secret(&self) -> bool {
+        self.0.as_ref().is_some_and(|sources| sources.secrets.is_some())
     }
 
     /// The listener's side of the handshake. It logs a refusal.

@@ -337,10 +337,9 @@ fn what_cannot_work_is_refused_at_the_start_without_being_quoted() {
 }
 
 #[test]
-fn the_clients_authority_may_be_the_clusters_only_beside_a_secret() {
+fn a_certificate_is_no_secret() {
     let keys = Keys::new();
-    let both = keys.folder.path().join("both");
-    assert!(keys.member("a", None).check_apart_from(&both).is_err());
-    assert!(keys.member("b", None).check_apart_from(&keys.other.path).is_ok());
-    assert!(keys.member("c", source(OLD)).check_apart_from(&both).is_ok());
+    let all =
+        [Trust::default(), keys.member("a", None), keys.member("b", source(OLD)), secret(OLD)];
+    assert_eq!(all.map(|trust| trust.has_secret()), [false, false, true, true]);
 }

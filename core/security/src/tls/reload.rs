@@ -4,10 +4,15 @@ use std::fmt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use rustls::ServerConfig;
 
 use super::{Identity, TlsError};
+
+/// A failure can pass with no change to the files, as when a certificate becomes valid or
+/// descriptors come free. So it is tried again after this long.
+const RETRY: Duration = Duration::from_secs(3);
 
 /// A file's inode, length and time of change, behind any links.
 type Stamp = Option<(u64, u64, i64, i64)>;
@@ -23,8 +28,8 @@ pub struct Reloading<T> {
 struct Latest<T> {
     stamps: Vec<Stamp>,
     loaded: Arc<T>,
-    /// A file could not be opened, which can pass with no change to it, as when descriptors run out.
-    is_due: bool,
+    /// When the last load failed, and why.
+    failure: Option<(Instant, String)>,
 }
 
 impl Reloading<ServerConfig> {
@@ -42,21 +47,32 @@ impl<T> Reloading<T> {
         load: impl Fn() -> Result<T, TlsError> + Send + Sync + 'static,
     ) -> Result<Self, TlsError> {
         let latest =
-            Mutex::new(Latest { stamps: stamps(&files), loaded: Arc::new(load()?), is_due: false });
+            Mutex::new(Latest { stamps: stamps(&files), loaded: Arc::new(load()?), failure: None });
         Ok(Self { files, load: Box::new(load), latest })
     }
 
-    /// The last that could be loaded. Each change of the files is given to `report` once.
+    /// The last that could be loaded. `report` hears of each change of the files, and of a retry
+    /// that ends differently.
     pub fn current(&self, report: impl FnOnce(Result<(), TlsError>)) -> Arc<T> {
+        self.current_at(Instant::now(), report)
+    }
+
+    pub(crate) fn current_at(
+        &self,
+        now: Instant,
+        report: impl FnOnce(Result<(), TlsError>),
+    ) -> Arc<T> {
         let mut latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
         // Taken first, so that a change during the load is seen the next time.
-        let now = stamps(&self.files);
-        let has_changed = now != latest.stamps;
-        if has_changed || latest.is_due {
+        let found = stamps(&self.files);
+        let has_changed = found != latest.stamps;
+        if has_changed || latest.failure.as_ref().is_some_and(|(at, _)| now >= *at + RETRY) {
             let result = (self.load)().map(|loaded| latest.loaded = Arc::new(loaded));
-            latest.is_due = matches!(result, Err(TlsError::Unreadable { .. }));
-            latest.stamps = now;
-            if has_changed || !latest.is_due {
+            let cause = result.as_ref().err().map(TlsError::to_string);
+            let is_news = has_changed || cause != latest.failure.take().map(|(_, cause)| cause);
+            latest.failure = cause.map(|cause| (now, cause));
+            latest.stamps = found;
+            if is_news {
                 report(result);
             }
         }
