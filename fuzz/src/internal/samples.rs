@@ -114,7 +114,42 @@ fn requests(cluster: &Cluster) -> Vec<Request> {
         let alteration = Alteration { resource, replaces: false, edits: vec![(name.into(), edit)] };
         Request::AlterSettings { alterations: vec![alteration], validate_only }
     }));
+    requests.extend(access_changes().map(Request::AlterAccess));
+    let filter =
+        AclFilter { pattern: PatternFilter::Match, name: Some("t".into()), ..AclFilter::default() };
+    requests.push(Request::DeleteAcls(vec![filter]));
     requests
+}
+
+fn access_changes() -> [AccessChange; 4] {
+    let acl = Acl {
+        resource_type: ResourceType::Topic,
+        pattern_type: PatternType::Prefixed,
+        name: "t".into(),
+        principal: "User:ann".into(),
+        host: "*".into(),
+        operation: Operation::Read,
+        permission: Permission::Allow,
+    };
+    let (name, mechanism, key) = (String::from("ann"), ScramMechanism::Sha256, vec![1; 32]);
+    let credential = Credential {
+        salt: vec![2; 16],
+        iterations: 4096,
+        stored_key: key.clone(),
+        server_key: key,
+    };
+    let credentials = vec![(mechanism, Some(credential.clone()))];
+    let entity = QuotaEntity {
+        user: Some(QuotaName::Named(name.clone())),
+        client_id: Some(QuotaName::Default),
+    };
+    let quota = QuotaChange { entity, rates: vec![(QuotaKind::Fetch, Some(1024))] };
+    [
+        AccessChange::CreateAcls(vec![acl]),
+        AccessChange::AlterUsers(vec![UserChange { name: name.clone(), credentials }]),
+        AccessChange::AlterQuotas { changes: vec![quota], validate_only: false },
+        AccessChange::Administrator { name, credentials: vec![(mechanism, credential)] },
+    ]
 }
 
 fn seed(kind: Kind, message: impl Serialize) -> Vec<u8> {
@@ -140,7 +175,13 @@ pub fn seeds() -> Vec<Vec<u8>> {
     let observers = vec![Address::new("::1", 5555)];
     let load = LoadReport { replicas: vec![ReplicaLoad::default()], ..LoadReport::default() };
     let watermarks = vec![(ReplicaId(1), 9)];
+    let vitals = Vitals { cores: vec![CoreVitals::default()], ..Vitals::default() };
+    let listeners = vec![Listener { name: "outside".into(), address: Address::new("h", 30) }];
+    let arrival = vec![ToObserver::Listeners(listeners), ToObserver::Register(registration(5))];
     seeds.extend([
+        seed(Kind::Session, Session(arrival)),
+        seed(Kind::FromBroker, FromBroker::Vitals(vitals)),
+        seed(Kind::FromBroker, FromBroker::Watermarks(watermarks.clone())),
         seed(Kind::ToBroker, ToBroker::Invite(Invitation { cluster_id: ID, observers })),
         seed(Kind::FromBroker, FromBroker::Load(load)),
         seed(Kind::FromBroker, FromBroker::Report(Report { watermarks, ..Report::default() })),
