@@ -71,7 +71,9 @@ def test_a_certificate_from_another_authority_is_refused(site, topic, client):
 def test_a_missing_acl_is_refused(site, topic, client):
     with pytest.raises(Refused, match=r"(?i)topic.?authorization.?failed"):
         client.produce(site.login("bob"), topic, "x")
-    with pytest.raises(Refused, match=r"(?i)group.?authorization.?failed"):
+    # kcat shows the broker's message, and the others their own words for the code.
+    words = r'(?i)group.?authorization.?failed|do not allow User:ann to Describe group "not-hers"'
+    with pytest.raises(Refused, match=words):
         client.consume(site.login("ann"), topic, "not-hers")
 
 

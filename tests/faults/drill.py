@@ -32,7 +32,7 @@ def site(tmp_path: Path, package: Path) -> Iterator[Site]:
     with closing(Site(tmp_path, package)) as site:
         yield site
         for name, server in site.servers.items():
-            log = server.run("journalctl --no-pager -u 'millrace-*'")
+            log = server.run("journalctl --no-pager")
             (tmp_path / f"{name}.log").write_text(log)
         print(f"The servers' logs are in {tmp_path}")
 
@@ -48,7 +48,7 @@ def cluster(site: Site) -> Site:
     assert site.run("mill1", *commands("The first application")).endswith("hello\n")
     shop = site.install("shop")
     for name in ("ca.pem", "admin-password", "admin.sh"):
-        shutil.copy(site.servers["mill1"].home / "../etc/millrace" / name, shop.home)
+        (shop.home / name).write_text(site.run("mill1", f"cat /etc/millrace/{name}"))
         shop.run(f"mv {name} /etc/millrace")
     return site
 
@@ -82,7 +82,9 @@ def test_sizing_renewing_certificates_and_a_rolling_restart(cluster: Site) -> No
     with cluster.under_load():
         cluster.at_desk(FOLDERS)
         for name in FIRST_THREE:
-            shutil.copytree(cluster.desk / name, cluster.servers[name].home / name, dirs_exist_ok=True)
+            shutil.copytree(
+                cluster.desk / name, cluster.servers[name].home / name, dirs_exist_ok=True
+            )
             cluster.run(name, f"install -m 640 -g millrace {name}/server.* /etc/millrace")
             shown = cluster.run("shop", f"openssl s_client -connect {name}:9092")
             assert (cluster.desk / name / "server.pem").read_text() in shown

@@ -40,7 +40,9 @@ def test_the_package_has_programs_completions_and_licences(root):
         assert output("bash", "-c", f"source {script}; complete -p {name}").endswith(f" {name}\n")
         assert (root / f"usr/share/zsh/vendor-completions/_{name}").stat().st_size
         assert (root / f"usr/share/fish/vendor_completions.d/{name}.fish").stat().st_size
-    assert "==== rustls v" in output("zcat", root / "usr/share/doc/millrace/third-party-licenses.gz")
+    assert "==== rustls v" in output(
+        "zcat", root / "usr/share/doc/millrace/third-party-licenses.gz"
+    )
     assert "Apache-2.0" in (root / "usr/share/doc/millrace/copyright").read_text()
     output("md5sum", "--check", "--quiet", "DEBIAN/md5sums", cwd=root)
 

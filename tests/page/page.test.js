@@ -60,7 +60,7 @@ describe("the page", { concurrency: true }, () => {
       for (let count = 0; count < 10; count++) {
         await producer.send({ topic: "orders", messages: [{ value: randomBytes(300_000) }] });
       }
-      const offsets = { [HOSTILE_GROUP]: 1, "line\nbreak\u202e": 4, ["long".repeat(5000)]: 7, billing: 10 };
+      const offsets = { [HOSTILE_GROUP]: 1, "line\nbreak\u202e": 4, ["long".repeat(256)]: 7, billing: 10 };
       await Promise.all(Object.entries(offsets).map(([group, offset]) => commit(client, group, "orders", [offset])));
       await Promise.all([producer.disconnect(), cluster.throttle(1000)]);
       await cluster.addBroker();

@@ -56,6 +56,8 @@ pub(crate) const LOGIN_FRAME_BYTES: usize = 8 << 10;
 pub(crate) const LOGIN_REQUESTS: usize = 8;
 /// Kafka's `connection.failed.authentication.delay.ms`. It also hides how long the check took.
 pub(crate) const FAILED_LOGIN_DELAY: Duration = Duration::from_millis(100);
+/// From a refusal to the end of its connection. kafka-python drops what arrives together with the end.
+pub(crate) const REFUSAL_LINGER: Duration = Duration::from_millis(100);
 /// PLAIN passwords that wait for a thread: one for each stranger. Beyond it, the connection closes.
 pub(crate) const WAITING_PASSWORDS: usize = STRANGERS;
 /// Users and client ids that are using their quotas at one moment. More share buckets.

@@ -30,13 +30,19 @@ class Access:
         return dict([*zip(files, paths, strict=False), *zip(login, words, strict=False)])
 
     def for_librdkafka(self) -> dict[str, Any]:
-        return {"bootstrap.servers": self.address, "security.protocol": self.protocol} | self._named(
+        return {
+            "bootstrap.servers": self.address,
+            "security.protocol": self.protocol,
+        } | self._named(
             ["ssl.ca.location", "ssl.certificate.location", "ssl.key.location"],
             ["sasl.mechanisms", "sasl.username", "sasl.password"],
         )
 
     def for_kafka_python(self) -> dict[str, Any]:
-        return {"bootstrap_servers": self.address, "security_protocol": self.protocol} | self._named(
+        return {
+            "bootstrap_servers": self.address,
+            "security_protocol": self.protocol,
+        } | self._named(
             ["ssl_cafile", "ssl_certfile", "ssl_keyfile"],
             ["sasl_mechanism", "sasl_plain_username", "sasl_plain_password"],
         )

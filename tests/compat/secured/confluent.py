@@ -41,7 +41,7 @@ def consume(access: Access, topic: str, group: str) -> str:
         message: Any = consumer.poll(DEADLINE_SECONDS)
         if message.error():
             raise Refused(str(message.error()))
-        consumer.commit(message, asynchronous=False)
+        consumer.commit(message=message, asynchronous=False)
         return str(message.value(), "utf-8")
 
 

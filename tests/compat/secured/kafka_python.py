@@ -1,7 +1,10 @@
 """kafka-python."""
 
+import logging
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from logging.handlers import BufferingHandler
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
@@ -15,16 +18,34 @@ from kafka.admin import (
     UserScramCredentialDeletion,
     UserScramCredentialUpsertion,
 )
-from kafka.errors import KafkaError
+from kafka.errors import KafkaError, KafkaTimeoutError
 
 from polling import DEADLINE_SECONDS
 from secured.access import Access, Refused
 
 
+def _connect(kind: Any, settings: dict[str, Any]) -> Any:
+    """A client that is refused only logs why, and tries again until its time is up."""
+    logger, log = logging.getLogger("kafka.net.manager"), BufferingHandler(10_000)
+    deadline = time.monotonic() + DEADLINE_SECONDS
+    logger.addHandler(log)
+    try:
+        while True:
+            try:
+                return kind(bootstrap_timeout_ms=1000, **settings)
+            except KafkaTimeoutError as error:
+                lines = [record.getMessage() for record in log.buffer]
+                is_refused = any("SaslAuthentication" in it or "[SSL" in it for it in lines)
+                if is_refused or time.monotonic() > deadline:
+                    raise Refused("\n".join(lines)) from error
+    finally:
+        logger.removeHandler(log)
+
+
 @contextmanager
 def _opened(kind: Any, access: Access, **settings: Any) -> Iterator[Any]:
     try:
-        with closing(kind(**access.for_kafka_python(), **settings)) as client:
+        with closing(_connect(kind, access.for_kafka_python() | settings)) as client:
             yield client
     except KafkaError as error:
         raise Refused(repr(error)) from error

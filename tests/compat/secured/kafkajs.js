@@ -16,7 +16,9 @@ function connect() {
     ssl: { ca: read(ca), cert: read(cert), key: read(key) },
     sasl: mechanism && { mechanism: mechanism.toLowerCase(), username, password },
     retry: { initialRetryTime: 20, retries: 3 },
-    logLevel: kafkajs.logLevel.NOTHING,
+    // Only its log says why it finds no coordinator.
+    logLevel: kafkajs.logLevel.ERROR,
+    logCreator: () => ({ log }) => console.error(log.error ?? log.message),
   });
 }
 

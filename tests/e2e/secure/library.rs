@@ -99,11 +99,11 @@ fn a_missing_right_or_a_changed_password_fails_without_waiting() {
         let refusal = async |topic| producer().send(Record::new(topic, "x")).await.unwrap_err();
         check(refusal("hidden").await, ErrorKind::NotAuthorized, "hidden");
         check(refusal("seen").await, ErrorKind::NotAuthorized, "writing to any topic");
-        for (group, topic, words) in
-            [("g", "seen", "seen-0"), ("g", "hidden", "hidden"), ("other", "seen", "group other")]
-        {
+        let hidden = member(&client, "g").subscribe(["hidden"]).await.unwrap_err();
+        check(hidden, ErrorKind::NotAuthorized, "hidden");
+        for (group, words) in [("g", "seen-0"), ("other", "group other")] {
             let mut consumer = member(&client, group);
-            consumer.subscribe([topic]).await.unwrap();
+            consumer.subscribe(["seen"]).await.unwrap();
             check(consumer.poll(FOR_EVER).await.unwrap_err(), ErrorKind::NotAuthorized, words);
         }
         check(Admin::new(&client).list_acls().await.unwrap_err(), ErrorKind::NotAuthorized, "ACLs");

@@ -41,7 +41,7 @@ pub(crate) use self::strangers::{NoSeat, Seat, Strangers};
 pub(crate) use self::warnings::Warnings;
 use crate::executor::Core;
 use crate::handlers::{self, Client};
-use crate::limits::{PIPELINE_DEPTH, STALL_TIMEOUT};
+use crate::limits::{PIPELINE_DEPTH, REFUSAL_LINGER, STALL_TIMEOUT};
 
 /// How often a connection is asked whether it keeps memory from others: during a transfer, and
 /// while its requests wait.
@@ -126,6 +126,10 @@ async fn read(client: &Rc<Client>, socket: &Socket, pipeline: &Pipeline) -> Resu
             pipeline.until_shallower_than(depth).await;
         }
         if let Some(error) = gate.login_failure() {
+            if error.code().is_some() {
+                let (mut timer, end) = (gate.core.timers.timer(), Instant::now() + REFUSAL_LINGER);
+                std::future::poll_fn(|context| timer.poll_until(end, context)).await;
+            }
             return Err(error.into());
         }
         glommio::yield_if_needed().await;

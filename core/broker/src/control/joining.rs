@@ -31,6 +31,10 @@ pub(super) async fn register(
     };
     if site.embedded.is_none() {
         (site.notify)(Notice::Joining(&site.client_address));
+        // The address is otherwise told only once the broker is ready, which it may never be.
+        if let Some(url) = site.watch.url() {
+            tracing::info!("health and readiness are served at {url}");
+        }
     }
     loop {
         let connecting = async {

@@ -65,11 +65,7 @@ impl Watch {
     }
 
     pub(crate) fn enter(&self, stage: Stage) {
-        let before = std::mem::replace(&mut self.status.lock().stage, stage);
-        // The address is otherwise told only once the broker is ready, which it may never be.
-        if let (Stage::Recovering, Stage::Joining, Some(url)) = (before, stage, self.url()) {
-            tracing::info!("health and readiness are served at {url}");
-        }
+        self.status.lock().stage = stage;
     }
 
     /// Serves the embedded observer's metrics and page too.

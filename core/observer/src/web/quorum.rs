@@ -38,6 +38,7 @@ pub(super) fn describe(node: &Node) -> Value {
     });
     json!({
         "role": role(raft.state),
+        "address": node.caller.address.to_string(),
         "term": raft.current_term,
         "problem": problem,
         "members": Value::from_iter(members),

@@ -12,6 +12,8 @@ export interface Overview {
 
 export interface Quorum {
   role: "leader" | "follower" | "candidate" | "learner";
+  /** This observer's own, which `members` lacks until it has founded or joined a quorum. */
+  address: string;
   term: number;
   /** Why this observer's metadata may be out of date. */
   problem: string | null;

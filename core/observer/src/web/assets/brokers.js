@@ -54,8 +54,7 @@ function observer({ id, address, leads, votes, reachable }) {
 
 /** @param {Overview} overview */
 export function showBrokers({ brokers, quorum }) {
-  const address = quorum.members.find((member) => member.is_self)?.address ?? "OBSERVER";
-  const none = empty("No broker has joined. Start one with ", h("code", "", `broker ${address}`));
+  const none = empty("No broker has joined. Start one with ", h("code", "", `broker ${quorum.address}`));
   show(find("#brokers .body"), ...(brokers.length ? brokers.map(row) : [none]));
   show(find("#observers"), h("span", "", "Observers"), ...quorum.members.map(observer));
 }

@@ -7,6 +7,7 @@ import { poll } from "./poll.js";
 
 /** @import { Slice } from "./api.js" */
 /** @typedef {(key: string, name: string) => Element} Opener Makes the button that opens a row. */
+/** @typedef {{key: string, name: string, skip: string}} Opened The row whose parts are shown. */
 
 const TYPING_MS = 150;
 
@@ -50,7 +51,7 @@ export function browse({ list, detail, parameter, showRows, showParts, showNone 
   const [listArea, detailArea] = [find(`#${list} .list`), find(`#${list} .detail`)];
   const input = /** @type {HTMLInputElement} */ (find(`#${list} input`));
   let [skip, typing] = ["0", 0];
-  /** @type {{key: string, name: string, skip: string} | null} */
+  /** @type {Opened | null} */
   let open = null;
 
   /** @type {Opener} */
@@ -74,7 +75,7 @@ export function browse({ list, detail, parameter, showRows, showParts, showNone 
     },
   );
 
-  /** @param {typeof open} row */
+  /** @param {Opened | null} row */
   function choose(row) {
     open = row;
     if (!open) show(detailArea);
