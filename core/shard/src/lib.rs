@@ -24,6 +24,7 @@ mod salvaged;
 mod shard;
 #[cfg(test)]
 mod simulation;
+mod state;
 mod survey;
 #[cfg(test)]
 mod tests;
@@ -34,8 +35,8 @@ pub use command::{
 };
 pub use figures::{Figures, Flow, Totals};
 pub use handover::Handover;
-pub use partition::State;
 pub use replication::{
     Answer, AnswerKind, CatchUp, LinkId, Peer, Probe, Proposals, Push, PushKind, Signal, Synced,
 };
 pub use shard::Shard;
+pub use state::State;
