@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use zerocopy::IntoBytes;
 
-use super::header::{MAGIC, PREFIX_BYTES, write_crc};
+use super::header::{CONTROL, MAGIC, PREFIX_BYTES, TRANSACTIONAL, write_crc};
 use super::{BatchHeader, Compression, HEADER_BYTES};
 
 /// Collects records into one batch with base offset 0 and create-time timestamps.
@@ -49,6 +49,19 @@ impl BatchBuilder {
         self.header.producer_id.set(id);
         self.header.producer_epoch.set(epoch);
         self.header.base_sequence.set(base_sequence);
+        self
+    }
+
+    /// Makes the batch part of its producer's transaction.
+    #[must_use]
+    pub fn transactional(mut self) -> Self {
+        self.header.attributes |= TRANSACTIONAL;
+        self
+    }
+
+    #[must_use]
+    pub(super) fn control(mut self) -> Self {
+        self.header.attributes |= CONTROL;
         self
     }
 
@@ -121,7 +134,7 @@ impl BatchBuilder {
         }
         let length = i32::try_from(buffer.len() - PREFIX_BYTES).expect("a batch is under 2 GiB");
         header.length.set(length);
-        header.attributes.set(compression as u16);
+        header.attributes |= compression as u16;
         buffer[..HEADER_BYTES].copy_from_slice(header.as_bytes());
         write_crc(&mut buffer);
         buffer.into()

@@ -19,8 +19,8 @@ const CRC_START: usize = offset_of!(BatchHeader, attributes);
 
 pub(super) const CODEC_MASK: u16 = 0x07;
 const LOG_APPEND_TIME: u16 = 0x08;
-const TRANSACTIONAL: u16 = 0x10;
-const CONTROL: u16 = 0x20;
+pub(super) const TRANSACTIONAL: u16 = 0x10;
+pub(super) const CONTROL: u16 = 0x20;
 
 /// The first bytes of a batch. No method panics, whatever those bytes are.
 #[derive(
