@@ -63,15 +63,15 @@ impl Operation for Summarize {
     const ONLY_READS: bool = true;
 
     fn perform(self, coordinator: &mut Coordinator, _: Caller, reply: Reply<Self::Output>, _: Now) {
-        let groups = coordinator.groups.iter().map(|(id, entry)| self.of(id, &entry.group));
-        coordinator.outbox.answer(reply, Ok(groups.collect()));
-        coordinator.outbox.end_step();
+        let groups = coordinator.groups.iter().map(|(id, group)| self.of(id, group));
+        coordinator.groups.outbox.answer(reply, Ok(groups.collect()));
+        coordinator.groups.outbox.end_step();
     }
 }
 
 /// Admin clients tell the two cases apart by these words.
 pub(crate) fn not_found(group: &Group, wanted: GroupType, scope: &Scope<'_>) -> GroupError {
-    let id = scope.group_id;
+    let id = scope.id;
     let message = match group.exists() {
         true => format!("Group {id} is not a {wanted} group."),
         false => format!("Group {id} not found."),
@@ -103,7 +103,7 @@ impl Operation for DescribeConsumer {
 
     fn perform(self, to: &mut Coordinator, _: Caller, reply: Reply<Self::Output>, now: Now) {
         to.serve(&self.0, reply, now, |group, scope| {
-            check_id(scope.group_id)?;
+            check_id(scope.id)?;
             match &group.membership {
                 Membership::Consumer(consumer) => Ok(consumer.describe(scope)),
                 Membership::Classic(_) => Err(not_found(group, GroupType::Consumer, scope)),
@@ -126,7 +126,7 @@ impl Operation for DeleteGroup {
             if !group.is_empty() {
                 return Err(ErrorCode::NON_EMPTY_GROUP.into());
             }
-            group.offsets.remove_if(scope, |_, _, _| true);
+            group.offsets.erase_if(scope, |_, _, _| true);
             group.erase_membership(scope);
             Ok(())
         });

@@ -17,8 +17,12 @@ pub struct Config {
     pub min_session_timeout: Duration,
     pub max_session_timeout: Duration,
     pub offset_metadata_bytes: usize,
-    /// What one coordinator holds in members and offsets. Beyond it, those that it has carry on, and
-    /// new ones are refused.
+    /// The longest timeout that a producer may ask for.
+    pub transaction_max_timeout: Duration,
+    /// How long a transactional id outlives its use.
+    pub transactional_id_expiry: Duration,
+    /// What one coordinator holds in members and offsets, or in transactional ids. Beyond it, those
+    /// that it has carry on, and new ones are refused.
     pub memory_bytes: usize,
     /// The same, for all the coordinators that are given a clone of it.
     pub room: Room,
@@ -34,6 +38,8 @@ impl Default for Config {
             min_session_timeout: Duration::from_secs(1),
             max_session_timeout: Duration::from_secs(1800),
             offset_metadata_bytes: 4096,
+            transaction_max_timeout: Duration::from_secs(900),
+            transactional_id_expiry: Duration::from_secs(7 * 24 * 3600),
             memory_bytes: 64 << 20,
             room: Room::new(usize::MAX),
         }

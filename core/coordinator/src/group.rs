@@ -12,6 +12,7 @@ use crate::classic::ClassicGroup;
 use crate::consumer::ConsumerGroup;
 use crate::limits::{GROUP_OVERHEAD_BYTES, ID_BYTES};
 use crate::offsets::Offsets;
+use crate::roster::Tenant;
 use crate::scope::Scope;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -89,6 +90,23 @@ pub(crate) struct Group {
     membership_bytes: usize,
 }
 
+impl Tenant for Group {
+    fn exists(&self) -> bool {
+        self.exists()
+    }
+
+    fn end_step(&mut self, scope: &mut Scope<'_>) -> usize {
+        self.plan_sweep(scope);
+        if scope.is_resized {
+            self.membership_bytes = match &self.membership {
+                Membership::Classic(classic) => classic.bytes(),
+                Membership::Consumer(consumer) => consumer.bytes(),
+            };
+        }
+        GROUP_OVERHEAD_BYTES + scope.id.len() + self.membership_bytes + self.offsets.bytes()
+    }
+}
+
 impl Group {
     pub(crate) fn exists(&self) -> bool {
         match &self.membership {
@@ -117,7 +135,7 @@ impl Group {
 
     /// The classic group that a member claims to be in.
     pub(crate) fn classic(&mut self, scope: &Scope<'_>) -> Result<&mut ClassicGroup, ErrorCode> {
-        check_id(scope.group_id)?;
+        check_id(scope.id)?;
         match &mut self.membership {
             Membership::Classic(classic) => Ok(classic),
             Membership::Consumer(_) => Err(ErrorCode::UNKNOWN_MEMBER_ID),
@@ -133,7 +151,7 @@ impl Group {
     }
 
     pub(crate) fn may_use(&self, changes: &TopicChanges) -> bool {
-        self.offsets.topics().any(|(name, _)| changes.names.contains(name))
+        self.offsets.names().any(|name| changes.names.contains(name))
             || matches!(&self.membership, Membership::Consumer(group) if group.may_use(changes))
     }
 
@@ -152,17 +170,5 @@ impl Group {
         if self.next_sweep.take_if(|at| scope.has_passed(*at)).is_some() {
             self.sweep(scope);
         }
-    }
-
-    /// Gives the memory that the group now takes.
-    pub(crate) fn end_step(&mut self, scope: &mut Scope<'_>) -> usize {
-        self.plan_sweep(scope);
-        if scope.is_resized {
-            self.membership_bytes = match &self.membership {
-                Membership::Classic(classic) => classic.bytes(),
-                Membership::Consumer(consumer) => consumer.bytes(),
-            };
-        }
-        GROUP_OVERHEAD_BYTES + scope.group_id.len() + self.membership_bytes + self.offsets.bytes()
     }
 }

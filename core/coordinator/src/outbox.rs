@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::fmt::Debug;
 
 use bytes::Bytes;
-use millrace_protocol::batch::BatchBuilder;
+use millrace_protocol::batch::{BatchBuilder, Marker};
 
 use crate::GroupError;
 use crate::limits::{HELD_ANSWERS, UNWRITTEN_BYTES};
@@ -23,8 +23,24 @@ impl<T: Debug + Send> Held for (Reply<T>, Result<T, GroupError>) {
     }
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Producer {
+    pub id: i64,
+    pub epoch: i16,
+}
+
+/// Only records of one kind can share a batch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Kind {
+    Plain,
+    Pending(Producer),
+    /// It has a batch of its own, and no key or value here.
+    Marker(Marker),
+}
+
 #[derive(Debug)]
 struct Record {
+    kind: Kind,
     key: Bytes,
     value: Option<Bytes>,
 }
@@ -50,11 +66,40 @@ pub(crate) struct Outbox {
 }
 
 impl Outbox {
-    pub(crate) fn write(&mut self, key: Bytes, value: Option<Bytes>) {
-        let record = Record { key, value };
+    /// Gives the record's number, from 1.
+    pub(crate) fn write(&mut self, key: Bytes, value: Option<Bytes>) -> u64 {
+        self.push(Record { kind: Kind::Plain, key, value });
+        self.made
+    }
+
+    pub(crate) fn write_pending(&mut self, key: Bytes, value: Bytes, by: Producer) {
+        self.push(Record { kind: Kind::Pending(by), key, value: Some(value) });
+    }
+
+    pub(crate) fn write_marker(&mut self, marker: Marker) {
+        self.push(Record { kind: Kind::Marker(marker), key: Bytes::new(), value: None });
+    }
+
+    fn push(&mut self, record: Record) {
         self.made += 1;
         self.unwritten_bytes += record.bytes();
         self.unwritten.push_back(record);
+    }
+
+    /// For a record that has not been given to the log.
+    pub(crate) fn rewrite(&mut self, number: u64, value: Bytes) {
+        let record = &mut self.unwritten[(number - self.given - 1) as usize];
+        self.unwritten_bytes -= record.bytes();
+        record.value = Some(value);
+        self.unwritten_bytes += record.bytes();
+    }
+
+    pub(crate) fn has_given(&self, number: u64) -> bool {
+        number <= self.given
+    }
+
+    pub(crate) fn has_committed(&self, number: u64) -> bool {
+        number <= self.committed
     }
 
     pub(crate) fn answer<T: Debug + Send + 'static>(
@@ -81,19 +126,27 @@ impl Outbox {
 
     /// One batch is under way at a time, so the log always holds a prefix of the records.
     pub(crate) fn poll_batch(&mut self, max_bytes: usize, timestamp: i64) -> Option<Bytes> {
-        if self.given > self.committed || self.unwritten.is_empty() {
-            return None;
-        }
-        let mut batch = BatchBuilder::new();
-        while let Some(record) = self.unwritten.front()
+        let kind = self.unwritten.front().filter(|_| self.given == self.committed)?.kind;
+        let mut batch = match kind {
+            Kind::Plain => BatchBuilder::new(),
+            Kind::Pending(by) => BatchBuilder::new().producer(by.id, by.epoch, 0).transactional(),
+            Kind::Marker(marker) => {
+                self.give();
+                return Some(marker.encode(timestamp));
+            }
+        };
+        while let Some(record) = self.unwritten.front().filter(|record| record.kind == kind)
             && (batch.record_count() == 0 || batch.size() + record.bytes() <= max_bytes)
         {
             batch.push(timestamp, Some(&record.key), record.value.as_deref(), &[]);
-            self.unwritten_bytes -= record.bytes();
-            self.given += 1;
-            self.unwritten.pop_front();
+            self.give();
         }
         Some(batch.finish())
+    }
+
+    fn give(&mut self) {
+        self.unwritten_bytes -= self.unwritten.pop_front().as_ref().map_or(0, Record::bytes);
+        self.given += 1;
     }
 
     pub(crate) fn handle_committed(&mut self) {

@@ -52,26 +52,20 @@ impl Caller {
 }
 
 /// Something that a coordinator does on request.
-pub trait Operation: Debug + Send + 'static {
+pub trait Operation<M = Coordinator>: Debug + Send + 'static {
     type Output: Debug + Send + 'static;
     /// It can be served while the log takes no appends.
     const ONLY_READS: bool = false;
 
-    fn perform(
-        self,
-        coordinator: &mut Coordinator,
-        caller: Caller,
-        reply: Reply<Self::Output>,
-        now: Now,
-    );
+    fn perform(self, coordinator: &mut M, caller: Caller, reply: Reply<Self::Output>, now: Now);
 }
 
-trait Errand: Debug + Send {
-    fn finish(self: Box<Self>, by: Result<(&mut Coordinator, Now), ErrorCode>);
+trait Errand<M>: Debug + Send {
+    fn finish(self: Box<Self>, by: Result<(&mut M, Now), ErrorCode>);
 }
 
-impl<O: Operation> Errand for (O, Caller, Reply<O::Output>) {
-    fn finish(self: Box<Self>, by: Result<(&mut Coordinator, Now), ErrorCode>) {
+impl<M, O: Operation<M>> Errand<M> for (O, Caller, Reply<O::Output>) {
+    fn finish(self: Box<Self>, by: Result<(&mut M, Now), ErrorCode>) {
         let (operation, caller, reply) = *self;
         match by {
             Ok((coordinator, now)) => operation.perform(coordinator, caller, reply, now),
@@ -82,13 +76,13 @@ impl<O: Operation> Errand for (O, Caller, Reply<O::Output>) {
 
 /// Any operation, on its way to its coordinator.
 #[derive(Debug)]
-pub struct Request {
-    errand: Box<dyn Errand>,
+pub struct Request<M = Coordinator> {
+    errand: Box<dyn Errand<M>>,
     only_reads: bool,
 }
 
-impl Request {
-    pub fn new<O: Operation>(operation: O, caller: Caller) -> (Self, Answer<O::Output>) {
+impl<M> Request<M> {
+    pub fn new<O: Operation<M>>(operation: O, caller: Caller) -> (Self, Answer<O::Output>) {
         let (reply, answer) = oneshot::channel();
         (Self { errand: Box::new((operation, caller, reply)), only_reads: O::ONLY_READS }, answer)
     }
@@ -101,7 +95,7 @@ impl Request {
         self.errand.finish(Err(code));
     }
 
-    pub(crate) fn perform(self, coordinator: &mut Coordinator, now: Now) {
+    pub(crate) fn perform(self, coordinator: &mut M, now: Now) {
         self.errand.finish(Ok((coordinator, now)));
     }
 }

@@ -19,8 +19,8 @@ impl Room {
         self.used_bytes.load(Ordering::Relaxed)
     }
 
-    pub(crate) fn free_bytes(&self) -> usize {
-        self.capacity_bytes.saturating_sub(self.used_bytes())
+    pub(crate) fn capacity_bytes(&self) -> usize {
+        self.capacity_bytes
     }
 
     /// Never fails: what a log holds must be loaded, whatever room is left.

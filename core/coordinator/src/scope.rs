@@ -1,11 +1,11 @@
-//! What a group is given while it takes a step.
+//! What a group or a transactional id is given while it takes a step.
 
 use std::fmt::Debug;
 use std::time::{Duration, Instant};
 
 use millrace_metadata::Cluster;
 
-use crate::outbox::Outbox;
+use crate::outbox::{Outbox, Producer};
 use crate::records::{Key, Value};
 use crate::request::Reply;
 use crate::{Config, GroupError};
@@ -28,12 +28,14 @@ pub(crate) fn milliseconds(duration: Duration) -> i32 {
 }
 
 pub(crate) struct Scope<'a> {
-    pub group_id: &'a str,
+    pub id: &'a str,
     pub now: Now,
     pub config: &'a Config,
     pub cluster: &'a Cluster,
     /// What the coordinator may still take on.
     pub free_bytes: usize,
+    /// The same with the reserve, which is for what open transactions hold.
+    pub spare_bytes: usize,
     /// The largest batch that the log takes.
     pub max_batch_bytes: usize,
     pub outbox: &'a mut Outbox,
@@ -46,12 +48,17 @@ pub(crate) struct Scope<'a> {
 impl Scope<'_> {
     pub(crate) fn write(&mut self, key: Key<'_>, value: &impl Value) {
         self.is_resized |= !matches!(key, Key::Offset(..));
-        self.outbox.write(key.encode(self.group_id), Some(value.encode()));
+        self.outbox.write(key.encode(self.id), Some(value.encode()));
+    }
+
+    /// As part of the producer's transaction.
+    pub(crate) fn write_pending(&mut self, key: Key<'_>, value: &impl Value, by: Producer) {
+        self.outbox.write_pending(key.encode(self.id), value.encode(), by);
     }
 
     pub(crate) fn erase(&mut self, key: Key<'_>) {
         self.is_resized |= !matches!(key, Key::Offset(..));
-        self.outbox.write(key.encode(self.group_id), None);
+        self.outbox.write(key.encode(self.id), None);
     }
 
     pub(crate) fn answer<T: Debug + Send + 'static>(
@@ -62,7 +69,13 @@ impl Scope<'_> {
         self.outbox.answer(reply, result);
     }
 
-    /// A deadline this far ahead, by which the group will be woken.
+    /// Counts memory against the rest of this step.
+    pub(crate) fn spend(&mut self, bytes: usize) {
+        self.free_bytes = self.free_bytes.saturating_sub(bytes);
+        self.spare_bytes = self.spare_bytes.saturating_sub(bytes);
+    }
+
+    /// A deadline this far ahead, by which it will be woken.
     pub(crate) fn after(&mut self, delay: Duration) -> Instant {
         let deadline = self.now.instant + delay;
         self.wake_by(deadline);
@@ -73,7 +86,7 @@ impl Scope<'_> {
         self.wake_at = Some(self.wake_at.map_or(deadline, |at| at.min(deadline)));
     }
 
-    /// If it has not, the group will be woken by then. A group is woken once for all its deadlines,
+    /// If it has not, it will be woken by then. Each is woken once for all its deadlines,
     /// and asks about each again, so putting one off costs nothing.
     pub(crate) fn has_passed(&mut self, deadline: Instant) -> bool {
         let has_passed = deadline <= self.now.instant;

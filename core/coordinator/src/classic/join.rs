@@ -30,7 +30,7 @@ impl Join {
         caller: Caller,
         scope: &Scope<'_>,
     ) -> Result<Self, ErrorCode> {
-        check_id(scope.group_id)?;
+        check_id(scope.id)?;
         let session_timeout = duration(request.session_timeout_ms);
         let allowed = scope.config.min_session_timeout..=scope.config.max_session_timeout;
         if !allowed.contains(&session_timeout) {

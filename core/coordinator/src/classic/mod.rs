@@ -138,7 +138,7 @@ impl ClassicGroup {
             member_assignment: member.assignment.clone(),
         });
         DescribedGroup {
-            group_id: scope.group_id.into(),
+            group_id: scope.id.into(),
             group_state: self.state().to_string(),
             protocol_type: self.protocol_type.clone(),
             protocol_data: protocol.unwrap_or_default().into(),

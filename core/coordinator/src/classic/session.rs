@@ -38,6 +38,16 @@ impl ClassicGroup {
         if self.phase == Phase::Syncing { Err(ErrorCode::REBALANCE_IN_PROGRESS) } else { Ok(()) }
     }
 
+    /// A transaction's commit comes from a producer, so it is no heartbeat and may come in any phase.
+    pub(crate) fn admit_pending(
+        &mut self,
+        id: &str,
+        instance_id: Option<&str>,
+        generation: i32,
+    ) -> Result<(), ErrorCode> {
+        self.current_member(id, instance_id, generation).map(drop)
+    }
+
     fn remove(&mut self, id: &str, scope: &mut Scope<'_>) {
         if let Some(mut member) = self.members.remove(id) {
             member.dismiss(ErrorCode::UNKNOWN_MEMBER_ID, scope);
@@ -107,7 +117,7 @@ impl Operation for LeaveGroupRequest {
 
     fn perform(self, to: &mut Coordinator, _: Caller, reply: Reply<Self::Output>, now: Now) {
         to.serve(&self.group_id, reply, now, |group, scope| {
-            check_id(scope.group_id)?;
+            check_id(scope.id)?;
             let mut none = ClassicGroup::default();
             let classic = group.classic(scope).unwrap_or(&mut none);
             let before = classic.members.len();

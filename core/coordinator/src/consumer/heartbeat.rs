@@ -204,7 +204,7 @@ impl ConsumerGroup {
                 topics.map(|(topic_id, partitions)| TopicPartitions { topic_id, partitions });
             Assignment { topic_partitions: topics.collect() }
         });
-        let own = scope.cluster.group_settings(scope.group_id).heartbeat_interval;
+        let own = scope.cluster.group_settings(scope.id).heartbeat_interval;
         let mut interval = own.unwrap_or(scope.config.heartbeat_interval);
         if member.stage == Stage::Awaiting {
             interval = interval.min(AWAITING_INTERVAL);

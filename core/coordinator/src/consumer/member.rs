@@ -33,7 +33,7 @@ pub(super) fn profile_bytes(profile: &ProfileValue) -> usize {
 }
 
 pub(super) fn session_timeout(scope: &Scope<'_>) -> Duration {
-    let own = scope.cluster.group_settings(scope.group_id).session_timeout;
+    let own = scope.cluster.group_settings(scope.id).session_timeout;
     own.unwrap_or(scope.config.session_timeout)
 }
 

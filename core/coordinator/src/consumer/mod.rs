@@ -150,7 +150,7 @@ impl ConsumerGroup {
             }
         });
         DescribedGroup {
-            group_id: scope.group_id.into(),
+            group_id: scope.id.into(),
             group_state: self.state().to_string(),
             group_epoch: self.epoch,
             assignment_epoch: self.epoch,

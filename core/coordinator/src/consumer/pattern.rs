@@ -4,12 +4,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use millrace_metadata::{Caller, Cluster, Operation, ResourceType};
-use millrace_protocol::ErrorCode;
-use regex_lite::{Regex, RegexBuilder};
+use regex_lite::Regex;
 
-use crate::limits::{COMPILED_PATTERN_BYTES, ENTRY_OVERHEAD_BYTES, PATTERN_BYTES};
+use crate::limits::{COMPILED_PATTERN_BYTES, ENTRY_OVERHEAD_BYTES};
 use crate::records::ProfileValue;
-use crate::{GroupError, TopicChanges};
+use crate::{GroupError, TopicChanges, pattern};
 
 /// A member's principal and host, if ACLs limit what its pattern matches.
 pub(super) type Viewer<'a> = Option<(&'a str, &'a str)>;
@@ -27,19 +26,7 @@ pub(super) struct Pattern {
 impl Pattern {
     /// It has to match a whole name.
     pub(super) fn new(text: &str, cluster: &Cluster) -> Result<Self, GroupError> {
-        let refuse = |reason: String| {
-            let message = format!("the subscription is not a valid regular expression: {reason}");
-            GroupError::new(ErrorCode::INVALID_REGULAR_EXPRESSION, message)
-        };
-        if text.len() > PATTERN_BYTES {
-            return Err(refuse(format!("it is longer than {PATTERN_BYTES} bytes")));
-        }
-        let compile = |text: &str| {
-            let compiled = RegexBuilder::new(text).size_limit(COMPILED_PATTERN_BYTES).build();
-            compiled.map_err(|error| refuse(error.to_string()))
-        };
-        // Alone first, or the brackets could make sense of a text such as `a)(b`.
-        let regex = compile(text).and_then(|_| compile(&format!("^(?:{text})$")))?;
+        let regex = pattern::compile(text, "subscription")?;
         let names = cluster.topics_unsorted().map(|topic| &topic.name);
         let topics = names.filter(|name| regex.is_match(name)).cloned().collect();
         Ok(Self { regex, topics })

@@ -42,20 +42,18 @@ impl Group {
 
     /// A member's epoch may have risen while its commit was on its way. That does no harm for
     /// partitions that it had already (KIP-1251).
-    fn check_ownership(
+    pub(super) fn check_ownership<'a>(
         &self,
-        request: &OffsetCommitRequest,
+        member_id: &str,
+        epoch: i32,
+        partitions: impl Iterator<Item = (&'a str, i32)>,
         scope: &Scope<'_>,
     ) -> Result<(), ErrorCode> {
         let Membership::Consumer(consumer) = &self.membership else { return Ok(()) };
-        let partitions = request.topics.iter().flat_map(|topic| {
-            let known = scope.cluster.topic(&topic.name);
-            topic.partitions.iter().filter_map(move |row| {
-                Some((known?.id, known?.partition(row.partition_index)?.index))
-            })
+        let slots = partitions.filter_map(|(topic, index)| {
+            Some((identify(scope.cluster, topic, index).ok()?.0, index))
         });
-        let epoch = request.generation_id_or_member_epoch;
-        consumer.check_ownership(&request.member_id, epoch, partitions)
+        consumer.check_ownership(member_id, epoch, slots)
     }
 
     fn store_offset(
@@ -78,6 +76,9 @@ impl Group {
         scope.write(Key::Offset(topic, index), &value);
         let before = self.offsets.bytes();
         self.offsets.insert(topic, index, value);
+        if !self.offsets.pending.is_empty() {
+            self.offsets.pending.overtake(&(topic.to_owned(), index));
+        }
         scope.free_bytes = (scope.free_bytes + before).saturating_sub(self.offsets.bytes());
         Ok(())
     }
@@ -88,8 +89,12 @@ impl Group {
         version: i16,
         scope: &mut Scope<'_>,
     ) -> OffsetCommitResponse {
+        let (id, epoch) = (&request.member_id, request.generation_id_or_member_epoch);
+        let partitions = request.topics.iter().flat_map(|topic| {
+            topic.partitions.iter().map(|row| (topic.name.as_str(), row.partition_index))
+        });
         let admitted = (self.admit_commit(&request, version, scope))
-            .and_then(|()| self.check_ownership(&request, scope));
+            .and_then(|()| self.check_ownership(id, epoch, partitions, scope));
         let commit_timestamp = scope.now.timestamp;
         let expire_timestamp = match request.retention_time_ms {
             ..0 => -1,

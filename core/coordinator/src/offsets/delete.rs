@@ -18,7 +18,7 @@ impl Operation for OffsetDeleteRequest {
 
     fn perform(self, to: &mut Coordinator, _: Caller, reply: Reply<Self::Output>, now: Now) {
         to.serve(&self.group_id, reply, now, |group, scope| {
-            check_id(scope.group_id)?;
+            check_id(scope.id)?;
             if !group.exists() {
                 return Err(ErrorCode::GROUP_ID_NOT_FOUND.into());
             }
@@ -45,7 +45,7 @@ impl Operation for OffsetDeleteRequest {
                 OffsetDeleteResponseTopic { name: topic.name.clone(), partitions: rows.collect() }
             });
             let topics = topics.collect();
-            group.offsets.remove_if(scope, |topic, index, _| doomed.contains(&(topic, index)));
+            group.offsets.erase_if(scope, |topic, index, _| doomed.contains(&(topic, index)));
             Ok(topics)
         });
     }

@@ -1,5 +1,6 @@
 //! Removing the offsets, and then the groups, that nobody uses any more.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use crate::GroupState;
@@ -34,12 +35,15 @@ impl Group {
             i128::from(now) - i128::from(timestamp) >= age.as_millis() as i128
         };
         let retention = scope.config.offsets_retention;
-        self.offsets.remove_if(scope, |topic, _, value| {
+        // A tombstone would undo what an open transaction is about to commit.
+        let claimed: BTreeSet<_> =
+            self.offsets.pending.iter().map(|(key, _)| key.clone()).collect();
+        self.offsets.erase_if(scope, |topic, index, value| {
             let is_expired = match value.expire_timestamp {
                 ..0 => is_older(value.commit_timestamp.max(emptied.unwrap_or(0)), retention),
                 chosen => now >= chosen,
             };
-            is_expired && !subscribed.contains(topic)
+            is_expired && !subscribed.contains(topic) && !claimed.contains(&(topic.into(), index))
         });
         let is_awaited = matches!(&self.membership, Membership::Classic(it) if it.has_pending());
         if self.offsets.is_empty()

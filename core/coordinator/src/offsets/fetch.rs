@@ -2,16 +2,17 @@
 
 use std::collections::BTreeSet;
 
+use millrace_protocol::ErrorCode;
 use millrace_protocol::messages::offset_fetch::{
     OffsetFetchRequestGroup, OffsetFetchRequestTopics, OffsetFetchResponsePartitions,
     OffsetFetchResponseTopics,
 };
 
 use super::Offsets;
-use crate::group::Membership;
+use crate::group::{Group, Membership};
 use crate::records::OffsetValue;
 use crate::request::Reply;
-use crate::{Caller, Coordinator, Now, Operation};
+use crate::{Caller, Coordinator, GroupError, Now, Operation};
 
 fn row(partition_index: i32, value: Option<&OffsetValue>) -> OffsetFetchResponsePartitions {
     OffsetFetchResponsePartitions {
@@ -24,23 +25,53 @@ fn row(partition_index: i32, value: Option<&OffsetValue>) -> OffsetFetchResponse
 }
 
 impl Offsets {
-    fn fetch_all(&self) -> Vec<OffsetFetchResponseTopics> {
-        let topics = self.topics().map(|(name, partitions)| OffsetFetchResponseTopics {
-            name: name.into(),
-            partitions: partitions.iter().map(|(index, value)| row(*index, Some(value))).collect(),
+    fn fetch_one(&self, topic: &str, index: i32, is_stable: bool) -> OffsetFetchResponsePartitions {
+        if is_stable && !self.claims(topic, index).is_empty() {
+            let error_code = ErrorCode::UNSTABLE_OFFSET_COMMIT;
+            return OffsetFetchResponsePartitions { error_code, ..row(index, None) };
+        }
+        row(index, self.get(topic, index))
+    }
+
+    /// As in Kafka, a partition is not listed until it has a committed offset.
+    fn fetch_all(&self, is_stable: bool) -> Vec<OffsetFetchResponseTopics> {
+        let topics = self.topics().map(|(name, partitions)| {
+            let rows = partitions.keys().map(|index| self.fetch_one(name, *index, is_stable));
+            OffsetFetchResponseTopics { name: name.into(), partitions: rows.collect() }
         });
         topics.collect()
     }
 
     /// A partition is answered once, or four bytes of a request could ask for 4 KiB many times over.
-    fn fetch(&self, asked: &[OffsetFetchRequestTopics]) -> Vec<OffsetFetchResponseTopics> {
+    fn fetch(
+        &self,
+        asked: &[OffsetFetchRequestTopics],
+        is_stable: bool,
+    ) -> Vec<OffsetFetchResponseTopics> {
         let mut seen = BTreeSet::new();
         let topics = asked.iter().map(|OffsetFetchRequestTopics { name, partition_indexes }| {
             let indexes = partition_indexes.iter().filter(|index| seen.insert((name, **index)));
-            let partitions = indexes.map(|index| row(*index, self.get(name, *index))).collect();
+            let partitions = indexes.map(|index| self.fetch_one(name, *index, is_stable)).collect();
             OffsetFetchResponseTopics { name: name.clone(), partitions }
         });
         topics.collect()
+    }
+}
+
+impl Group {
+    fn fetch(
+        &self,
+        request: &OffsetFetchRequestGroup,
+        is_stable: bool,
+    ) -> Result<Vec<OffsetFetchResponseTopics>, GroupError> {
+        if let Membership::Consumer(consumer) = &self.membership {
+            let member_id = request.member_id.as_deref().unwrap_or_default();
+            consumer.admit_fetch(member_id, request.member_epoch)?;
+        }
+        Ok(match &request.topics {
+            Some(asked) => self.offsets.fetch(asked, is_stable),
+            None => self.offsets.fetch_all(is_stable),
+        })
     }
 }
 
@@ -49,15 +80,19 @@ impl Operation for OffsetFetchRequestGroup {
     const ONLY_READS: bool = true;
 
     fn perform(self, to: &mut Coordinator, _: Caller, reply: Reply<Self::Output>, now: Now) {
-        to.serve(&self.group_id, reply, now, |group, _| {
-            if let Membership::Consumer(consumer) = &group.membership {
-                let member_id = self.member_id.as_deref().unwrap_or_default();
-                consumer.admit_fetch(member_id, self.member_epoch)?;
-            }
-            Ok(match &self.topics {
-                Some(asked) => group.offsets.fetch(asked),
-                None => group.offsets.fetch_all(),
-            })
-        });
+        to.serve(&self.group_id, reply, now, |group, _| group.fetch(&self, false));
+    }
+}
+
+/// A fetch with `require_stable`, which refuses each partition that has a pending offset.
+#[derive(Clone, Debug)]
+pub struct FetchStable(pub OffsetFetchRequestGroup);
+
+impl Operation for FetchStable {
+    type Output = Vec<OffsetFetchResponseTopics>;
+    const ONLY_READS: bool = true;
+
+    fn perform(self, to: &mut Coordinator, _: Caller, reply: Reply<Self::Output>, now: Now) {
+        to.serve(&self.0.group_id, reply, now, |group, _| group.fetch(&self.0, true));
     }
 }

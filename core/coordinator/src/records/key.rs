@@ -59,7 +59,7 @@ impl<'a> Key<'a> {
     }
 }
 
-fn string<'a>(rest: &mut &'a [u8]) -> Option<&'a str> {
+pub(crate) fn string<'a>(rest: &mut &'a [u8]) -> Option<&'a str> {
     let length = usize::try_from(rest.try_get_i16().ok()?).ok()?;
     str::from_utf8(rest.split_off(..length)?).ok()
 }

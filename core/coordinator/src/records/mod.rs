@@ -10,14 +10,16 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use millrace_protocol::wire::{Encoding, Field, decode_versioned, encode_versioned, peek_version};
 
-pub(crate) use self::key::Key;
+pub(crate) use self::key::{Key, string};
 pub(crate) use self::values::*;
+use crate::offsets::Claim;
 
 /// A record that is damaged, or from a later release.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("a record of group {group_id} cannot be read")]
+#[error("a record of {owner} cannot be read")]
 pub struct UnreadableRecord {
-    group_id: String,
+    /// The group or transactional id, called so.
+    pub(crate) owner: String,
 }
 
 pub(crate) trait Value: Field {
@@ -58,6 +60,7 @@ versions!(
 #[derive(Debug, Default)]
 pub(crate) struct Stored {
     pub offsets: Vec<(String, i32, OffsetValue)>,
+    pub pending: Vec<(String, i32, Claim<OffsetValue>)>,
     pub classic: Option<ClassicValue>,
     pub consumer: StoredConsumer,
 }
@@ -87,10 +90,28 @@ impl StoredConsumer {
     }
 }
 
+fn unreadable(key: &[u8]) -> UnreadableRecord {
+    UnreadableRecord { owner: format!("group {}", Key::group_of(key).unwrap_or_default()) }
+}
+
 impl Stored {
     pub(crate) fn insert(&mut self, key: &[u8], value: &Bytes) -> Result<(), UnreadableRecord> {
-        let group_id = || Key::group_of(key).unwrap_or_default().into();
-        self.try_insert(key, value).ok_or_else(|| UnreadableRecord { group_id: group_id() })
+        self.try_insert(key, value).ok_or_else(|| unreadable(key))
+    }
+
+    pub(crate) fn claim(
+        &mut self,
+        key: &[u8],
+        claim: Claim<Bytes>,
+    ) -> Result<(), UnreadableRecord> {
+        let Claim { producer_id, value, is_overtaken } = claim;
+        let (Some((_, Key::Offset(topic, index))), Some(value)) =
+            (Key::decode(key), Value::decode(&value))
+        else {
+            return Err(unreadable(key));
+        };
+        self.pending.push((topic.into(), index, Claim { producer_id, value, is_overtaken }));
+        Ok(())
     }
 
     fn try_insert(&mut self, key: &[u8], value: &Bytes) -> Option<()> {
