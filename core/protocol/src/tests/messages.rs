@@ -57,6 +57,11 @@ fn describe_reference(message: &impl Debug) -> String {
     if text.starts_with("OffsetCommit") || text.starts_with("OffsetFetch") {
         text = text.replace(&format!(", topic_id: {}", TopicId::default().describe()), "");
     }
+    // It has the fields of the versions that pass between Kafka's brokers.
+    if text.starts_with("AddPartitionsToTxn") {
+        text = text.replace(" transactions: [],", "");
+        text = text.replace(" error_code: 0, results_by_transaction: [],", "");
+    }
     let text = text.split_inclusive(" {").map(|part| match part.strip_suffix(" {") {
         Some(before) => before.trim_end_matches(char::is_alphabetic).to_owned() + "{",
         None => part.to_owned(),
@@ -89,7 +94,10 @@ where
     Theirs::Response: Debug,
 {
     assert_eq!(R::KEY, Theirs::KEY);
-    assert_eq!(R::VERSIONS, <Theirs as Message>::VERSIONS.min..=<Theirs as Message>::VERSIONS.max);
+    let known = <Theirs as Message>::VERSIONS;
+    // The versions of AddPartitionsToTxn after 3 pass only between Kafka's own brokers.
+    let newest = if R::KEY == messages::AddPartitionsToTxnRequest::KEY { 3 } else { known.max };
+    assert_eq!(R::VERSIONS, known.min..=newest);
     for version in R::VERSIONS {
         for (index, request) in samples::<R>(version).into_iter().enumerate() {
             let mut output = Output::new();
@@ -140,6 +148,8 @@ macro_rules! check_apis {
 }
 
 check_apis! {
+    add_offsets_to_txn: AddOffsetsToTxnRequest,
+    add_partitions_to_txn: AddPartitionsToTxnRequest,
     alter_client_quotas: AlterClientQuotasRequest,
     alter_configs: AlterConfigsRequest,
     alter_partition_reassignments: AlterPartitionReassignmentsRequest,
@@ -162,8 +172,10 @@ check_apis! {
     describe_log_dirs: DescribeLogDirsRequest,
     describe_producers: DescribeProducersRequest,
     describe_topic_partitions: DescribeTopicPartitionsRequest,
+    describe_transactions: DescribeTransactionsRequest,
     describe_user_scram_credentials: DescribeUserScramCredentialsRequest,
     elect_leaders: ElectLeadersRequest,
+    end_txn: EndTxnRequest,
     fetch: FetchRequest,
     find_coordinator: FindCoordinatorRequest,
     heartbeat: HeartbeatRequest,
@@ -175,6 +187,7 @@ check_apis! {
     list_groups: ListGroupsRequest,
     list_offsets: ListOffsetsRequest,
     list_partition_reassignments: ListPartitionReassignmentsRequest,
+    list_transactions: ListTransactionsRequest,
     metadata: MetadataRequest,
     offset_commit: OffsetCommitRequest,
     offset_delete: OffsetDeleteRequest,
@@ -184,6 +197,8 @@ check_apis! {
     sasl_authenticate: SaslAuthenticateRequest,
     sasl_handshake: SaslHandshakeRequest,
     sync_group: SyncGroupRequest,
+    txn_offset_commit: TxnOffsetCommitRequest,
+    write_txn_markers: WriteTxnMarkersRequest,
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod codecs;
 mod damage;
 mod frames;
 mod heap;
+mod markers;
 mod messages;
 mod refusals;
 pub(crate) mod sample;
