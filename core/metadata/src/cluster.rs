@@ -12,8 +12,8 @@ use crate::settings::Overrides;
 use crate::shared_map::SharedMap;
 use crate::{
     Address, Balancing, Broker, BrokerId, ClusterId, EffectiveSetting, GroupSettings, Listener,
-    MAIN_LISTENER, OFFSETS_TOPIC, Partition, PartitionKey, Replica, ReplicaId, Topic,
-    TopicSettings, Version, name,
+    MAIN_LISTENER, Partition, PartitionKey, Replica, ReplicaId, Topic, TopicSettings, Version,
+    name,
 };
 
 pub(crate) const DEFAULT_REPLICATION_FACTOR: usize = 3;
@@ -150,9 +150,10 @@ impl Cluster {
 
     /// The values in force for a topic that has these of its own.
     pub(crate) fn resolve(&self, topic: &str, own: Overrides) -> TopicSettings {
-        match topic {
-            OFFSETS_TOPIC => TopicSettings::internal(own, &self.defaults),
-            _ => TopicSettings::new(own, self.defaults.clone()),
+        if name::is_internal(topic) {
+            TopicSettings::internal(own, &self.defaults)
+        } else {
+            TopicSettings::new(own, self.defaults.clone())
         }
     }
 

@@ -84,6 +84,25 @@ uuid! {
     Incarnation
 }
 
+/// Its UUID version also tells what the broker can do. A field or a fact could not, in the middle
+/// of an upgrade: older programs store and pass on any incarnation, but decode nothing new.
+impl Incarnation {
+    const VERSION_BYTE: usize = 6;
+    /// Every broker from before transactions draws a UUID of this version.
+    const BEFORE_TRANSACTIONS: u8 = 4;
+    const CURRENT: u8 = 8;
+
+    /// For a process of this release.
+    pub fn new(mut random: [u8; 16]) -> Self {
+        random[Self::VERSION_BYTE] = random[Self::VERSION_BYTE] & 0x0f | Self::CURRENT << 4;
+        Self(random)
+    }
+
+    pub(crate) fn has_transactions(self) -> bool {
+        self.0[Self::VERSION_BYTE] >> 4 != Self::BEFORE_TRANSACTIONS
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("expected 22 characters of URL-safe base64")]
 pub struct ParseIdError;

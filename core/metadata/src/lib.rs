@@ -38,14 +38,14 @@ pub use command::{
     CreateTopicError, CreatedTopic, DeleteTopicError, DeletedTopic, GrowError, Growth, IsrChange,
     Layout, Mark, NewTopic, OFFSETS_PARTITIONS, OperatorError, Outcome, QuotaChange,
     RearrangeError, Rearrangement, RegisterError, Registered, Registration, Resource, Step,
-    TopicRef, UserChange,
+    TRANSACTIONS_PARTITIONS, TopicRef, UserChange,
 };
 pub use ids::{
     BrokerEpoch, BrokerId, ClusterId, CoreId, DirectoryId, Incarnation, ParseIdError,
     PartitionEpoch, ReplicaId, Version,
 };
 pub use moving::Move;
-pub use name::{NameError, OFFSETS_TOPIC, check_topic_name};
+pub use name::{NameError, OFFSETS_TOPIC, TRANSACTIONS_TOPIC, check_topic_name};
 pub use settings::{
     Edit, EffectiveSetting, GroupSettings, GroupTimes, SettingError, SettingLayer, SettingSource,
     SettingType, TimestampType, TopicSettings,

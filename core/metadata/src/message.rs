@@ -21,7 +21,7 @@ use crate::{
 };
 
 pub const OLDEST_VERSION: u16 = 1;
-pub const NEWEST_VERSION: u16 = 1;
+pub const NEWEST_VERSION: u16 = 2;
 
 /// Read as a Kafka frame's length this is over a gigabyte, so each protocol refuses the other's
 /// first byte.
@@ -73,6 +73,10 @@ impl Hello {
             oldest: u16::from_be_bytes([a, b]),
             newest: u16::from_be_bytes([c, d]),
         }))
+    }
+
+    pub fn newest_version(self) -> u16 {
+        self.newest
     }
 
     /// Checks a peer's hello against ours.
@@ -173,6 +177,14 @@ pub enum Request {
     Rearrange(Vec<Rearrangement>),
     AlterAccess(AccessChange),
     DeleteAcls(Vec<AclFilter>),
+    CreateTransactionsTopic,
+}
+
+impl Request {
+    /// The oldest version of this protocol in which it may be sent.
+    pub fn first_version(&self) -> u16 {
+        if *self == Self::CreateTransactionsTopic { 2 } else { 1 }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

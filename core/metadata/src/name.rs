@@ -6,9 +6,11 @@ use crate::limits::TOPIC_NAME_LENGTH;
 
 /// Holds the groups and their offsets.
 pub const OFFSETS_TOPIC: &str = "__consumer_offsets";
+/// Holds each transactional id's producer, and the state of its transaction.
+pub const TRANSACTIONS_TOPIC: &str = "__transaction_state";
 
 /// Clients take these for the cluster's own, so a user's records must never be found under them.
-const RESERVED: [&str; 3] = [OFFSETS_TOPIC, "__transaction_state", "__cluster_metadata"];
+const RESERVED: [&str; 3] = [OFFSETS_TOPIC, TRANSACTIONS_TOPIC, "__cluster_metadata"];
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 pub enum NameError {
@@ -39,6 +41,10 @@ pub fn check_topic_name(name: &str) -> Result<(), NameError> {
         _ if RESERVED.contains(&fold(name).as_str()) => Err(NameError::Reserved),
         _ => Ok(()),
     }
+}
+
+pub(crate) fn is_internal(name: &str) -> bool {
+    matches!(name, OFFSETS_TOPIC | TRANSACTIONS_TOPIC)
 }
 
 /// Two names collide when they fold to the same.

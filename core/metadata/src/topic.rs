@@ -5,7 +5,7 @@ use std::sync::Arc;
 use millrace_protocol::{LeaderEpoch, TopicId};
 use serde::{Deserialize, Serialize};
 
-use crate::{BrokerId, CoreId, Move, OFFSETS_TOPIC, PartitionEpoch, ReplicaId, TopicSettings};
+use crate::{BrokerId, CoreId, Move, PartitionEpoch, ReplicaId, TopicSettings, name};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Topic {
@@ -26,7 +26,7 @@ pub struct Topic {
 impl Topic {
     /// Whether it is the cluster's own, which clients may only read.
     pub fn is_internal(&self) -> bool {
-        &*self.name == OFFSETS_TOPIC
+        name::is_internal(&self.name)
     }
 
     /// Clients take partitions to be numbered from 0 without a break, so gaps count too.

@@ -8,9 +8,7 @@ use super::Draft;
 use crate::change::Fact;
 use crate::limits::{CONFIGURED_GROUP_ID_LENGTH, CONFIGURED_GROUPS};
 use crate::settings::{Overrides, Scope};
-use crate::{
-    BrokerId, Edit, GroupSettings, GroupTimes, OFFSETS_TOPIC, SettingError, TopicSettings,
-};
+use crate::{BrokerId, Edit, GroupSettings, GroupTimes, SettingError, TopicSettings};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Alteration {
@@ -41,7 +39,7 @@ pub enum AlterError {
     UnknownTopic,
     #[error(transparent)]
     InvalidSetting(#[from] SettingError),
-    #[error("{OFFSETS_TOPIC} must keep cleanup.policy=compact, or groups would lose their offsets")]
+    #[error("the topic is the cluster's own, and must keep cleanup.policy=compact or lose state")]
     Internal,
     #[error("to have settings, a group needs an id of 1 to {CONFIGURED_GROUP_ID_LENGTH} bytes")]
     InvalidGroupId,

@@ -4,10 +4,10 @@ use serde::{Deserialize, Serialize};
 
 use super::create_topics::{Shape, check_brokers, check_replication};
 use super::{CreateTopicError, Draft};
+use crate::BrokerId;
 use crate::change::Fact;
 use crate::limits::{PARTITIONS_PER_REQUEST, PARTITIONS_PER_TOPIC};
 use crate::placement::Placement;
-use crate::{BrokerId, OFFSETS_TOPIC};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Growth {
@@ -23,7 +23,7 @@ pub struct Growth {
 pub enum GrowError {
     #[error("no topic has this name")]
     UnknownTopic,
-    #[error("{OFFSETS_TOPIC} cannot grow, because groups are found by its number of partitions")]
+    #[error("the cluster's own topic cannot grow, because coordinators are found by its size")]
     Internal,
     /// Clients look for these words.
     #[error("Topic already has {0} partitions.")]

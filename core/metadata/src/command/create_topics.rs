@@ -9,16 +9,11 @@ use super::Draft;
 use crate::change::{Counters, Fact};
 use crate::limits::{PARTITIONS_PER_REQUEST, PARTITIONS_PER_TOPIC, REPLICAS_PER_CORE};
 use crate::placement::Placement;
-use crate::settings::{CLEANUP_POLICY, Overrides, SEGMENT_BYTES};
+use crate::settings::Overrides;
 use crate::{
-    BrokerId, Cluster, NameError, OFFSETS_TOPIC, Partition, PartitionEpoch, Replica, ReplicaId,
-    SettingError, TopicSettings, check_topic_name,
+    BrokerId, Cluster, NameError, Partition, PartitionEpoch, Replica, ReplicaId, SettingError,
+    TopicSettings, check_topic_name,
 };
-
-/// Kafka's number. Groups are found by it, so it never changes.
-pub const OFFSETS_PARTITIONS: i32 = 50;
-/// The newest segment is not compacted, and a new coordinator has to read all of it.
-const OFFSETS_SEGMENT_BYTES: u32 = 8 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct NewTopic {
@@ -91,6 +86,11 @@ pub enum CreateTopicError {
     IdInUse,
     #[error("the disk of broker {0} is nearly full: free some space, or add a broker")]
     NearlyFull(BrokerId),
+    #[error(
+        "broker {0} last ran a version without transactions: upgrade and restart it, or \
+         DISCONNECT it in the observer's console"
+    )]
+    OldBroker(BrokerId),
 }
 
 /// A layout that has passed its checks.
@@ -123,27 +123,6 @@ impl Draft<'_> {
         topics.iter().map(create).collect()
     }
 
-    pub(super) fn create_offsets_topic(&mut self, id: TopicId) -> Result<(), CreateTopicError> {
-        if self.cluster.topic(OFFSETS_TOPIC).is_some() {
-            return Ok(());
-        }
-        check_id(self.cluster, id)?;
-        let settings = vec![
-            (CLEANUP_POLICY.into(), Some("compact".into())),
-            (SEGMENT_BYTES.into(), Some(OFFSETS_SEGMENT_BYTES.to_string())),
-        ];
-        let topic = NewTopic { settings, ..NewTopic::new(OFFSETS_TOPIC, OFFSETS_PARTITIONS) };
-        // Consumers must be able to start on full disks, which keep space for their offsets.
-        let has_choice = self.cluster.brokers().any(|broker| broker.takes_replicas());
-        let full = self.cluster.brokers().filter(|it| it.is_nearly_full() && !has_choice);
-        let full = Vec::from_iter(full.map(|broker| broker.id));
-        full.iter().for_each(|&broker| drop(self.set_nearly_full(broker, false)));
-        let (before, mut allowance) = (self.cluster.clone(), PARTITIONS_PER_REQUEST);
-        let created = self.create_topic(id, &topic, &mut Placement::of(&before), &mut allowance);
-        full.iter().for_each(|&broker| drop(self.set_nearly_full(broker, true)));
-        created.map(drop)
-    }
-
     pub(super) fn create_empty_topic(
         &mut self,
         id: TopicId,
@@ -159,7 +138,7 @@ impl Draft<'_> {
         Ok(())
     }
 
-    fn create_topic(
+    pub(super) fn create_topic(
         &mut self,
         id: TopicId,
         topic: &NewTopic,
@@ -230,7 +209,7 @@ fn check_identity(cluster: &Cluster, id: TopicId, name: &str) -> Result<(), Crea
     check_id(cluster, id)
 }
 
-fn check_id(cluster: &Cluster, id: TopicId) -> Result<(), CreateTopicError> {
+pub(super) fn check_id(cluster: &Cluster, id: TopicId) -> Result<(), CreateTopicError> {
     if id == TopicId::default() || cluster.topic_by_id(id).is_some() {
         return Err(CreateTopicError::IdInUse);
     }

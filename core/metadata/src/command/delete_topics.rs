@@ -29,7 +29,7 @@ pub enum DeleteTopicError {
     UnknownId,
     #[error("the request names this topic more than once")]
     Duplicate,
-    #[error("the topic is the cluster's own, and holds the offsets of every group")]
+    #[error("the topic is the cluster's own, and holds the state of groups or transactions")]
     Internal,
 }
 

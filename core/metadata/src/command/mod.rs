@@ -7,6 +7,7 @@ mod create_topics;
 mod delete_topics;
 mod disconnect;
 mod election;
+mod internal_topics;
 mod isr;
 mod liveness;
 mod operator;
@@ -22,10 +23,9 @@ use std::ops::Range;
 pub use access::{AccessChange, AccessError, QuotaChange, UserChange};
 pub use alter_settings::{AlterError, Alteration, Resource};
 pub use create_partitions::{GrowError, Growth};
-pub use create_topics::{
-    Assignment, CreateTopicError, CreatedTopic, Layout, NewTopic, OFFSETS_PARTITIONS,
-};
+pub use create_topics::{Assignment, CreateTopicError, CreatedTopic, Layout, NewTopic};
 pub use delete_topics::{DeleteTopicError, DeletedTopic, TopicRef};
+pub use internal_topics::{OFFSETS_PARTITIONS, TRANSACTIONS_PARTITIONS};
 pub use isr::IsrChange;
 use millrace_protocol::TopicId;
 pub use operator::OperatorError;
@@ -54,6 +54,8 @@ pub enum Command {
     DeleteTopics(Vec<TopicRef>),
     /// Does nothing if the topic exists.
     CreateOffsetsTopic(TopicId),
+    /// Likewise. Refused while any broker last ran a release without transactions.
+    CreateTransactionsTopic(TopicId),
     CreatePartitions {
         growths: Vec<Growth>,
         validate_only: bool,
@@ -144,6 +146,7 @@ pub enum Outcome {
     AccessAltered(Vec<Result<(), AccessError>>),
     /// What each filter matched.
     AclsDeleted(Vec<Result<Vec<Acl>, AccessError>>),
+    TransactionsTopicCreated(Result<(), CreateTopicError>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -166,6 +169,9 @@ impl Cluster {
             ),
             Command::CreateOffsetsTopic(id) => {
                 Outcome::OffsetsTopicCreated(draft.create_offsets_topic(*id))
+            }
+            Command::CreateTransactionsTopic(id) => {
+                Outcome::TransactionsTopicCreated(draft.create_transactions_topic(*id))
             }
             Command::CreatePartitions { growths, validate_only } => Outcome::PartitionsCreated(
                 draft.perform(*validate_only, |draft| draft.create_partitions(growths)),

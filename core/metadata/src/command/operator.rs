@@ -43,7 +43,7 @@ pub enum OperatorError {
     HasLeader(BrokerId),
     #[error("the chosen replica is gone, or its broker is down: try again")]
     NoCandidate,
-    #[error("{0} is the cluster's own topic, whose partitions hold the offsets of every group")]
+    #[error("{0} is the cluster's own topic, which holds the state of groups or transactions")]
     Internal(String),
 }
 

@@ -9,7 +9,7 @@ use crate::limits::{LABEL_LENGTH, LISTENER_NAME_LENGTH, LISTENERS};
 use crate::placement::BrokerLoad;
 use crate::{
     Address, Broker, BrokerEpoch, BrokerId, ClusterId, DirectoryId, Incarnation, Listener,
-    MAIN_LISTENER,
+    MAIN_LISTENER, TRANSACTIONS_TOPIC,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -87,6 +87,11 @@ impl Draft<'_> {
             (_, Some(id)) => id,
         };
         check_fields(new).map_err(RegisterError::Invalid)?;
+        if !new.incarnation.has_transactions() && self.cluster.topic(TRANSACTIONS_TOPIC).is_some() {
+            // Such a broker could not decode a new kind of refusal.
+            let reason = "the cluster uses transactions, which its version lacks: upgrade it";
+            return Err(RegisterError::Invalid(reason.into()));
+        }
 
         let old = self.recognise(new)?.cloned();
         let same_disk = old.as_ref().filter(|old| old.directory == new.directory);
