@@ -153,6 +153,7 @@ pub fn command_for(request: Request, sender: Registered) -> Command {
         }
         Request::DeleteTopics(topics) => Command::DeleteTopics(topics),
         Request::CreateOffsetsTopic => Command::CreateOffsetsTopic(TopicId(random_id())),
+        Request::CreateTransactionsTopic => Command::CreateTransactionsTopic(TopicId(random_id())),
         Request::CreatePartitions { growths, validate_only } => {
             Command::CreatePartitions { growths, validate_only }
         }

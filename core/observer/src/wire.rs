@@ -77,7 +77,12 @@ pub(crate) async fn within<T>(
 type ReadHalf = Box<dyn AsyncRead + Send + Sync + Unpin>;
 type WriteHalf = Box<dyn AsyncWrite + Send + Sync + Unpin>;
 
-pub(crate) struct Reader(BufReader<ReadHalf>, Seal);
+pub(crate) struct Reader {
+    stream: BufReader<ReadHalf>,
+    seal: Seal,
+    /// The newest that the peer's hello named.
+    peer_version: u16,
+}
 
 pub(crate) struct Writer(WriteHalf, Seal);
 
@@ -133,27 +138,36 @@ fn split(Proved { stream, sending, receiving, .. }: Proved) -> io::Result<(Reade
         Stream::Calling(stream) => halves(stream),
         Stream::Listening(stream) => halves(stream),
     };
-    Ok((Reader(BufReader::new(reader), receiving), Writer(writer, sending)))
+    let reader = Reader { stream: BufReader::new(reader), seal: receiving, peer_version: 0 };
+    Ok((reader, Writer(writer, sending)))
 }
 
 impl Reader {
     async fn hello(&mut self) -> Result<Hello, WireError> {
         let mut received = Vec::with_capacity(Hello::SIZE);
         loop {
-            received.push(self.0.read_u8().await?);
+            received.push(self.stream.read_u8().await?);
             match Hello::decode(&received) {
                 Ok(None) => {}
                 Ok(Some(hello)) => {
-                    self.1.check(&[&received], &mut self.0).await?;
+                    self.seal.check(&[&received], &mut self.stream).await?;
+                    self.peer_version = hello.newest_version();
                     return Ok(hello);
                 }
                 Err(error) => {
                     // The peer may want a proof, where this process has none.
-                    Offer::accept(Offer::read(&received, &mut self.0).await?, Means::default())?;
+                    Offer::accept(
+                        Offer::read(&received, &mut self.stream).await?,
+                        Means::default(),
+                    )?;
                     return Err(error.into());
                 }
             }
         }
+    }
+
+    pub(crate) fn peer_version(&self) -> u16 {
+        self.peer_version
     }
 
     /// If this is cancelled, the connection must be dropped.
@@ -165,17 +179,17 @@ impl Reader {
         &mut self,
         limit: usize,
     ) -> Result<M, WireError> {
-        let stated = self.0.read_u32().await?;
+        let stated = self.stream.read_u32().await?;
         let size = stated as usize;
         if size > limit {
             return Err(MessageError::TooLarge { size, limit }.into());
         }
         // Grows as bytes arrive, so that a stated length alone costs no memory.
         let mut body = Vec::new();
-        if (&mut self.0).take(size as u64).read_to_end(&mut body).await? < size {
+        if (&mut self.stream).take(size as u64).read_to_end(&mut body).await? < size {
             return Err(WireError::Closed);
         }
-        self.1.check(&[&stated.to_be_bytes(), &body], &mut self.0).await?;
+        self.seal.check(&[&stated.to_be_bytes(), &body], &mut self.stream).await?;
         Ok(M::decode(&body)?)
     }
 }

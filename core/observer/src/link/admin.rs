@@ -33,6 +33,9 @@ pub enum AdminError {
     TooLarge,
     #[error("the observer did not answer: the request may or may not have been carried out")]
     UnknownOutcome,
+    /// Refused: nothing was done.
+    #[error("the leading observer runs a version that cannot do this: upgrade every observer")]
+    OldObserver,
 }
 
 pub(super) type Reply = oneshot::Sender<Result<Versioned<Outcome>, AdminError>>;
@@ -40,6 +43,7 @@ pub(super) type Reply = oneshot::Sender<Result<Versioned<Outcome>, AdminError>>;
 #[derive(Debug)]
 pub(super) struct Call {
     pub(super) frame: Vec<u8>,
+    pub(super) first_version: u16,
     pub(super) reply: Reply,
 }
 
@@ -81,6 +85,13 @@ impl Admin {
         &self,
     ) -> Result<Versioned<Result<(), CreateTopicError>>, AdminError> {
         outcome!(self.call(Request::CreateOffsetsTopic), Outcome::OffsetsTopicCreated)
+    }
+
+    /// Likewise. Refused until every broker, and the leading observer, has transactions.
+    pub async fn create_transactions_topic(
+        &self,
+    ) -> Result<Versioned<Result<(), CreateTopicError>>, AdminError> {
+        outcome!(self.call(Request::CreateTransactionsTopic), Outcome::TransactionsTopicCreated)
     }
 
     pub async fn delete_topics(
@@ -160,9 +171,11 @@ impl Admin {
     }
 
     async fn call(&self, request: Request) -> Result<Versioned<Outcome>, AdminError> {
+        let first_version = request.first_version();
         let frame = ToObserver::Request(request).encode().map_err(|_| AdminError::TooLarge)?;
         let (reply, answer) = oneshot::channel();
-        self.calls.send(Call { frame, reply }).await.map_err(|_| AdminError::Unavailable)?;
+        let call = Call { frame, first_version, reply };
+        self.calls.send(call).await.map_err(|_| AdminError::Unavailable)?;
         answer.await.unwrap_or(Err(AdminError::UnknownOutcome))
     }
 }

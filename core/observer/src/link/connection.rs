@@ -8,7 +8,7 @@ use millrace_metadata::{
 };
 use tokio::sync::{mpsc, watch};
 
-use super::admin::{Call, Reply, Versioned};
+use super::admin::{AdminError, Call, Reply, Versioned};
 use crate::wire::{DEADLINE, Reader, WireError, Writer, within};
 
 /// Requests sent and not yet answered. At the limit, sending pauses.
@@ -53,8 +53,9 @@ impl Connection {
     ) -> WireError {
         let (sent, owed) = mpsc::channel(IN_FLIGHT);
         let (received, answers) = mpsc::channel(IN_FLIGHT);
+        let version = self.reader.peer_version();
         let ended = tokio::select! {
-            ended = send_calls(self.writer, queue, sent) => ended,
+            ended = send_calls(self.writer, version, queue, sent) => ended,
             ended = take_news(self.reader, publish, received) => ended,
             ended = deliver_answers(owed, answers) => ended,
         };
@@ -64,13 +65,17 @@ impl Connection {
 
 async fn send_calls(
     mut writer: Writer,
+    observer_version: u16,
     queue: &mut mpsc::Receiver<Call>,
     sent: mpsc::Sender<Reply>,
 ) -> Result<(), WireError> {
     while let Ok(slot) = sent.reserve().await
-        && let Some(Call { frame, reply }) = queue.recv().await
+        && let Some(Call { frame, first_version, reply }) = queue.recv().await
     {
-        if !reply.is_closed() {
+        if first_version > observer_version {
+            // It would end the session, on which replication depends.
+            let _ = reply.send(Err(AdminError::OldObserver));
+        } else if !reply.is_closed() {
             slot.send(reply);
             writer.send_bytes(&frame).await?;
         }

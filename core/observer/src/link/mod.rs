@@ -98,7 +98,7 @@ impl Link {
             cluster_id: config.cluster_id,
             broker_id: config.broker_id,
             directory: config.directory,
-            incarnation: Incarnation(random_id()),
+            incarnation: Incarnation::new(random_id()),
             reconnecting: false,
             client_address: config.client_address,
             listeners: config.listeners,

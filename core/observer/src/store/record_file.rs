@@ -23,8 +23,8 @@ use serde::de::DeserializeOwned;
 use super::directory::{Directory, sync};
 use crate::ObserverError;
 
-/// Raise it when a release writes anything that the one before cannot read.
-const FORMAT: u32 = 2;
+/// Raise it when a release writes anything that the one before cannot read, or would misread.
+const FORMAT: u32 = 3;
 
 /// Magic, format, node id, length at creation, checksum.
 const HEADER_SIZE: usize = 32;

@@ -122,7 +122,7 @@ async fn format_1_still_opens_and_is_replaced_at_the_first_write() {
     log.blocking_append([blank(5)]).await.unwrap();
     drop(log);
     assert_eq!(indexes(directory.path()).await.unwrap(), [3, 4, 5]);
-    assert_eq!(fs::read(&file).unwrap()[8], 2);
+    assert_eq!(fs::read(&file).unwrap()[8], 3);
     assert_eq!(fs::metadata(&file).unwrap().permissions().mode() & 0o077, 0);
 }
 

@@ -3,6 +3,7 @@
 mod balancing;
 mod quorum;
 mod trusting;
+mod upgrades;
 mod watching;
 
 use std::net::TcpListener;
