@@ -38,7 +38,7 @@ impl<D: Disk> Shard<D> {
         self.clear_remains();
         self.totals.forget_deleted(cluster);
         self.throttle.share(cluster.move_rate_of(self.broker));
-        self.reconcile_groups(now);
+        self.reconcile_coordinators(now);
         self.answer_readers();
     }
 
@@ -112,6 +112,7 @@ impl<D: Disk> Shard<D> {
     fn end_term(&mut self, id: ReplicaId) {
         self.abandon_waiters(id);
         self.abandon_deletions(id);
+        self.partitions.entry(id).and_modify(|partition| partition.standing = None);
         self.dismiss(id);
         self.set_cut_off(id, false);
         self.notify_watchers(id);

@@ -98,6 +98,7 @@ impl<D: Disk> Shard<D> {
         let bounds = Bounds {
             committed: partition.replica.high_watermark(),
             replicated: partition.marks(log).replicated,
+            stable: partition.stable(log),
         };
         let wait = self.store.tend(log_id(id), &policy(partition), bounds, timestamp, instant);
         if let Some(wait) = wait {

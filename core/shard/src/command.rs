@@ -4,12 +4,14 @@ use std::time::{Duration, Instant};
 
 use futures_channel::oneshot::Sender;
 use millrace_metadata::ReplicaId;
+use millrace_protocol::batch::Aborted;
 use millrace_protocol::{ErrorCode, LeaderEpoch, Offset};
 use millrace_replica::LastWrite;
 use millrace_storage::{Damage, Extent, Incoming, Slices};
 
-use crate::Handover;
 use crate::groups::GroupCommand;
+use crate::transactions::TransactionCommand;
+use crate::{Handover, Writer};
 
 /// The time, by both clocks.
 #[derive(Clone, Copy, Debug)]
@@ -34,6 +36,7 @@ pub enum Command<F> {
     /// All the core's open logs.
     Survey(Sender<Vec<LogSummary>>),
     Group(GroupCommand),
+    Transaction(TransactionCommand),
     Handover(Handover),
     /// A cold read met this. A core that does not have the log ignores it.
     Damage(Box<Damage>),
@@ -48,6 +51,8 @@ pub struct Produce {
     pub acks: Acks,
     /// How long to wait for followers.
     pub timeout: Duration,
+    /// Needed if any batch is transactional.
+    pub writer: Option<Writer>,
     /// One result for each append.
     pub reply: Sender<Vec<Result<Appended, Refusal>>>,
 }
@@ -118,6 +123,17 @@ pub struct Wanted {
     pub offset: Offset,
     pub max_bytes: usize,
     pub epoch: Option<LeaderEpoch>,
+    pub isolation: Isolation,
+}
+
+/// How far a reader may see.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Isolation {
+    /// Up to the watermark.
+    #[default]
+    Uncommitted,
+    /// Up to the stable offset, before which every transaction is decided.
+    Committed,
 }
 
 /// A partition as a consumer sees it.
@@ -126,7 +142,11 @@ pub struct View<F> {
     pub start: Offset,
     /// `None` while an earlier leader may have shown a higher one.
     pub high_watermark: Option<Offset>,
+    /// Known whenever the watermark is.
+    pub stable: Option<Offset>,
     pub data: Option<Data<F>>,
+    /// For [`Isolation::Committed`], by first offset. It may go on past the data.
+    pub aborted: Vec<Aborted>,
 }
 
 #[derive(Debug)]
@@ -175,6 +195,7 @@ pub struct Edges {
     pub start: (Offset, LeaderEpoch),
     /// An error while a new leader's may still be below one that was shown before.
     pub high_watermark: Result<(Offset, LeaderEpoch), ErrorCode>,
+    pub stable: Result<(Offset, LeaderEpoch), ErrorCode>,
     /// The newest epoch up to `end_of`, and where it ends.
     pub epoch_end: Option<(LeaderEpoch, Offset)>,
 }
@@ -184,6 +205,7 @@ pub struct Edges {
 pub struct Search<F> {
     pub replica: ReplicaId,
     pub epoch: Option<LeaderEpoch>,
+    pub isolation: Isolation,
     /// `None` stands for the greatest in the log.
     pub timestamp: Option<i64>,
     /// Whether a deleted record will do, if its segment is still in use.
@@ -218,6 +240,7 @@ pub struct LogSummary {
     pub bytes: u64,
     pub end: Offset,
     pub high_watermark: Offset,
+    pub stable: Offset,
     pub leads: bool,
     pub traffic: Traffic,
 }

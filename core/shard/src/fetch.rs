@@ -4,11 +4,11 @@ use std::collections::VecDeque;
 
 use millrace_metadata::ReplicaId;
 use millrace_protocol::{ErrorCode, Offset};
-use millrace_storage::{Disk, Read, ReadLimit, Store};
+use millrace_storage::{Aborts, Disk, Read, ReadLimit, StorageError, Store};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::partition::{Partition, log_id};
-use crate::{Data, Fetch, Shard, State, View, Wanted, WatcherId};
+use crate::{Data, Fetch, Isolation, Shard, State, View, Wanted, WatcherId};
 
 /// Segment files that one reply may hold open.
 const COLD_READS: usize = 64;
@@ -57,11 +57,13 @@ pub(crate) fn read<D: Disk>(
         Ok(Read::Cached(slices)) => Ok(Some(Data::Cached(slices))),
         Ok(Read::Cold(extent)) => Ok(Some(Data::Cold(Box::new(extent)))),
         Ok(Read::Loading) => Ok(None),
-        Err(error) => {
-            tracing::error!("cannot read partition {partition} at offset {from}: {error}");
-            Err(ErrorCode::KAFKA_STORAGE_ERROR)
-        }
+        Err(error) => Err(unreadable(partition, from, &error)),
     }
+}
+
+fn unreadable(partition: &Partition, from: Offset, error: &StorageError) -> ErrorCode {
+    tracing::error!("cannot read partition {partition} at offset {from}: {error}");
+    ErrorCode::KAFKA_STORAGE_ERROR
 }
 
 fn look<D: Disk>(
@@ -76,23 +78,37 @@ fn look<D: Disk>(
     if !(log.start()..=log.end()).contains(&wanted.offset) {
         return Err(ErrorCode::OFFSET_OUT_OF_RANGE);
     }
-    let (start, until) = (log.start(), partition.replica.high_watermark());
+    let (start, mut until) = (log.start(), partition.visible_end(log, wanted.isolation));
     // A new leader's followers answer within moments. Without enough of them, what is known to be
     // committed is still worth serving.
     let can_settle = partition.replica.leader().is_some_and(|leader| leader.has_enough_replicas());
     if can_settle || wanted.offset >= until {
         partition.settled_watermark()?;
     }
-    let mut view = View { start, high_watermark: partition.settled_watermark().ok(), data: None };
+    let high_watermark = partition.settled_watermark().ok();
+    let stable = high_watermark.map(|_| partition.stable(log));
+    let mut view = View { start, high_watermark, stable, data: None, aborted: Vec::new() };
     let bytes = wanted.max_bytes.min(room.bytes).min(room.memory_bytes);
     if wanted.offset >= until || room.cold_reads == 0 || (bytes == 0 && !room.is_empty) {
         return Ok(view);
     }
 
-    let limit = ReadLimit { until, bytes, at_least_one: room.is_empty };
     // Some clients make no progress over a response that has batches but no records.
     let from = Some(log.skip_blanks(wanted.offset)).filter(|from| *from < until);
-    let mut data = read(store, partition, from.unwrap_or(wanted.offset), limit)?;
+    let (from, mut aborted) = (from.unwrap_or(wanted.offset), Vec::new());
+    if wanted.isolation == Isolation::Committed {
+        let aborts = store.aborted(log_id(partition.id), from..until);
+        match aborts.map_err(|error| unreadable(partition, from, &error))? {
+            Aborts::Ready { list, until: covered } => (aborted, until) = (list, covered),
+            Aborts::Loading => {
+                room.cold_reads -= 1;
+                loading.insert(wanted.replica);
+                return Ok(view);
+            }
+        }
+    }
+    let limit = ReadLimit { until, bytes, at_least_one: room.is_empty };
+    let mut data = read(store, partition, from, limit)?;
     if let (Some(Data::Cold(extent)), true) = (&mut data, bytes < wanted.max_bytes) {
         extent.forget_following();
     }
@@ -103,13 +119,22 @@ fn look<D: Disk>(
             if data.bytes() > 0 && (room.is_empty || data.memory_bytes() <= room.memory_bytes) =>
         {
             room.bytes = room.bytes.saturating_sub(data.bytes());
-            room.memory_bytes = room.memory_bytes.saturating_sub(data.memory_bytes());
+            let memory_bytes = data.memory_bytes() + size_of_val(aborted.as_slice());
+            room.memory_bytes = room.memory_bytes.saturating_sub(memory_bytes);
             room.is_empty = false;
-            view.data = Some(data);
+            (view.data, view.aborted) = (Some(data), aborted);
         }
         Some(_) => {}
     }
     Ok(view)
+}
+
+fn has_read_all<F>(wanted: &Wanted, view: &View<F>) -> bool {
+    let end = match wanted.isolation {
+        Isolation::Uncommitted => view.high_watermark,
+        Isolation::Committed => view.stable,
+    };
+    end.is_some_and(|end| wanted.offset >= end)
 }
 
 impl<D: Disk> Shard<D> {
@@ -145,7 +170,7 @@ impl<D: Disk> Shard<D> {
 
     pub(crate) fn notify_watchers(&mut self, replica: ReplicaId) {
         let Some(partition) = self.partitions.get(&replica) else { return };
-        self.groups.touch(partition);
+        self.coordinators.touch(partition);
         for id in &partition.watchers {
             let watcher = self.watchers.get_mut(id).expect("a partition's watchers exist");
             let interest = watcher.interests.get_mut(&replica).expect("and are interested in it");
@@ -222,11 +247,7 @@ impl<D: Disk> Shard<D> {
                     let partition = self.partitions.get_mut(replica);
                     partition.into_iter().for_each(|it| it.traffic.count_out(data.bytes()));
                 }
-                Ok(view)
-                    if view.high_watermark.is_some_and(|end| interest.wanted.offset >= end) =>
-                {
-                    interest.has_news = false
-                }
+                Ok(view) if has_read_all(&interest.wanted, view) => interest.has_news = false,
                 Ok(_) | Err(_) => watcher.news.push_back(*replica),
             }
         }

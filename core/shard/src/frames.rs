@@ -1,4 +1,4 @@
-//! The frames of a replication link: a size, a bincode list, and the records of its pushes.
+//! The frames of links between brokers: a size, a bincode list, and the records of any pushes.
 
 use std::io;
 
@@ -7,6 +7,7 @@ use millrace_protocol::SIZE_BYTES;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::transactions::Letter;
 use crate::{Answer, Push};
 
 /// What a frame's list may claim once decoded, so that a false length is never allocated.
@@ -31,6 +32,10 @@ pub fn encode_answers(answers: &[Answer]) -> Bytes {
     begin(&answers, 0)
 }
 
+pub fn encode_letters(letters: &[Letter]) -> Bytes {
+    begin(&letters, 0)
+}
+
 pub fn malformed(cause: impl ToString) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, cause.to_string())
 }
@@ -42,7 +47,7 @@ fn take_list<T: DeserializeOwned>(frame: &mut Bytes) -> io::Result<Vec<T>> {
     Ok(list)
 }
 
-/// This and the next take a frame without its size.
+/// This and those after it take a frame without its size.
 pub fn decode_pushes(mut frame: Bytes) -> io::Result<Vec<Push>> {
     let sized = take_list::<(Push, usize)>(&mut frame)?.into_iter();
     sized
@@ -55,5 +60,9 @@ pub fn decode_pushes(mut frame: Bytes) -> io::Result<Vec<Push>> {
 }
 
 pub fn decode_answers(mut frame: Bytes) -> io::Result<Vec<Answer>> {
+    take_list(&mut frame)
+}
+
+pub fn decode_letters(mut frame: Bytes) -> io::Result<Vec<Letter>> {
     take_list(&mut frame)
 }

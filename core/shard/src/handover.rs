@@ -7,9 +7,11 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use millrace_metadata::{CoreId, ReplicaId};
+use millrace_protocol::ErrorCode;
 use millrace_storage::{Disk, LogId};
 
-use crate::groups::{GroupCommand, Hosted};
+use crate::groups::GroupCommand;
+use crate::hosting::Lodger;
 use crate::partition::{Partition, log_id};
 use crate::produce::{Queued, Settled};
 use crate::{Command, Now, Shard, State};
@@ -32,7 +34,7 @@ struct Parcel {
     partition: Partition,
     /// An offline replica has none.
     log: Option<millrace_storage::Parcel<State>>,
-    coordinator: Option<Hosted>,
+    coordinator: Lodger,
 }
 
 #[derive(Debug)]
@@ -79,6 +81,7 @@ impl<F> Handovers<F> {
             Command::LogEnd(replica, _) | Command::Group(GroupCommand::Request { replica, .. }) => {
                 is_due(replica)
             }
+            Command::Transaction(command) => command.replica().is_some_and(|id| is_due(&id)),
             Command::Survey(_) | Command::Group(GroupCommand::Summaries(_)) => true,
             Command::Produce(_)
             | Command::Fetch(_)
@@ -123,9 +126,11 @@ impl<D: Disk> Shard<D> {
                 self.handovers.leaving.insert(id, to);
                 continue;
             }
+            // They wait for another broker. Clients try again by themselves on this code.
+            self.abandon_inquiries(id, ErrorCode::NOT_ENOUGH_REPLICAS);
             self.dismiss(id);
             self.handle_loaded(id);
-            let coordinator = self.groups.take(id);
+            let coordinator = self.coordinators.take(id);
             let mut partition = self.partitions.remove(&id).expect("it was leaving");
             self.rota.forget(&mut partition);
             let parcel = Box::new(Parcel { partition, log: None, coordinator });
@@ -178,15 +183,13 @@ impl<D: Disk> Shard<D> {
             self.abandon_waiters(id);
             self.abandon_deletions(id);
         }
-        self.groups.put(id, coordinator);
+        self.coordinators.put(id, coordinator);
         self.supervision.watch(id, now.instant);
         self.advance(id, now.instant);
         self.notify_watchers(id);
         self.announce_ready(id);
 
-        // Any that are still in the queue came later.
-        appends.into_iter().rev().for_each(|queued| self.queued.push_front(queued));
-        self.append_queued(now);
+        self.resume_appends(appends, now);
         for command in std::mem::take(&mut self.handovers.held) {
             self.handle(command, now);
         }

@@ -14,6 +14,7 @@ mod figures;
 pub mod frames;
 pub mod groups;
 mod handover;
+mod hosting;
 mod offsets;
 mod partition;
 mod produce;
@@ -28,9 +29,10 @@ mod state;
 mod survey;
 #[cfg(test)]
 mod tests;
+pub mod transactions;
 
 pub use command::{
-    Acks, Append, Appended, Command, Data, Deletion, Edges, Fetch, Locate, Located, LogSummary,
+    Acks, Append, Appended, Command, Data, Deletion, Edges, Fetch, Isolation, Locate, Located, LogSummary,
     Now, Produce, Refusal, Search, Searched, Traffic, View, Views, Wanted, WatcherId,
 };
 pub use figures::{Figures, Flow, Totals};
@@ -40,3 +42,4 @@ pub use replication::{
 };
 pub use shard::Shard;
 pub use state::State;
+pub use transactions::Writer;

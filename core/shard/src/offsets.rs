@@ -28,6 +28,11 @@ impl<D: Disk> Shard<D> {
             Ok(Edges {
                 start: (log.start(), epochs.at(log.start()).unwrap_or(epoch)),
                 high_watermark: partition.settled_watermark().map(|watermark| (watermark, epoch)),
+                stable: partition.settled_watermark().map(|_| {
+                    let stable = partition.stable(log);
+                    let is_end = stable == partition.replica.high_watermark();
+                    (stable, epochs.at(stable).filter(|_| !is_end).unwrap_or(epoch))
+                }),
                 epoch_end: end_of.and_then(|asked| epochs.answer(asked, epoch, log.end())),
             })
         });
@@ -61,12 +66,13 @@ impl<D: Disk> Shard<D> {
         let partition =
             self.partitions.get(&search.replica).ok_or(ErrorCode::NOT_LEADER_OR_FOLLOWER)?;
         let (log, _) = partition.serve(&self.store, search.epoch)?;
-        let until = partition.settled_watermark()?;
+        let watermark = partition.settled_watermark()?;
+        let until = partition.visible_end(log, search.isolation);
         let first = if search.takes_deleted { log.base() } else { log.start() };
         let Some(timestamp) = search.timestamp else { return Ok(Poll::Ready(None)) };
         let can_commit =
             partition.replica.leader().is_some_and(|leader| leader.has_enough_replicas());
-        if until < *committed && can_commit {
+        if watermark < *committed && can_commit {
             return Ok(Poll::Pending);
         }
         // Every step asks the index: the record that it first pointed to may be a deleted one.

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use millrace_metadata::{ReplicaId, Topic};
+use millrace_metadata::{PartitionKey, ReplicaId, Topic};
 use millrace_protocol::{ErrorCode, LeaderEpoch, Offset};
 use millrace_replica::{Gaps, Marks, Replica};
 use millrace_storage::{Disk, Log, LogId, Store};
@@ -14,7 +14,8 @@ use crate::produce::Waiter;
 use crate::refusals::LastRefusal;
 use crate::replication::Source;
 use crate::salvaged::Held;
-use crate::{State, Traffic, WatcherId};
+use crate::transactions::Standing;
+use crate::{Isolation, State, Traffic, WatcherId};
 
 pub(crate) fn log_id(replica: ReplicaId) -> LogId {
     LogId(replica.0)
@@ -37,6 +38,8 @@ pub(crate) struct Partition {
     pub until_durable: VecDeque<Waiter>,
     /// Appends that wait for the watermark, in order.
     pub until_committed: VecDeque<Waiter>,
+    /// Only a leader that has met a transaction has one.
+    pub standing: Option<Box<Standing>>,
     pub watchers: FxHashSet<WatcherId>,
     pub chores: Chores,
     pub traffic: Traffic,
@@ -59,10 +62,15 @@ impl Partition {
             last_refusal: None,
             until_durable,
             until_committed,
+            standing: None,
             watchers,
             chores: Chores::default(),
             traffic: Traffic::default(),
         }
+    }
+
+    pub(crate) fn key(&self) -> PartitionKey {
+        PartitionKey { topic: self.topic.id, index: self.index }
     }
 
     /// The log and the current epoch, if a client that believes in `claimed` may be served.
@@ -87,6 +95,20 @@ impl Partition {
             .ok_or(ErrorCode::OFFSET_NOT_AVAILABLE)
     }
 
+    /// Every transaction before this offset is decided, and its marker is committed.
+    pub(crate) fn stable(&self, log: &Log<State>) -> Offset {
+        let watermark = self.replica.high_watermark();
+        // Retention does not wait for a transaction.
+        log.state().ledger.transactions.stable(watermark).max(log.start()).min(watermark)
+    }
+
+    pub(crate) fn visible_end(&self, log: &Log<State>, isolation: Isolation) -> Offset {
+        match isolation {
+            Isolation::Uncommitted => self.replica.high_watermark(),
+            Isolation::Committed => self.stable(log),
+        }
+    }
+
     /// A leader's own, or what a follower was last told.
     pub(crate) fn marks(&self, log: &Log<State>) -> Marks {
         let Some(leader) = self.replica.leader() else {
@@ -100,6 +122,7 @@ impl Partition {
     pub(crate) fn save_watermark<D: Disk>(&self, store: &mut Store<D, State>) {
         if let Some(state) = store.state_mut(log_id(self.id)) {
             state.watermark = self.replica.high_watermark();
+            state.ledger.transactions.settle(state.watermark);
         }
     }
 }

@@ -11,7 +11,7 @@ use millrace_storage::{Claim, Disk};
 use slab::Slab;
 
 use crate::partition::log_id;
-use crate::{Acks, Append, Appended, Flow, Now, Produce, Refusal, Shard};
+use crate::{Acks, Append, Appended, Flow, Now, Produce, Refusal, Shard, Writer};
 
 /// What clients take to mean that a batch may or may not have been written.
 const UNKNOWN_OUTCOME: ErrorCode = ErrorCode::REQUEST_TIMED_OUT;
@@ -23,6 +23,7 @@ const DISK_FULL: &str = "the broker's disk is full; writes resume once space is 
 struct PendingProduce {
     acks: Acks,
     deadline: Instant,
+    writer: Option<Writer>,
     /// An append that still waits has an unknown outcome.
     results: Vec<Result<Appended, Refusal>>,
     /// Its waiters, and one more until all its appends have been tried.
@@ -121,12 +122,13 @@ impl Produces {
 impl<D: Disk> Shard<D> {
     pub(crate) fn handle_produce(
         &mut self,
-        Produce { appends, acks, timeout, reply }: Produce,
+        Produce { appends, acks, timeout, writer, reply }: Produce,
         now: Now,
     ) {
         let produce = self.produces.pending.insert(PendingProduce {
             acks,
             deadline: now.instant + timeout,
+            writer,
             results: vec![Err(UNKNOWN_OUTCOME.into()); appends.len()],
             holds: 1,
             may_expire: false,
@@ -148,7 +150,7 @@ impl<D: Disk> Shard<D> {
         while let Some(mut queued) = self.queued.pop_front() {
             while let Some(next) = queued.appends.as_slice().first() {
                 let bytes = next.incoming.batch.len();
-                // Only an offsets partition can have space when producers have none.
+                // Only an internal partition can have space when producers have none.
                 let has_space = self.store.has_space(bytes, Claim::Produce)
                     || self.partitions.get(&next.replica).is_some_and(|it| it.topic.is_internal())
                         && self.store.has_space(bytes, Claim::Coordinate);
@@ -159,6 +161,12 @@ impl<D: Disk> Shard<D> {
                 if let Some(held) = self.handovers.arriving.get_mut(&append.replica) {
                     self.produces.pending[queued.produce].holds += 1;
                     held.push(Queued { appends: vec![append].into_iter(), ..queued });
+                } else if let Some(header) = self.needs_enlisting(&append) {
+                    let pending = &mut self.produces.pending[queued.produce];
+                    pending.holds += 1;
+                    let (batch, writer) = ((append.replica, header), pending.writer.clone());
+                    let held = Queued { appends: vec![append].into_iter(), ..queued };
+                    self.hold_append(batch, writer, held, now);
                 } else {
                     let origin = (append.replica, append.follows_gap);
                     let result = self.append(append, has_space, &mut queued, now);
@@ -171,6 +179,33 @@ impl<D: Disk> Shard<D> {
             pending.may_expire |= queued.is_replicated && pending.acks == Acks::All;
             self.produces.release(queued.produce);
         }
+    }
+
+    /// Puts appends that were held aside ahead of any in the queue, which came later.
+    pub(crate) fn resume_appends(&mut self, appends: Vec<Queued>, now: Now) {
+        appends.into_iter().rev().for_each(|queued| self.queued.push_front(queued));
+        self.append_queued(now);
+    }
+
+    /// Refuses an append that was held aside. With the time, the batches behind it are excused.
+    pub(crate) fn refuse_held(&mut self, held: Queued, refusal: Refusal, now: Option<Instant>) {
+        for Append { replica: id, incoming, follows_gap, .. } in held.appends {
+            let is_retried = matches!(
+                refusal.code,
+                ErrorCode::NOT_ENOUGH_REPLICAS | ErrorCode::NOT_LEADER_OR_FOLLOWER
+            );
+            if let (Some(partition), Some(header), true) =
+                (self.partitions.get_mut(&id), BatchHeader::view(&incoming.batch), is_retried)
+            {
+                partition.gaps.open((), header);
+            }
+            let mut result = Err(refusal.clone());
+            if let Some(now) = now {
+                result = self.excuse_gap((id, follows_gap), result, now);
+            }
+            self.produces.record(held.produce, held.result, result);
+        }
+        self.produces.release(held.produce);
     }
 
     fn append(
@@ -192,27 +227,30 @@ impl<D: Disk> Shard<D> {
         });
         let is_known = (self.store.log(log_id(id)))
             .is_some_and(|log| log.state().ledger.producers.knows(header.producer_id()));
+        // A coordinator's batches have no sequence, even when they are a transaction's.
+        let is_sequenced = !partition.topic.is_internal();
         if is_known {
             partition.gaps.close(header);
-        } else if served.is_err() || !has_space {
+        } else if is_sequenced && (served.is_err() || !has_space) {
             partition.gaps.open((), header);
         }
         let (log, leader_epoch) = served?;
 
-        let producers = &log.state().ledger.producers;
-        if !has_space && !matches!(producers.admit(header), Ok(Admission::Duplicate { .. })) {
+        let ledger = &log.state().ledger;
+        let admission = if is_sequenced { ledger.admit(header) } else { Ok(Admission::Append) };
+        if !has_space && !matches!(admission, Ok(Admission::Duplicate { .. })) {
             let message = Some(DISK_FULL.into());
             return Err(Refusal { code: ErrorCode::KAFKA_STORAGE_ERROR, message });
         }
         // A producer's first batch may have gone to the previous leader, and no further.
         let has_followers = partition.replica.leader().is_some_and(|it| !it.followers.is_empty());
-        let lacks_start = has_followers && leader_epoch.0 > 0 && producers.lacks_start_of(header);
+        let lacks_start =
+            has_followers && leader_epoch.0 > 0 && ledger.producers.lacks_start_of(header);
         if !is_known && (partition.gaps.precedes((), header) || follows_gap || lacks_start) {
             let message = Some("an earlier batch of this producer must come first".into());
             return Err(Refusal { code: ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER, message });
         }
-        let admission = producers
-            .admit(header)
+        let admission = admission
             .map_err(|error| Refusal { code: error.code(), message: Some(error.to_string()) })?;
 
         let settings = &partition.topic.settings;
@@ -287,6 +325,8 @@ impl<D: Disk> Shard<D> {
 
     /// The next leader may have these appends or not, so their producers are not told that they failed.
     pub(crate) fn abandon_waiters(&mut self, id: ReplicaId) {
+        self.abandon_inquiries(id, ErrorCode::NOT_LEADER_OR_FOLLOWER);
+        self.abandon_marks(id);
         let Some(partition) = self.partitions.get_mut(&id) else { return };
         for waiter in partition.until_durable.drain(..).chain(partition.until_committed.drain(..)) {
             self.produces.settle(Settled(waiter, Some(UNKNOWN_OUTCOME)));

@@ -35,9 +35,8 @@ impl<D: Disk> Shard<D> {
     /// Removes the files of a replica that is no longer assigned, or keeps them as remains. A log
     /// that is being opened, cut or closed has not shown yet whether it is damaged.
     pub(crate) fn dispose_of(&mut self, partition: &Partition) {
-        let key = PartitionKey { topic: partition.topic.id, index: partition.index };
         let log = log_id(partition.id);
-        let remains = Remains { log, partition: Some(key) };
+        let remains = Remains { log, partition: Some(partition.key()) };
         let is_spent = remains.is_spent(&self.cluster, self.broker);
         if self.store.log(log).is_some() || is_spent && !partition.offline {
             return self.store.remove(log);

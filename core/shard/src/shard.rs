@@ -13,13 +13,15 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::census::Census;
 use crate::cleaning::Rota;
 use crate::fetch::Watcher;
-use crate::groups::Groups;
+use crate::groups::Survey;
 use crate::handover::Handovers;
+use crate::hosting::Coordinators;
 use crate::offsets::PendingSearch;
 use crate::partition::{Partition, log_id};
 use crate::produce::{Produces, Queued};
 use crate::remains::Remains;
 use crate::replication::{Inbound, Outbound, Source, Supervision, Throttle};
+use crate::transactions::Transactions;
 use crate::{CatchUp, Command, LinkId, Now, Peer, Signal, State, Totals, WatcherId};
 
 /// One core's partitions. Its queues are bounded by the memory that connections reserve for each
@@ -49,7 +51,9 @@ pub struct Shard<D: Disk> {
     pub(crate) woken: Vec<WatcherId>,
     pub(crate) searches: Vec<PendingSearch<D::File>>,
     pub(crate) rota: Rota,
-    pub(crate) groups: Groups<D::File>,
+    pub(crate) coordinators: Coordinators<D::File>,
+    pub(crate) group_surveys: Vec<Survey>,
+    pub(crate) transactions: Transactions,
 
     pub(crate) outbound: FxHashMap<Peer, Outbound>,
     pub(crate) inbound: BTreeMap<LinkId, Inbound>,
@@ -73,7 +77,7 @@ impl<D: Disk> Shard<D> {
         core: CoreId,
         store: Store<D, State>,
         stored: &[LogId],
-        groups: millrace_coordinator::Config,
+        coordinators: millrace_coordinator::Config,
     ) -> Self {
         Self {
             broker,
@@ -95,7 +99,9 @@ impl<D: Disk> Shard<D> {
             woken: Vec::new(),
             searches: Vec::new(),
             rota: Rota::default(),
-            groups: Groups::new(groups),
+            coordinators: Coordinators::new(coordinators),
+            group_surveys: Vec::new(),
+            transactions: Transactions::default(),
             outbound: FxHashMap::default(),
             inbound: BTreeMap::new(),
             early_probes: FxHashMap::default(),
@@ -123,6 +129,7 @@ impl<D: Disk> Shard<D> {
             Command::Producers(replicas, reply) => drop(reply.send(self.producers(&replicas))),
             Command::Survey(reply) => drop(reply.send(self.survey())),
             Command::Group(command) => self.handle_group(command, now),
+            Command::Transaction(command) => self.handle_transaction(command, now),
             Command::LogEnd(replica, reply) => drop(reply.send(self.log_end(replica))),
         }
     }
@@ -131,7 +138,7 @@ impl<D: Disk> Shard<D> {
     pub fn poll_job(&mut self, now: Now) -> Option<Job<D, State>> {
         self.tick(now.instant);
         self.tend_due(now);
-        self.drive_groups(now);
+        self.drive_coordinators(now);
         self.begin_packing();
         let job = self.store.poll_job(now.instant);
         self.finish_packing();
@@ -165,6 +172,7 @@ impl<D: Disk> Shard<D> {
         }
         // Other brokers' acknowledgements wait for these, so they get room first.
         self.resume_pushes(now.instant);
+        self.write_markers(now);
         self.append_queued(now);
         self.answer_readers();
         Ok(())
@@ -175,7 +183,8 @@ impl<D: Disk> Shard<D> {
         [
             self.store.deadline(),
             self.supervision.next_tick,
-            self.groups.deadline(),
+            self.coordinators.deadline(),
+            self.transactions.deadline(),
             self.rota.deadline(),
         ]
         .into_iter()
@@ -220,7 +229,7 @@ impl<D: Disk> Shard<D> {
         else {
             return;
         };
-        self.groups.touch(partition);
+        self.coordinators.touch(partition);
         self.rota.stir(partition, now);
         if partition.replica.leader().is_none() {
             self.follow_marks(id);
@@ -234,6 +243,7 @@ impl<D: Disk> Shard<D> {
             self.notify_watchers(id);
         }
         self.acknowledge(id, durable);
+        self.answer_marks(id);
         self.answer_deletions(id);
         self.queue_pushes(id, now, false);
     }

@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
-use millrace_coordinator::{Operation, partition_of};
-use millrace_metadata::{BrokerId, Command as Order, NewTopic, TopicRef};
-use millrace_protocol::TopicId;
+use millrace_coordinator::{Config, Operation, partition_of};
+use millrace_metadata::{BrokerId, Command as Order, NewTopic, OFFSETS_TOPIC, TopicRef};
 use millrace_protocol::messages::join_group::JoinGroupRequestProtocol;
 use millrace_protocol::messages::offset_commit::{
     OffsetCommitRequestPartition, OffsetCommitRequestTopic,
 };
 use millrace_protocol::messages::offset_fetch::OffsetFetchRequestGroup;
 use millrace_protocol::messages::{JoinGroupRequest, OffsetCommitRequest, OffsetCommitResponse};
+use millrace_protocol::{ErrorCode, TopicId};
 
 use super::*;
 use crate::Command;
@@ -49,7 +49,7 @@ impl Host {
                 let result = rig.disk.complete(read.extent.read(&rig.disk)).unwrap();
                 rig.shard.handle_group_read(read, result, rig.now);
                 cold_reads += 1;
-            } else if rig.shard.groups.deadline().is_none_or(|at| at > rig.now.instant) {
+            } else if rig.shard.coordinators.deadline().is_none_or(|at| at > rig.now.instant) {
                 return cold_reads;
             }
         }
@@ -132,15 +132,18 @@ const MOVED: Option<ErrorCode> = Some(ErrorCode::NOT_COORDINATOR);
 fn a_commit_is_neither_answered_nor_shown_before_it_is_synced() {
     let mut host = Host::new(1);
     host.run();
-    assert_eq!((host.rig.shard.groups.deadline(), host.rig.shard.groups.due.len()), (None, 0));
+    assert_eq!(
+        (host.rig.shard.coordinators.deadline(), host.rig.shard.coordinators.groups.due.len()),
+        (None, 0)
+    );
     let mut commit = host.commit(7);
     let mut shown = host.rig.ask(|reply| Command::Group(GroupCommand::Summaries(reply)));
-    host.rig.shard.drive_groups(host.rig.now);
+    host.rig.shard.drive_coordinators(host.rig.now);
     assert_eq!((outcome(&mut commit), shown.try_recv()), (None, Ok(None)));
     host.run();
     assert_eq!(outcome(&mut commit), OK);
     assert_eq!(shown.try_recv().unwrap().unwrap()[0].offsets[0].offset, 7);
-    assert!(host.rig.shard.groups.due.is_empty());
+    assert!(host.rig.shard.coordinators.groups.due.is_empty());
 }
 
 #[test]
@@ -179,7 +182,7 @@ fn a_commit_gets_past_producers_that_wait_for_room() {
     host.run();
     let mut produces: Vec<_> = (0..8).map(|n| host.rig.produce(FIRST, n, 400_000)).collect();
     let mut commit = host.commit(7);
-    host.rig.shard.drive_groups(host.rig.now);
+    host.rig.shard.drive_coordinators(host.rig.now);
     assert_eq!(host.rig.shard.queued.len(), 6);
     host.run();
     assert_eq!(outcome(&mut commit), OK);
@@ -197,7 +200,7 @@ fn losing_the_lead_answers_everyone_who_waits() {
     assert_eq!(outcome(&mut host.commit(8)), MOVED);
     assert_eq!((outcome(&mut commit), outcome(&mut join)), (MOVED, MOVED));
     host.run();
-    assert_eq!(host.rig.shard.groups.deadline(), None);
+    assert_eq!(host.rig.shard.coordinators.deadline(), None);
 }
 
 #[test]
@@ -229,12 +232,12 @@ fn timers_wake_the_shard_until_it_stops() {
     let mut join = host.join();
     host.run();
     let delay = Config::default().join_delay;
-    assert_eq!(host.rig.shard.groups.deadline(), Some(host.rig.now.instant + delay));
+    assert_eq!(host.rig.shard.coordinators.deadline(), Some(host.rig.now.instant + delay));
     host.wait(delay.as_millis() as u64);
     assert_eq!(outcome(&mut join), OK);
 
     let mut second = host.join();
     host.rig.shard.stop_groups();
     assert_eq!((outcome(&mut second), outcome(&mut host.join())), (MOVED, MOVED));
-    assert_eq!(host.rig.shard.groups.deadline(), None);
+    assert_eq!(host.rig.shard.coordinators.deadline(), None);
 }

@@ -129,8 +129,8 @@ fn an_append_still_times_out_after_its_replica_has_left() {
     let incoming = Incoming { batch: builder.finish(), buffer_bytes: 100 };
     let appends = vec![Append { replica, incoming, max_timestamp: 5, follows_gap: false }];
     let (acks, timeout) = (Acks::All, Duration::from_millis(500));
-    let mut answer =
-        pair.0[old].ask(|reply| Command::Produce(Produce { appends, acks, timeout, reply }));
+    let mut answer = pair.0[old]
+        .ask(|reply| Command::Produce(Produce { appends, acks, timeout, writer: None, reply }));
     pair.begin_move("t");
     pair.release();
     pair.0[old].wait();

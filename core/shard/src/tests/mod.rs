@@ -25,8 +25,8 @@ use millrace_storage::{Config, Incoming, Layout, Store, replay};
 
 use crate::partition::log_id;
 use crate::{
-    Acks, Append, Appended, Command, Fetch, Now, Produce, Refusal, Search, Searched, Shard, State,
-    Wanted, WatcherId,
+    Acks, Append, Appended, Command, Fetch, Isolation, Now, Produce, Refusal, Search, Searched,
+    Shard, State, Wanted, WatcherId,
 };
 
 pub(crate) const FIRST: ReplicaId = ReplicaId(1);
@@ -173,8 +173,8 @@ impl Rig {
     ) -> Receiver<Vec<Result<Appended, Refusal>>> {
         let incoming = Incoming { buffer_bytes: batch.len(), batch };
         let appends = vec![Append { replica, incoming, max_timestamp, follows_gap: false }];
-        let (acks, timeout) = (Acks::All, Duration::ZERO);
-        self.ask(|reply| Command::Produce(Produce { appends, acks, timeout, reply }))
+        let (acks, timeout, writer) = (Acks::All, Duration::ZERO, None);
+        self.ask(|reply| Command::Produce(Produce { appends, acks, timeout, writer, reply }))
     }
 
     fn search(
@@ -183,8 +183,17 @@ impl Rig {
         resume: Option<Offset>,
     ) -> Receiver<Result<Option<Searched<usize>>, ErrorCode>> {
         let (replica, epoch, takes_deleted) = (FIRST, None, timestamp.is_none());
+        let isolation = Isolation::Uncommitted;
         self.ask(|reply| {
-            Command::Search(Search { replica, epoch, timestamp, takes_deleted, resume, reply })
+            Command::Search(Search {
+                replica,
+                epoch,
+                isolation,
+                timestamp,
+                takes_deleted,
+                resume,
+                reply,
+            })
         })
     }
 
@@ -196,6 +205,7 @@ impl Rig {
             offset: Offset(offset),
             max_bytes,
             epoch: None,
+            isolation: Isolation::Uncommitted,
         };
         let wanted = from.iter().map(want).collect();
         self.ask(|reply| {
@@ -212,7 +222,9 @@ impl Rig {
     }
 }
 
-fn base(answer: &mut Receiver<Vec<Result<Appended, Refusal>>>) -> Option<Result<i64, ErrorCode>> {
+pub(crate) fn base(
+    answer: &mut Receiver<Vec<Result<Appended, Refusal>>>,
+) -> Option<Result<i64, ErrorCode>> {
     let result = answer.try_recv().unwrap()?.remove(0);
     Some(result.map(|appended| appended.base.0).map_err(|refusal| refusal.code))
 }

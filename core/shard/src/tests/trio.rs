@@ -112,7 +112,7 @@ impl Trio {
         let (at, end) = (self.leader, self.log(self.leader).end());
         let (id, rig) = (log_id(self.replica(at)), &mut self.clean(at).rigs[at]);
         rig.run_disk();
-        let bounds = Bounds { committed: end, replicated: end };
+        let bounds = Bounds { committed: end, replicated: end, stable: end };
         rig.shard.store.tend(id, &policy, bounds, rig.now.timestamp, rig.now.instant);
         assert!(self.clean(at).log(at).purged() > Offset(0));
         self

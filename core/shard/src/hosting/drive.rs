@@ -1,13 +1,14 @@
 //! Taking one coordinator a step further: its term, its timers and its appends.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures_channel::oneshot;
-use millrace_coordinator::Coordinator;
 use millrace_metadata::ReplicaId;
 use millrace_protocol::ErrorCode;
 use millrace_storage::{Claim, Disk, Incoming};
 
+use super::Kind;
 use super::hosted::{Append, Hosted, Stage, Term};
 use crate::{Acks, Now, Produce, Shard};
 
@@ -16,54 +17,55 @@ const APPEND_TIMEOUT: Duration = Duration::from_secs(5);
 
 impl<D: Disk> Shard<D> {
     /// Makes the hosted coordinator match the partition's role.
-    pub(super) fn check_term(&mut self, id: ReplicaId) {
+    pub(super) fn check_term<M: Kind>(&mut self, id: ReplicaId) {
         let partition = self.partitions.get(&id).filter(|it| !it.offline && !it.is_cut_off);
-        let term = partition.filter(|_| !self.groups.is_stopped).and_then(|partition| {
+        // A letter may name any replica.
+        let partition = partition.filter(|it| &*it.topic.name == M::TOPIC);
+        let term = partition.filter(|_| !self.coordinators.is_stopped).and_then(|partition| {
             let is_writable = partition.replica.leader()?.has_enough_replicas()
                 && !self.store.is_full(Claim::Coordinate);
             Some(Term { epoch: partition.replica.epoch(), is_writable })
         });
-        if self.groups.hosted.get(&id).map(|hosted| hosted.term) == term {
-            return;
+        let hosts = self.hosts::<M>();
+        if hosts.hosted.get(&id).map(|hosted| hosted.term) != term {
+            hosts.take(id);
+            hosts.hosted.extend(term.map(|term| (id, Hosted::new(term))));
         }
-        self.groups.take(id);
-        self.groups.hosted.extend(term.map(|term| (id, Hosted::new(term))));
     }
 
-    pub(super) fn drive_coordinator(&mut self, id: ReplicaId, now: Now) {
-        self.check_term(id);
-        let Some(mut hosted) = self.groups.hosted.remove(&id) else { return };
+    /// Gives those that are due a turn, and tells which they were.
+    pub(super) fn drive_due<M: Kind>(&mut self, now: Now) -> BTreeSet<ReplicaId> {
+        let due = self.hosts::<M>().take_due(now.instant);
+        due.iter().for_each(|id| self.drive_coordinator::<M>(*id, now));
+        due
+    }
+
+    fn drive_coordinator<M: Kind>(&mut self, id: ReplicaId, now: Now) {
+        self.check_term::<M>(id);
+        let Some(mut hosted) = self.hosts::<M>().hosted.remove(&id) else { return };
         self.load(id, &mut hosted, now);
         hosted.release_held(now);
         if let Stage::Serving(coordinator, append) = &mut hosted.stage
             && hosted.term.is_writable
         {
             coordinator.handle_time(now.into());
-            if let Err(code) = self.write(id, coordinator, append, now) {
+            if let Err(code) = self.write(id, &mut **coordinator, append, now) {
                 let partition = &self.partitions[&id];
                 tracing::warn!("loading {partition} again, as an append ended with {code}");
                 hosted.start_over(now);
             } else if !matches!(append, Append::None) {
                 // Neither room in the store nor every kind of reply is announced.
-                self.groups.due.insert(id);
+                self.hosts::<M>().due.insert(id);
             }
         }
-
-        let wake_at = hosted.deadline(now.instant);
-        if wake_at != hosted.wake_at {
-            if let Some(old) = std::mem::replace(&mut hosted.wake_at, wake_at) {
-                self.groups.wakes.remove(&(old, id));
-            }
-            self.groups.wakes.extend(wake_at.map(|at| (at, id)));
-        }
-        self.groups.hosted.insert(id, hosted);
+        self.hosts::<M>().rest(id, hosted, now.instant);
     }
 
     /// Goes on until the coordinator has nothing to write, or has to wait.
     fn write(
         &mut self,
         id: ReplicaId,
-        coordinator: &mut Coordinator,
+        coordinator: &mut impl Kind,
         append: &mut Append,
         now: Now,
     ) -> Result<(), ErrorCode> {
@@ -84,8 +86,8 @@ impl<D: Disk> Shard<D> {
                     // It passes the producers that wait for room. Left in their queue, it could
                     // reach the log in a later term, behind newer records.
                     let waiting = std::mem::take(&mut self.queued);
-                    let (acks, timeout) = (Acks::All, APPEND_TIMEOUT);
-                    self.handle_produce(Produce { appends, acks, timeout, reply }, now);
+                    let (acks, timeout, writer) = (Acks::All, APPEND_TIMEOUT, None);
+                    self.handle_produce(Produce { appends, acks, timeout, writer, reply }, now);
                     let left = std::mem::replace(&mut self.queued, waiting);
                     assert!(left.is_empty(), "the store had room");
                     Append::Sent(answer)

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures_channel::oneshot::{Receiver, Sender};
-use millrace_coordinator::{Coordinator, Loader, Request};
+use millrace_coordinator::{Machine, Request};
 use millrace_protocol::{ErrorCode, LeaderEpoch};
 
 use super::load::Reading;
@@ -26,12 +26,12 @@ pub(super) struct Term {
 }
 
 #[derive(Debug)]
-pub(super) enum Stage {
+pub(super) enum Stage<M: Machine> {
     /// For the whole log to be committed, and for the end of a pause.
     Waiting(Option<Instant>),
-    Reading(Reading),
-    Building(Loader, Box<Coordinator>),
-    Serving(Box<Coordinator>, Append),
+    Reading(Reading<M>),
+    Building(M::Loader, Box<M>),
+    Serving(Box<M>, Append),
 }
 
 /// The batch on its way to the log.
@@ -44,26 +44,26 @@ pub(super) enum Append {
 }
 
 #[derive(Debug)]
-struct Held {
+struct Held<M: Machine> {
     until: Instant,
-    request: Request,
+    request: Request<M>,
     _receipt: Option<Sender<()>>,
 }
 
 #[derive(Debug)]
-pub(crate) struct Hosted {
+pub(crate) struct Hosted<M: Machine> {
     pub(super) term: Term,
-    pub(super) stage: Stage,
+    pub(super) stage: Stage<M>,
     pub(super) wake_at: Option<Instant>,
-    held: VecDeque<Held>,
+    held: VecDeque<Held<M>>,
 }
 
-impl Hosted {
+impl<M: Machine> Hosted<M> {
     pub(super) fn new(term: Term) -> Self {
         Self { term, stage: Stage::Waiting(None), wake_at: None, held: VecDeque::new() }
     }
 
-    pub(super) fn coordinator(&mut self) -> Option<&mut Coordinator> {
+    pub(super) fn coordinator(&mut self) -> Option<&mut M> {
         match &mut self.stage {
             Stage::Building(_, coordinator) | Stage::Serving(coordinator, _) => Some(coordinator),
             Stage::Waiting(_) | Stage::Reading(_) => None,
@@ -75,7 +75,7 @@ impl Hosted {
         self.stage = Stage::Waiting(Some(now.instant + PAUSE));
     }
 
-    pub(super) fn handle(&mut self, request: Request, receipt: Option<Sender<()>>, now: Now) {
+    pub(super) fn handle(&mut self, request: Request<M>, receipt: Option<Sender<()>>, now: Now) {
         let is_writable = self.term.is_writable;
         match &mut self.stage {
             _ if !is_writable && !request.only_reads() => {

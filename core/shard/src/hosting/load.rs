@@ -3,13 +3,14 @@
 use std::hash::BuildHasher;
 
 use bytes::Bytes;
-use millrace_coordinator::Loader;
+use millrace_coordinator::Machine;
 use millrace_metadata::ReplicaId;
 use millrace_protocol::{Offset, batch};
 use millrace_storage::{Disk, Extent, ReadLimit, StorageError};
 use rustc_hash::FxBuildHasher;
 
 use super::hosted::{Append, Hosted, Stage};
+use super::{Coordinators, Hosts};
 use crate::{Data, Now, Shard, fetch};
 
 const STEP_BYTES: usize = 256 << 10;
@@ -23,8 +24,8 @@ pub struct GroupRead<F> {
 }
 
 #[derive(Debug)]
-pub(super) struct Reading {
-    loader: Loader,
+pub(super) struct Reading<M: Machine> {
+    loader: M::Loader,
     next: Offset,
     /// The cold read that is under way.
     awaited: Option<u64>,
@@ -32,13 +33,11 @@ pub(super) struct Reading {
     pub can_go_on: bool,
 }
 
-impl Reading {
+impl<M: Machine> Reading<M> {
     fn take<'a>(&mut self, pieces: impl IntoIterator<Item = &'a Bytes>) -> Result<(), String> {
         let from = self.next;
         for (header, batch) in pieces.into_iter().flat_map(|piece| batch::split(piece)) {
-            if !header.is_control() {
-                self.loader.read(batch).map_err(|error| error.to_string())?;
-            }
+            M::read(&mut self.loader, batch).map_err(|error| error.to_string())?;
             self.next = header.next_offset();
         }
         self.can_go_on = true;
@@ -46,9 +45,23 @@ impl Reading {
     }
 }
 
+impl<M: Machine> Hosts<M> {
+    fn take_read(&mut self, id: ReplicaId, number: u64, read: Result<Bytes, String>, now: Now) {
+        let Some(hosted) = self.hosted.get_mut(&id) else { return };
+        let Stage::Reading(reading) = &mut hosted.stage else { return };
+        if reading.awaited.take_if(|awaited| *awaited == number).is_none() {
+            return;
+        }
+        self.due.insert(id);
+        if let Err(reason) = read.and_then(|batches| reading.take([&batches])) {
+            give_up(hosted, id, &reason, now);
+        }
+    }
+}
+
 impl<D: Disk> Shard<D> {
     pub fn poll_group_read(&mut self) -> Option<GroupRead<D::File>> {
-        self.groups.reads.pop_front()
+        self.coordinators.reads.pop_front()
     }
 
     pub fn handle_group_read(
@@ -58,19 +71,12 @@ impl<D: Disk> Shard<D> {
         now: Now,
     ) {
         extent.damage(&result).into_iter().for_each(|damage| self.store.report(damage));
-        let Some(hosted) = self.groups.hosted.get_mut(&replica) else { return };
-        let Stage::Reading(reading) = &mut hosted.stage else { return };
-        if reading.awaited.take_if(|awaited| *awaited == number).is_none() {
-            return;
-        }
-        self.groups.due.insert(replica);
         let result = result.map_err(|error| error.to_string());
-        if let Err(reason) = result.and_then(|batches| reading.take([&batches])) {
-            give_up(hosted, replica, &reason, now);
-        }
+        self.coordinators.groups.take_read(replica, number, result.clone(), now);
+        self.coordinators.transactions.take_read(replica, number, result, now);
     }
 
-    pub(super) fn load(&mut self, id: ReplicaId, hosted: &mut Hosted, now: Now) {
+    pub(super) fn load<M: Machine>(&mut self, id: ReplicaId, hosted: &mut Hosted<M>, now: Now) {
         if let Stage::Waiting(pause) = &mut hosted.stage {
             pause.take_if(|until| *until <= now.instant);
             let partition = &self.partitions[&id];
@@ -79,7 +85,7 @@ impl<D: Disk> Shard<D> {
             if pause.is_some() || partition.settled_watermark() != Ok(log.end()) {
                 return;
             }
-            let (loader, next) = (Loader::default(), log.start());
+            let (loader, next) = (M::Loader::default(), log.start());
             hosted.stage = Stage::Reading(Reading { loader, next, awaited: None, can_go_on: true });
         }
         if let Stage::Reading(reading) = &mut hosted.stage {
@@ -89,13 +95,14 @@ impl<D: Disk> Shard<D> {
                 Err(reason) => return give_up(hosted, id, &reason, now),
             }
             let seed = FxBuildHasher.hash_one((id.0, hosted.term.epoch, now.timestamp));
-            let coordinator = Loader::coordinator(&self.groups.config, &self.cluster, seed);
+            let coordinator =
+                M::begin(&self.coordinators.config, &self.cluster, hosted.term.epoch, seed);
             hosted.stage = Stage::Building(std::mem::take(&mut reading.loader), coordinator.into());
         }
         hosted.stage = match std::mem::replace(&mut hosted.stage, Stage::Waiting(None)) {
             Stage::Building(mut loader, mut coordinator) => {
-                if loader.build(&mut coordinator, now.into()) {
-                    if let Some(error) = loader.unreadable() {
+                if coordinator.build(&mut loader, now.into()) {
+                    if let Some(error) = M::unreadable(&loader) {
                         tracing::warn!("in {}, {error} and is ignored", self.partitions[&id]);
                     }
                     Stage::Serving(coordinator, Append::None)
@@ -108,7 +115,11 @@ impl<D: Disk> Shard<D> {
     }
 
     /// Tells whether the whole log has been read.
-    fn read_on(&mut self, id: ReplicaId, reading: &mut Reading) -> Result<bool, String> {
+    fn read_on<M: Machine>(
+        &mut self,
+        id: ReplicaId,
+        reading: &mut Reading<M>,
+    ) -> Result<bool, String> {
         let partition = &self.partitions[&id];
         let (log, _) = partition.serve(&self.store, None).map_err(|code| code.to_string())?;
         let until = log.end();
@@ -120,10 +131,10 @@ impl<D: Disk> Shard<D> {
             match data.map_err(|code| code.to_string())? {
                 Some(Data::Cached(slices)) => reading.take(&slices.pieces)?,
                 Some(Data::Cold(extent)) => {
-                    self.groups.next_read += 1;
-                    let number = self.groups.next_read;
-                    self.groups.reads.push_back(GroupRead { extent, replica: id, number });
-                    reading.awaited = Some(number);
+                    let Coordinators { reads, next_read, .. } = &mut self.coordinators;
+                    *next_read += 1;
+                    reads.push_back(GroupRead { extent, replica: id, number: *next_read });
+                    reading.awaited = Some(*next_read);
                 }
                 // The partition is touched once its segment is open.
                 None => {}
@@ -133,7 +144,7 @@ impl<D: Disk> Shard<D> {
     }
 }
 
-fn give_up(hosted: &mut Hosted, replica: ReplicaId, reason: &str, now: Now) {
-    tracing::error!("cannot load the groups of replica {}: {reason}", replica.0);
+fn give_up<M: Machine>(hosted: &mut Hosted<M>, replica: ReplicaId, reason: &str, now: Now) {
+    tracing::error!("cannot load replica {} of {}: {reason}", replica.0, M::TOPIC);
     hosted.start_over(now);
 }
