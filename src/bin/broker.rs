@@ -107,6 +107,12 @@ struct Flags {
     /// How long a group's offsets outlive their use [default: 168h]
     #[arg(long, value_name = "TIME", value_parser = values::duration)]
     offsets_retention: Option<Duration>,
+    /// The longest timeout that a producer may ask for its transactions [default: 15m]
+    #[arg(long, value_name = "TIME", value_parser = values::duration)]
+    transaction_max_timeout: Option<Duration>,
+    /// How long a transactional id outlives its last transaction [default: 168h]
+    #[arg(long, value_name = "TIME", value_parser = values::duration)]
+    transactional_id_expiry: Option<Duration>,
     /// off, error, warn, info, debug or trace
     #[arg(long, value_name = "LEVEL", default_value = "info")]
     log_level: LevelFilter,
@@ -146,6 +152,10 @@ fn groups(flags: &Flags) -> Result<Config, &'static str> {
         heartbeat_interval: flags.group_heartbeat_interval.unwrap_or(usual.heartbeat_interval),
         session_timeout: flags.group_session_timeout.unwrap_or(usual.session_timeout),
         offsets_retention: flags.offsets_retention.unwrap_or(usual.offsets_retention),
+        transaction_max_timeout: (flags.transaction_max_timeout)
+            .unwrap_or(usual.transaction_max_timeout),
+        transactional_id_expiry: (flags.transactional_id_expiry)
+            .unwrap_or(usual.transactional_id_expiry),
         ..usual
     };
     if config.heartbeat_interval >= config.session_timeout {

@@ -42,6 +42,9 @@ pub(crate) const UNSIZED_ANSWERS: usize = 2;
 pub(crate) const SMALL_RESPONSE_BYTES: usize = 16 << 10;
 /// Messages on their way to one core. When it is full, senders keep theirs in order and retry.
 pub(crate) const MAILBOX_MESSAGES: usize = 1024;
+/// Letters about transactions that wait to go from one core to another: enough to end a transaction
+/// over 10,000 partitions at once. More are dropped, and their writers retry.
+pub(crate) const WAITING_LETTER_BYTES: usize = 2 * MIB;
 
 /// Connections that have not got through their handshake and login, or half of all if that is fewer.
 pub(crate) const STRANGERS: usize = 1024;
@@ -141,7 +144,7 @@ impl Shares {
         self.requests.min(INFLATED_BYTES)
     }
 
-    /// For groups, and again for idempotent producers. Both come on top of the budget: what a log
+    /// For groups and transactions, and again for idempotent producers. Both come on top of the budget: what a log
     /// holds must be loaded, so the cache could not count on having the rest.
     pub(crate) fn state_bytes(&self) -> usize {
         self.total / 8

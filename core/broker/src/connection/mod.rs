@@ -120,7 +120,8 @@ async fn read(client: &Rc<Client>, socket: &Socket, pipeline: &Pipeline) -> Resu
     greet(client, socket).await?;
     while !client.is_leaving.get() {
         // What a step of a login comes to decides what may follow it.
-        let depth = if gate.is_logging_in() { 1 } else { PIPELINE_DEPTH };
+        let depth =
+            if pipeline.is_barred.take() || gate.is_logging_in() { 1 } else { PIPELINE_DEPTH };
         if pipeline.depth() >= depth {
             inbound.release_buffer();
             pipeline.until_shallower_than(depth).await;

@@ -27,6 +27,8 @@ pub(crate) struct Pipeline {
     pub(super) is_listening: Cell<bool>,
     /// A request is being acted on, so the reader must not be cut short.
     pub(super) is_dispatching: Cell<bool>,
+    /// The next request is not to be read until the last has been answered.
+    pub is_barred: Cell<bool>,
 }
 
 impl Pipeline {

@@ -124,8 +124,8 @@ fn announce(site: &Site<'_>, link: &Link, disk: &LocalDisk) {
     }
 }
 
-/// Only a standalone broker without topics is free to leave while it serves. Its offsets topic does
-/// not count: it cannot be deleted, and offsets go with the topics that they are for.
+/// Only a standalone broker without topics is free to leave while it serves. Its internal topics do
+/// not count: they cannot be deleted, and offsets and transactions go with the topics that they are for.
 fn identity_in(site: &Site<'_>, link: &Link) -> Identity {
     let cluster = link.cluster().borrow().clone();
     let is_standalone =

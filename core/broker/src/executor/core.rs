@@ -11,6 +11,7 @@ use bytes::BytesMut;
 use futures_channel::oneshot;
 use glommio::TaskQueueHandle;
 use millrace_metadata::{Cluster, CoreId, ReplicaId, Version};
+use millrace_shard::transactions::{Letter, TransactionCommand};
 use millrace_shard::{Command, Now, Shard};
 use rustc_hash::FxHashSet;
 use slab::Slab;
@@ -20,7 +21,7 @@ use super::timers::Timers;
 use super::{Budget, CoreHandle, Message, Pool, Shared};
 use crate::connection::Warnings;
 use crate::disk::{File, LocalDisk};
-use crate::limits::UNSIZED_ANSWERS;
+use crate::limits::{UNSIZED_ANSWERS, WAITING_LETTER_BYTES};
 use crate::metrics::Meter;
 use crate::peers::Links;
 
@@ -175,6 +176,17 @@ impl Core {
             return self.with_shard(|shard| shard.handle(command, Self::now()));
         }
         self.post(usize::from(to.0), Message::Command(command));
+    }
+
+    /// False if it is dropped. No request's memory bounds letters, and those for a stuck core are
+    /// repeated, so only so many may wait for its mailbox.
+    pub(crate) fn try_send_letter(&self, to: CoreId, letter: Letter) -> bool {
+        let waiting = self.unsent.borrow().get(usize::from(to.0)).map(VecDeque::len);
+        let has_room = waiting.is_some_and(|count| count * letter.bytes() < WAITING_LETTER_BYTES);
+        if has_room {
+            self.send(to, Command::Transaction(TransactionCommand::Letter(letter)));
+        }
+        has_room
     }
 
     pub(crate) fn tell_every_core(&self, message: impl Fn() -> Message) {

@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use futures_channel::oneshot::Sender;
 use millrace_shard::groups::GroupRead;
-use millrace_shard::{CatchUp, Proposals, State};
+use millrace_shard::{CatchUp, Command, Proposals, State};
 use millrace_storage::{Job, StorageError};
 
 use super::mailbox::RETRY;
@@ -75,6 +75,10 @@ impl Driver {
             self.spawn(job, now.instant);
         }
 
+        let next_letter = || core.shard().poll_letter();
+        while let Some((to, letter)) = next_letter() {
+            peers::post(&core, to, letter);
+        }
         let next_handover = || core.shard().poll_handover();
         while let Some((to, command)) = next_handover() {
             core.send(to, command);
@@ -120,9 +124,11 @@ impl Driver {
     fn handle(&mut self, message: Message) {
         let core = &self.core;
         match message {
+            // Cores stop one by one, and a letter may ask for an append to a store that is closing.
+            Message::Command(Command::Transaction(_)) if core.is_stopped.get() => {}
             Message::Command(command) => core.shard.borrow_mut().handle(command, Core::now()),
             Message::Connection(arrival) => connection::spawn(core.clone(), arrival),
-            Message::Link(channel) => peers::serve(core.clone(), channel),
+            Message::Link(kind, channel) => peers::serve(core.clone(), kind, channel),
             Message::CutOff(replica, true) => drop(core.cut_off.borrow_mut().insert(replica)),
             Message::CutOff(replica, false) => drop(core.cut_off.borrow_mut().remove(&replica)),
             Message::Assign(cluster, done) => {

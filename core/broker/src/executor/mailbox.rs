@@ -15,6 +15,7 @@ use crate::connection::Arrival;
 use crate::disk::File;
 use crate::limits::MAILBOX_MESSAGES;
 use crate::metrics::Reading;
+use crate::peers::Kind;
 
 /// How long a sender waits before it tries a full mailbox again.
 pub(super) const RETRY: Duration = Duration::from_micros(200);
@@ -24,8 +25,8 @@ pub(super) const RETRY: Duration = Duration::from_micros(200);
 pub(crate) enum Message {
     Command(Command<File>),
     Connection(Arrival),
-    /// A leader's replication link, after its greeting.
-    Link(Box<Channel>),
+    /// Another broker's link, after its greeting.
+    Link(Kind, Box<Channel>),
     /// Whether to stop naming this broker as a replica's leader.
     CutOff(ReplicaId, bool),
     /// Make the core's own partitions match, and tell whether any are to leave or arrive.

@@ -1,11 +1,35 @@
 //! ApiVersions 0-4. A newer version gets the list at version 0, so that the client can step down.
 
-use millrace_protocol::messages::api_versions::ApiVersion;
+use millrace_protocol::messages::api_versions::{
+    ApiVersion, FinalizedFeatureKey, SupportedFeatureKey,
+};
 use millrace_protocol::messages::{ApiVersionsRequest, ApiVersionsResponse};
 use millrace_protocol::{ErrorCode, Request, RequestHeader};
 
 use super::{Call, Client, Handler, Reply, Rule, call, served};
 use crate::connection::Pending;
+
+/// At this level, producers that can do so add partitions by writing, and get an epoch for each
+/// transaction (KIP-890). The others are served as before.
+const TRANSACTIONS: (&str, i16) = ("transaction.version", 2);
+/// Older clients fail on a supported range that starts at 0, so they are told only of the level in force.
+const LEVEL_ZERO_VERSION: i16 = 4;
+
+fn with_features(response: ApiVersionsResponse, version: i16) -> ApiVersionsResponse {
+    let (name, level) = TRANSACTIONS;
+    let supported = SupportedFeatureKey { name: name.into(), min_version: 0, max_version: level };
+    ApiVersionsResponse {
+        supported_features: Vec::from_iter((version >= LEVEL_ZERO_VERSION).then_some(supported)),
+        // Clients ignore features with a negative epoch. These never change, so any other will do.
+        finalized_features_epoch: 0,
+        finalized_features: vec![FinalizedFeatureKey {
+            name: name.into(),
+            min_version_level: level,
+            max_version_level: level,
+        }],
+        ..response
+    }
+}
 
 fn list(error_code: ErrorCode) -> ApiVersionsResponse {
     let api_keys = served().into_iter().map(|(key, versions)| ApiVersion {
@@ -42,7 +66,7 @@ impl Handler for ApiVersionsRequest {
         let is_named =
             is_label(&self.client_software_name) && is_label(&self.client_software_version);
         let response = match call.version < 3 || is_named {
-            true => list(ErrorCode::NONE),
+            true => with_features(list(ErrorCode::NONE), call.version),
             false => {
                 ApiVersionsResponse { error_code: ErrorCode::INVALID_REQUEST, ..Default::default() }
             }

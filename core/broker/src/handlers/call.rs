@@ -39,6 +39,8 @@ pub(crate) struct Client {
     /// Others wait for the memory of the connection's requests.
     pub is_hurried: Cell<bool>,
     pub(super) was_denied: Cell<bool>,
+    /// An internal topic could not be created for it, and the log has said so.
+    pub(super) lacked_topic: Cell<bool>,
     pub(super) session: RefCell<Option<Session>>,
     /// By a hash of the topic, and the partition.
     pub(super) gaps: RefCell<Gaps<(u64, i32)>>,
@@ -57,6 +59,7 @@ impl Client {
             is_leaving: Cell::new(false),
             is_hurried: Cell::new(false),
             was_denied: Cell::new(false),
+            lacked_topic: Cell::new(false),
             session: RefCell::new(None),
             gaps: RefCell::default(),
         }
@@ -147,6 +150,12 @@ pub(super) trait Handler: Request + 'static {
     const PARKS: bool = false;
     /// What each topic, partition or other entry that it names takes, with its row in the response.
     const ENTRY_BYTES: usize = 512;
+
+    /// Whether the connection's next request must wait for its answer, as all do in Kafka. Such a
+    /// request makes its changes in the second step, so it neither overtakes nor is overtaken.
+    fn goes_alone(&self) -> bool {
+        false
+    }
 
     /// Runs before the connection's next request is read, so this is where changes begin. The
     /// future that it returns runs once all earlier requests have been answered, and so sees
@@ -253,6 +262,7 @@ pub(super) async fn begin<R: Handler>(
         let memory = Some((memory, handling));
         return Ok(Box::new(Responder::<R> { header: request.header, reply, memory, tally }));
     }
+    pipeline.is_barred.set(request.body.goes_alone());
     let reply = Box::pin(request.body.handle(call).await);
     let memory = (!R::PARKS).then_some((memory, handling));
     Ok(Box::new(Responder::<R> { header: request.header, reply, memory, tally }))

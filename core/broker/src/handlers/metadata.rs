@@ -6,9 +6,9 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use millrace_metadata::{
-    BrokerId, Cluster, NewTopic, OFFSETS_TOPIC, Operation, Topic, check_topic_name,
+    BrokerId, Cluster, NewTopic, OFFSETS_TOPIC, Operation, TRANSACTIONS_TOPIC, Topic,
+    check_topic_name,
 };
-use millrace_observer::Versioned;
 use millrace_protocol::messages::metadata::{
     MetadataRequestTopic, MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
 };
@@ -16,6 +16,7 @@ use millrace_protocol::messages::{MetadataRequest, MetadataResponse};
 use millrace_protocol::{ErrorCode, TopicId};
 
 use super::admin::decision::decide;
+use super::consult::create_internal;
 use super::{Call, Handler, Reply, Rights, Rule, Target, directions, route};
 
 /// What describing one partition takes, built and encoded.
@@ -25,13 +26,17 @@ const LISTENER_ERROR_VERSION: i16 = 6;
 
 type Found<'a> = Result<&'a Arc<Topic>, MetadataResponseTopic>;
 
+fn is_internal(name: &str) -> bool {
+    matches!(name, OFFSETS_TOPIC | TRANSACTIONS_TOPIC)
+}
+
 /// Tells a name that no topic has from one that none could have.
 pub(super) fn find_topic<'a>(
     cluster: &'a Cluster,
     name: &str,
 ) -> Result<&'a Arc<Topic>, ErrorCode> {
     match check_topic_name(name) {
-        Err(_) if name != OFFSETS_TOPIC => Err(ErrorCode::INVALID_TOPIC_EXCEPTION),
+        Err(_) if !is_internal(name) => Err(ErrorCode::INVALID_TOPIC_EXCEPTION),
         _ => route::by_name(cluster, name),
     }
 }
@@ -49,13 +54,11 @@ async fn auto_create(call: &Call, asked: &[MetadataRequestTopic]) -> HashMap<Str
         .filter(|name| {
             matches!(find_topic(&cluster, name), Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION))
         })
-        .map(|name| (name, Ok(NewTopic::new(name, core.shared.settings.partitions))))
-        .partition(|(name, _)| *name == OFFSETS_TOPIC);
-    let create_own = async |_| {
-        let Versioned { version, value } = admin.create_offsets_topic().await?;
-        Ok(Versioned { version, value: vec![value] })
-    };
-    let own = decide(core, own, create_own).await;
+        .partition(|name| is_internal(name));
+    let own = own.into_iter().map(|name| (name, Ok(name)));
+    let own = decide(core, own, |topics| create_internal(core, topics)).await;
+    let partitions = core.shared.settings.partitions;
+    let users = users.into_iter().map(|name| (name, Ok(NewTopic::new(name, partitions))));
     let users = decide(core, users, |topics| admin.create_topics(topics, false)).await;
     let results = users.into_iter().map(|(name, result)| (name, result.map(drop))).chain(own);
     let failures = results.filter_map(|(name, result)| {

@@ -4,10 +4,10 @@ mod access;
 mod admin;
 mod api_versions;
 mod call;
+mod consult;
 mod directions;
 mod fetch;
 mod groups;
-mod init_producer_id;
 pub(crate) mod login;
 mod logs;
 mod metadata;
@@ -16,13 +16,14 @@ mod rights;
 mod route;
 mod rule;
 mod table;
+mod transactions;
 mod validation;
 
 use std::rc::Rc;
 
 use millrace_protocol::RequestHeader;
 use millrace_protocol::messages::{
-    ApiVersionsRequest, FetchRequest, InitProducerIdRequest, MetadataRequest, ProduceRequest,
+    ApiVersionsRequest, FetchRequest, MetadataRequest, ProduceRequest,
 };
 
 pub(crate) use self::call::Client;
@@ -37,7 +38,6 @@ table::declare! {
     FetchRequest,
     MetadataRequest,
     ApiVersionsRequest,
-    InitProducerIdRequest,
 }
 
 /// One list drives both functions, so that no family is served without being advertised and tested.
@@ -72,4 +72,4 @@ macro_rules! families {
     };
 }
 
-families!(groups, logs, login, access, admin);
+families!(groups, transactions, logs, login, access, admin);

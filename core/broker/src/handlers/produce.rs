@@ -1,6 +1,8 @@
 //! Produce 3-13. Batches are validated on the connection's core and appended on their owners'.
 //! The answer means that they are synced: by the leader for acks=1, by every in-sync replica for
 //! acks=all. acks=0 has no answer, so a failure closes the connection.
+//!
+//! The owner holds a transactional batch until its coordinator has the partition in the transaction.
 
 use std::hash::BuildHasher;
 use std::ops::RangeInclusive;
@@ -13,7 +15,7 @@ use millrace_protocol::messages::produce::{
 };
 use millrace_protocol::messages::{ProduceRequest, ProduceResponse};
 use millrace_protocol::{ErrorCode, Request};
-use millrace_shard::{Acks, Append, Appended, Command, Produce, Refusal};
+use millrace_shard::{Acks, Append, Appended, Command, Produce, Refusal, Writer};
 use millrace_storage::Incoming;
 use rustc_hash::FxBuildHasher;
 
@@ -28,21 +30,33 @@ fn refuse(row: &mut PartitionProduceResponse, Refusal { code, message }: Refusal
     (row.error_code, row.error_message) = (code, message);
 }
 
-/// An error for every partition of the request.
-fn refusal_of_all(request: &ProduceRequest, rights: &Rights<'_>) -> Option<ErrorCode> {
+/// The first version that knows TRANSACTION_ABORTABLE.
+const ABORTABLE_VERSION: i16 = 11;
+/// The first whose batches add their partitions to their transaction.
+const ADDING_VERSION: i16 = 12;
+
+/// Who writes the request's transactional batches, if it has any; or an error for all its partitions.
+fn screen(
+    request: &ProduceRequest,
+    rights: &Rights<'_>,
+    version: i16,
+) -> Result<Option<Writer>, ErrorCode> {
     let partitions = request.topic_data.iter().flat_map(|topic| &topic.partition_data);
-    let mut headers =
-        partitions.filter_map(|partition| BatchHeader::view(partition.records.as_ref()?));
-    if headers.any(BatchHeader::is_transactional) {
-        let is_allowed =
-            |id: &str| rights.check(Operation::Write, Target::TransactionalId(id)).is_ok();
-        // No transaction can be open, since none can be begun.
-        return Some(match request.transactional_id.as_deref().is_some_and(is_allowed) {
-            true => ErrorCode::INVALID_TXN_STATE,
-            false => ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
-        });
-    }
-    (!(-1..=1).contains(&request.acks)).then_some(ErrorCode::INVALID_REQUIRED_ACKS)
+    let mut producers = partitions
+        .filter_map(|partition| BatchHeader::view(partition.records.as_ref()?))
+        .filter(|header| header.is_transactional())
+        .map(|header| (header.producer_id(), header.producer_epoch()));
+    let writer = producers.next().map(|first| {
+        let id = request.transactional_id.as_deref();
+        let id = id.ok_or(ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED)?;
+        rights.check(Operation::Write, Target::TransactionalId(id))?;
+        match producers.all(|other| other == first) {
+            true => Ok(Writer { transactional_id: id.into(), adds: version >= ADDING_VERSION }),
+            false => Err(ErrorCode::INVALID_PRODUCER_ID_MAPPING),
+        }
+    });
+    let writer = writer.transpose()?;
+    (-1..=1).contains(&request.acks).then_some(writer).ok_or(ErrorCode::INVALID_REQUIRED_ACKS)
 }
 
 fn record_bytes(topic: &TopicProduceData) -> usize {
@@ -98,7 +112,8 @@ impl Handler for ProduceRequest {
     async fn handle(self, call: Call) -> impl Future<Output = Reply<ProduceResponse>> + 'static {
         let (core, rights) = (call.core(), call.rights());
         let (cluster, now) = (core.cluster(), Core::timestamp());
-        let (refusal, acks) = (refusal_of_all(&self, &rights), self.acks);
+        let (screened, acks) = (screen(&self, &rights, call.version), self.acks);
+        let (refusal, writer) = (screened.as_ref().err().copied(), screened.unwrap_or_default());
         let syncers = if acks == -1 { Acks::All } else { Acks::Leader };
         let timeout = Duration::from_millis(self.timeout_ms.try_into().unwrap_or(0));
         let mut responses = Vec::with_capacity(self.topic_data.len());
@@ -172,7 +187,8 @@ impl Handler for ProduceRequest {
             work = regroup(core, &cluster, &responses, work);
         }
         let asked = work.send(core, |appends, reply| {
-            Command::Produce(Produce { appends, acks: syncers, timeout, reply })
+            let writer = writer.clone();
+            Command::Produce(Produce { appends, acks: syncers, timeout, writer, reply })
         });
 
         async move {
@@ -184,6 +200,11 @@ impl Handler for ProduceRequest {
                     Ok(Appended { base, append_time, log_start }) => {
                         (row.base_offset, row.log_start_offset) = (base.0, log_start.0);
                         row.log_append_time_ms = append_time.unwrap_or(-1);
+                    }
+                    Err(Refusal { code: ErrorCode::TRANSACTION_ABORTABLE, message })
+                        if call.version < ABORTABLE_VERSION =>
+                    {
+                        refuse(row, Refusal { code: ErrorCode::INVALID_TXN_STATE, message });
                     }
                     Err(refusal) => refuse(row, refusal),
                 }

@@ -16,6 +16,8 @@ pub(super) enum Rule<R: Request> {
     Cluster(Operation, Refuse<R>),
     /// Likewise, on the one group that the request is about.
     Group(Operation, fn(&R) -> &str, Refuse<R>),
+    /// Likewise, on its transactional id.
+    Transaction(Operation, fn(&R) -> &str, Refuse<R>),
     /// The handler asks the caller's rights about each thing that it acts on or shows.
     EachItem,
 }
@@ -27,6 +29,9 @@ impl<R: Request> Rule<R> {
             Self::Anyone | Self::EachItem => return None,
             Self::Cluster(operation, refuse) => (operation, Target::Cluster, refuse),
             Self::Group(operation, id, refuse) => (operation, Target::Group(id(request)), refuse),
+            Self::Transaction(operation, id, refuse) => {
+                (operation, Target::TransactionalId(id(request)), refuse)
+            }
         };
         client.rights().check(operation, target).err().map(|denial| (refuse, denial.into()))
     }

@@ -11,6 +11,7 @@ use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout_at};
 
 use super::Reading;
+use super::stable::Holds;
 use crate::executor::{Message, Shared};
 
 const DEADLINE: Duration = Duration::from_secs(1);
@@ -68,6 +69,7 @@ pub(crate) struct Inquiries {
     groups: Question<Vec<GroupSummary>>,
     room: Question<Option<Room>>,
     latest: std::sync::Mutex<Vec<Reading>>,
+    pub(super) holds: Holds,
 }
 
 impl Inquiries {

@@ -29,6 +29,9 @@ pub(super) struct Counts {
     pub segment_syncs: Latencies,
     /// Connections, by why they ended.
     pub closes: BTreeMap<&'static str, u64>,
+    /// About transactions, for other cores and brokers.
+    pub letters: u64,
+    pub dropped_letters: u64,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -65,6 +68,12 @@ impl Meter {
 
     pub(crate) fn count_close(&self, reason: &'static str) {
         *self.0.borrow_mut().closes.entry(reason).or_default() += 1;
+    }
+
+    pub(crate) fn count_letters(&self, written: usize, dropped: usize) {
+        let mut counts = self.0.borrow_mut();
+        counts.letters += written as u64;
+        counts.dropped_letters += dropped as u64;
     }
 
     pub(super) fn counts(&self) -> Counts {

@@ -9,6 +9,7 @@ mod meter;
 mod partitions;
 mod reading;
 mod scrape;
+mod stable;
 mod traffic;
 mod vitals;
 mod watch;

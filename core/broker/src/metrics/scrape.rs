@@ -34,9 +34,11 @@ pub(super) async fn scrape(run: Run, mut out: Exposition) -> Exposition {
         describe_memory(&mut out, &shared, &readings);
         describe_disk(&mut out, &shared, room);
         partitions::describe(&mut out, &cluster, shared.broker, &readings);
+        let holds = &shared.inquiries.holds;
         let omitted = [
             ("topic_traffic", traffic::describe_topics(&mut out, &readings)),
             ("topic_stored", partitions::describe_sizes(&mut out, &cluster, shared.broker, &logs)),
+            ("topic_unstable", holds.describe(&mut out, &cluster, shared.broker, &logs)),
             ("group_members", groups.describe_members(&mut out)),
             ("group_lag", groups.describe_lag(&mut out, &cluster, &logs, abroad)),
         ];

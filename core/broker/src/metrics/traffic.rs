@@ -93,6 +93,12 @@ pub(super) fn describe_cores(out: &mut Exposition, readings: &[Reading]) {
     family("core_moves", "Replicas taken over from another core.", |it| {
         it.shard.totals.adopted_replicas
     });
+    family("transaction_letters", "Messages about transactions to other cores.", |it| {
+        it.counts.letters
+    });
+    family("dropped_transaction_letters", "Those that found no room or no link.", |it| {
+        it.counts.dropped_letters
+    });
 
     let (mut journal, mut segment) = (Latencies::default(), Latencies::default());
     for reading in readings {

@@ -10,12 +10,12 @@ use std::time::Instant;
 use millrace_observer::Channel;
 use millrace_shard::LinkId;
 
-use super::wire::{self, Frames, Pieces};
+use super::wire::{self, Frames, Kind, Pieces};
 use super::{HEARTBEAT, SILENCE};
 use crate::connection::Socket;
 use crate::executor::Core;
 
-pub(crate) fn serve(core: Rc<Core>, channel: Box<Channel>) {
+pub(super) fn serve(core: Rc<Core>, channel: Box<Channel>) {
     let task = async move {
         let link = LinkId(core.new_id());
         let Err(error) = follow(&core, link, channel).await;
@@ -32,7 +32,7 @@ async fn follow(core: &Core, link: LinkId, channel: Box<Channel>) -> io::Result<
     // One message at a time, on memory that clients cannot take: a full store holds the leader
     // back through the socket, and waits only for this broker's own disk.
     let mut pushes = pin!(async {
-        let mut frames = Frames::new(core, &socket);
+        let mut frames = Frames::new(core, &socket, Kind::Replication);
         loop {
             let (frame, _memory) = frames.next(Some(&core.replication)).await?;
             let (buffer_bytes, pushes) = (frame.len(), wire::decode_pushes(frame)?);

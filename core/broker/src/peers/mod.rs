@@ -1,13 +1,17 @@
-//! Replication links between brokers: one from each leading core to each following core.
+//! Links between brokers: one from each leading core to each following core, for replication, and one
+//! from each core that has letters about transactions to each core that they are for.
 //!
-//! The leader dials the follower's internal listener and sends a greeting, which the control thread
+//! The caller dials the other's internal listener and sends a greeting, which the control thread
 //! reads before it hands the connection to the core named there. From then on no message crosses cores.
 //!
-//! Under cluster trust a handshake comes first, and the leader's control thread does the dialling.
+//! Under cluster trust a handshake comes first, and the caller's control thread does the dialling.
 
+mod dial;
 mod dialer;
+mod exchange;
 mod follow;
 mod lead;
+mod letters;
 mod wire;
 
 use std::cell::RefCell;
@@ -22,9 +26,10 @@ use tokio::io::AsyncReadExt;
 use tokio::time::timeout;
 
 pub(crate) use self::dialer::Dialer;
-pub(crate) use self::follow::serve;
+use self::letters::Tray;
+pub(crate) use self::letters::post;
 use self::wire::Greeting;
-pub(crate) use self::wire::MAGIC;
+pub(crate) use self::wire::{Kind, MAGIC};
 use crate::executor::{Core, CoreHandle, Message, Shared};
 
 /// A link with nothing to say sends an empty message this often.
@@ -37,6 +42,15 @@ const SILENCE: Duration = Duration::from_secs(5);
 pub(crate) struct Links {
     leading: RefCell<HashMap<Peer, Waker>>,
     following: RefCell<HashMap<LinkId, Waker>>,
+    trays: RefCell<HashMap<Peer, Tray>>,
+}
+
+/// Takes a link that another broker has dialled.
+pub(crate) fn serve(core: Rc<Core>, kind: Kind, channel: Box<Channel>) {
+    match kind {
+        Kind::Replication => follow::serve(core, channel),
+        Kind::Letters => letters::receive(core, channel),
+    }
 }
 
 /// Acts on what the shard has to say about its links.
@@ -66,10 +80,10 @@ pub(crate) fn signal(core: &Rc<Core>, signal: Signal) {
 pub(crate) async fn admit(shared: &Shared, mut stream: tokio::net::TcpStream) {
     let mut greeting = [0; Greeting::BYTES];
     if let Ok(Ok(_)) = timeout(SILENCE, stream.read_exact(&mut greeting)).await
-        && let Some(core) = destination(shared, &greeting)
+        && let Some((core, kind)) = destination(shared, &greeting)
         && let Ok(stream) = stream.into_std()
     {
-        core.mailbox.deliver(Message::Link(Box::new(Channel { stream, tls: None }))).await;
+        core.mailbox.deliver(Message::Link(kind, Box::new(Channel { stream, tls: None }))).await;
     }
 }
 
@@ -77,21 +91,22 @@ pub(crate) async fn admit(shared: &Shared, mut stream: tokio::net::TcpStream) {
 pub(crate) async fn admit_proved(shared: &Shared, mut caller: Proved) {
     let mut greeting = [0; Greeting::BYTES];
     if let Ok(Ok(())) = timeout(SILENCE, caller.receive_greeting(&mut greeting)).await
-        && let Some(core) = destination(shared, &greeting)
+        && let Some((core, kind)) = destination(shared, &greeting)
         && let Ok(Ok(channel)) = timeout(SILENCE, caller.accept_link()).await
     {
-        core.mailbox.deliver(Message::Link(Box::new(channel))).await;
+        core.mailbox.deliver(Message::Link(kind, Box::new(channel))).await;
     }
 }
 
-fn destination<'a>(shared: &'a Shared, greeting: &[u8; Greeting::BYTES]) -> Option<&'a CoreHandle> {
-    let greeting = Greeting::decode(greeting)
-        .filter(|g| g.cluster == shared.cluster_id && g.to.broker == shared.broker);
-    let core = greeting.and_then(|greeting| shared.cores.get(usize::from(greeting.to.core.0)));
-    if core.is_none() {
-        tracing::debug!(
-            "refused a replication link meant for another cluster, broker, core or version"
-        );
+fn destination<'a>(
+    shared: &'a Shared,
+    greeting: &[u8; Greeting::BYTES],
+) -> Option<(&'a CoreHandle, Kind)> {
+    let found = Greeting::decode(greeting)
+        .filter(|it| it.cluster == shared.cluster_id && it.to.broker == shared.broker)
+        .and_then(|it| Some((shared.cores.get(usize::from(it.to.core.0))?, it.kind)));
+    if found.is_none() {
+        tracing::debug!("refused a link meant for another cluster, broker, core or version");
     }
-    core
+    found
 }

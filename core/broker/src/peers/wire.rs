@@ -1,4 +1,4 @@
-//! The bytes of a replication link: a greeting, then frames of a size, a bincode list, and records.
+//! The bytes of a link: a greeting, then frames of a size, a bincode list, and any records.
 
 use std::collections::VecDeque;
 use std::io::{self, IoSlice};
@@ -17,16 +17,27 @@ use crate::limits::FRAME_BYTES;
 
 /// As a Kafka frame's size this is over a gigabyte, so neither protocol takes the other.
 pub(crate) const MAGIC: &[u8; 8] = b"MILLREPL";
-const VERSION: u16 = 1;
 /// The largest batch that a client can send, with room for what travels beside it.
 const LINK_FRAME_BYTES: usize = FRAME_BYTES + (28 << 20);
+/// Small, since no budget covers it. Half of it holds a letter with the longest transactional id.
+pub(super) const LETTERS_FRAME_BYTES: usize = 128 << 10;
 
 /// One read takes in this much, which is the whole of most messages under a light load.
 const READ_AHEAD_BYTES: usize = 8 << 10;
 /// A peer that stops in the middle of a frame holds memory that its successor's frames need.
 const STALL: Duration = Duration::from_secs(1);
 
+/// What a link carries. Its number in the greeting stands for the version of its frames too, and a
+/// broker refuses one that it does not know.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Replication = 0x0001,
+    Letters = 0x0101,
+}
+
+#[derive(Debug, PartialEq, Eq)]
 pub(super) struct Greeting {
+    pub kind: Kind,
     pub cluster: ClusterId,
     pub to: Peer,
 }
@@ -36,7 +47,7 @@ impl Greeting {
 
     pub(super) fn encode(&self) -> Bytes {
         let mut bytes = BytesMut::from(&MAGIC[..]);
-        bytes.put_u16(VERSION);
+        bytes.put_u16(self.kind as u16);
         bytes.put_slice(&self.cluster.0);
         bytes.put_i32(self.to.broker.0);
         bytes.put_u16(self.to.core.0);
@@ -44,10 +55,13 @@ impl Greeting {
     }
 
     pub(super) fn decode(bytes: &[u8; Self::BYTES]) -> Option<Self> {
-        let rest = bytes.strip_prefix(MAGIC)?.strip_prefix(&VERSION.to_be_bytes())?;
+        let mut rest = bytes.strip_prefix(MAGIC)?;
+        let number = rest.get_u16();
+        let kind =
+            [Kind::Replication, Kind::Letters].into_iter().find(|it| *it as u16 == number)?;
         let (cluster, mut rest) = rest.split_first_chunk()?;
         let to = Peer { broker: BrokerId(rest.get_i32()), core: CoreId(rest.get_u16()) };
-        Some(Self { cluster: ClusterId(*cluster), to })
+        Some(Self { kind, cluster: ClusterId(*cluster), to })
     }
 }
 
@@ -102,13 +116,18 @@ impl Buf for Pieces {
 /// Cuts a link's bytes into frames.
 pub(super) struct Frames<'a> {
     socket: &'a Socket,
+    max_bytes: usize,
     timer: Timer,
     ahead: BytesMut,
 }
 
 impl<'a> Frames<'a> {
-    pub(super) fn new(core: &Core, socket: &'a Socket) -> Self {
-        Self { socket, timer: core.timers.timer(), ahead: BytesMut::new() }
+    pub(super) fn new(core: &Core, socket: &'a Socket, kind: Kind) -> Self {
+        let max_bytes = match kind {
+            Kind::Replication => LINK_FRAME_BYTES,
+            Kind::Letters => LETTERS_FRAME_BYTES,
+        };
+        Self { socket, max_bytes, timer: core.timers.timer(), ahead: BytesMut::new() }
     }
 
     /// The next frame. With a budget, a large one's memory is reserved before it is read.
@@ -122,7 +141,7 @@ impl<'a> Frames<'a> {
             self.socket.try_receive(&mut self.ahead, READ_AHEAD_BYTES)?;
         }
         let size =
-            frame_size(self.ahead.get_u32().to_be_bytes(), LINK_FRAME_BYTES).map_err(malformed)?;
+            frame_size(self.ahead.get_u32().to_be_bytes(), self.max_bytes).map_err(malformed)?;
         if size <= self.ahead.len() {
             return Ok((self.ahead.split_to(size).freeze(), None));
         }
@@ -135,5 +154,24 @@ impl<'a> Frames<'a> {
         frame.extend_from_slice(&self.ahead.split());
         self.socket.fill(&mut frame, size, Some((&mut self.timer, STALL))).await?;
         Ok((frame.freeze(), memory))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn greetings_differ_only_where_every_build_looks_for_a_version() {
+        let to = Peer { broker: BrokerId(3), core: CoreId(2) };
+        for (kind, number) in [(Kind::Replication, [0, 1]), (Kind::Letters, [1, 1])] {
+            let greeting = Greeting { kind, cluster: ClusterId([7; 16]), to };
+            let expected = [&b"MILLREPL"[..], &number, &[7; 16], &[0, 0, 0, 3, 0, 2]].concat();
+            assert_eq!(greeting.encode(), expected);
+            let mut bytes = expected.try_into().unwrap();
+            assert_eq!(Greeting::decode(&bytes), Some(greeting));
+            bytes[9] += 1;
+            assert_eq!(Greeting::decode(&bytes), None);
+        }
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use millrace_metadata::SettingType::{Boolean, Int, List, Long, Text};
 use millrace_metadata::{
     Address, Cluster, EffectiveSetting, OFFSETS_PARTITIONS, OFFSETS_TOPIC, SettingLayer,
-    SettingSource, SettingType, TopicSettings,
+    SettingSource, SettingType, TRANSACTIONS_PARTITIONS, TRANSACTIONS_TOPIC, TopicSettings,
 };
 use millrace_replica::MAX_LAG;
 
@@ -62,6 +62,8 @@ fn chosen(shared: &Shared) -> Vec<Row> {
             groups.offsets_retention.as_secs().div_ceil(60).to_string(),
         ),
         ("socket.request.max.bytes", Int, shared.shares.frame_bytes().to_string()),
+        ("transaction.max.timeout.ms", Int, milliseconds(groups.transaction_max_timeout)),
+        ("transactional.id.expiration.ms", Int, milliseconds(groups.transactional_id_expiry)),
     ];
     rows.extend(settings.rack.clone().map(|rack| ("broker.rack", Text, rack)));
     rows
@@ -85,6 +87,25 @@ fn built_in(cluster: &Cluster) -> Vec<Row> {
         ("replica.lag.time.max.ms", Long, milliseconds(MAX_LAG)),
     ];
     rows.extend(topics.retention.map(|time| ("log.retention.hours", Int, hours(time))));
+    rows.extend(transactions(cluster));
+    rows
+}
+
+/// What only the topic of transactions can tell is left out until it exists.
+fn transactions(cluster: &Cluster) -> Vec<Row> {
+    let topic = cluster.topic(TRANSACTIONS_TOPIC);
+    let replicas = topic.and_then(|it| it.replication()).unwrap_or(cluster.default_replication());
+    let mut rows = vec![
+        ("transaction.partition.verification.enable", Boolean, true.to_string()),
+        ("transaction.state.log.num.partitions", Int, TRANSACTIONS_PARTITIONS.to_string()),
+        ("transaction.state.log.replication.factor", Int, replicas.to_string()),
+        ("transaction.two.phase.commit.enable", Boolean, false.to_string()),
+    ];
+    if let Some(settings) = topic.map(|topic| &topic.settings) {
+        let min_isr = replicas.min(settings.min_insync_replicas_for(replicas) as usize);
+        rows.push(("transaction.state.log.min.isr", Int, min_isr.to_string()));
+        rows.push(("transaction.state.log.segment.bytes", Int, settings.segment_bytes.to_string()));
+    }
     rows
 }
 

@@ -26,7 +26,7 @@ impl Refusal for CreateTopicError {
             Self::InvalidPartitions(_) => ErrorCode::INVALID_PARTITIONS,
             Self::InvalidReplicationFactor { .. } => ErrorCode::INVALID_REPLICATION_FACTOR,
             Self::InvalidAssignment(_) => ErrorCode::INVALID_REPLICA_ASSIGNMENT,
-            Self::RequestTooLarge | Self::NoRoom | Self::NearlyFull(_) => {
+            Self::RequestTooLarge | Self::NoRoom | Self::NearlyFull(_) | Self::OldBroker(_) => {
                 ErrorCode::POLICY_VIOLATION
             }
             Self::IdInUse => ErrorCode::UNKNOWN_SERVER_ERROR,

@@ -26,6 +26,7 @@ impl Refusal for AdminError {
     fn code(&self) -> ErrorCode {
         match self {
             Self::Unavailable | Self::UnknownOutcome => ErrorCode::REQUEST_TIMED_OUT,
+            Self::OldObserver => ErrorCode::UNSUPPORTED_VERSION,
             Self::TooLarge => ErrorCode::POLICY_VIOLATION,
         }
     }

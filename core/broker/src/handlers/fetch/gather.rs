@@ -18,6 +18,8 @@ use crate::limits::SMALL_RESPONSE_BYTES;
 
 /// The least that a response may hold, however little memory is free.
 const MIN_RESPONSE_BYTES: usize = 256 << 10;
+/// What listing one aborted transaction takes: found, built and encoded.
+const ABORTED_BYTES: usize = 64;
 
 type Views = millrace_shard::Views<File>;
 pub(super) type Gathered = FxHashMap<ReplicaId, Result<View<File>, ErrorCode>>;
@@ -40,6 +42,10 @@ struct Gathering<'a> {
 
 fn data(view: &Result<View<File>, ErrorCode>) -> Option<&Data<File>> {
     view.as_ref().ok()?.data.as_ref()
+}
+
+pub(super) fn drop_data(view: &mut View<File>) {
+    (view.data, view.aborted) = (None, Vec::new());
 }
 
 /// The news for a session, with the memory that sending it takes.
@@ -97,7 +103,9 @@ impl Gathering<'_> {
     }
 
     fn memory_bytes(&self) -> usize {
-        self.views.values().filter_map(data).map(Data::memory_bytes).sum()
+        let aborted: usize = self.views.values().flatten().map(|view| view.aborted.len()).sum();
+        let records: usize = self.views.values().filter_map(data).map(Data::memory_bytes).sum();
+        records + aborted * ABORTED_BYTES
     }
 
     fn is_enough(&self) -> bool {
@@ -111,7 +119,7 @@ impl Gathering<'_> {
     }
 
     fn drop_data(&mut self) {
-        self.views.values_mut().flatten().for_each(|view| view.data = None);
+        self.views.values_mut().flatten().for_each(drop_data);
     }
 
     fn ask(

@@ -5,6 +5,7 @@
 //! reconnection anyway. Its partitions are checked against the ACLs again whenever the metadata
 //! changes, also after a wait, so it never outlives a right.
 //!
+//! With read_committed it stops at the stable offset, and lists the aborted transactions in what it sends.
 //! While its quota is in debt, a fetch is answered without records.
 
 mod gather;
@@ -15,11 +16,12 @@ use std::time::{Duration, Instant};
 
 use millrace_metadata::QuotaKind;
 use millrace_protocol::ErrorCode;
-use millrace_protocol::messages::fetch::FetchableTopicResponse;
+use millrace_protocol::messages::fetch::{FetchableTopicResponse, PartitionData};
 use millrace_protocol::messages::{FetchRequest, FetchResponse};
+use millrace_shard::Isolation;
 
 use self::gather::Demand;
-pub(super) use self::respond::load;
+pub(super) use self::respond::{Onward, load};
 pub(super) use self::session::Session;
 use super::directions::Hints;
 use super::{Call, Handler, Reply, Rule};
@@ -30,6 +32,29 @@ const CLOSE: i32 = -1;
 
 fn refuse(error_code: ErrorCode) -> Reply<FetchResponse> {
     FetchResponse { error_code, ..Default::default() }.into()
+}
+
+pub(super) fn isolation(level: i8) -> Result<Isolation, ErrorCode> {
+    match level {
+        0 => Ok(Isolation::Uncommitted),
+        1 => Ok(Isolation::Committed),
+        _ => Err(ErrorCode::INVALID_REQUEST),
+    }
+}
+
+/// Below version 7 a response has errors only for partitions.
+fn refuse_each(request: FetchRequest, error_code: ErrorCode) -> Reply<FetchResponse> {
+    let topics = request.topics.into_iter().map(|asked| {
+        let rows = asked.partitions.iter().map(|it| PartitionData {
+            partition_index: it.partition,
+            error_code,
+            high_watermark: -1,
+            ..Default::default()
+        });
+        let partitions = rows.collect();
+        FetchableTopicResponse { topic: asked.topic, topic_id: asked.topic_id, partitions }
+    });
+    FetchResponse { error_code, responses: topics.collect(), ..Default::default() }.into()
 }
 
 fn redirect(call: &Call, response: &mut FetchResponse) {
@@ -48,6 +73,10 @@ fn redirect(call: &Call, response: &mut FetchResponse) {
 }
 
 async fn fetch(request: FetchRequest, call: Call) -> Reply<FetchResponse> {
+    let isolation = match isolation(request.isolation_level) {
+        Ok(isolation) => isolation,
+        Err(code) => return refuse_each(request, code),
+    };
     let (kept, by_id) = (&call.client.session, call.version >= 13);
     let is_named = |session: &mut Session| session.id == request.session_id;
     let is_incremental = !matches!(request.session_epoch, OPEN | CLOSE);
@@ -66,6 +95,7 @@ async fn fetch(request: FetchRequest, call: Call) -> Reply<FetchResponse> {
     };
 
     let is_follower = request.replica_id >= 0 || request.replica_state.replica_id >= 0;
+    session.isolate(isolation);
     session.refresh(&call.client, is_follower);
     session.update(&call.rights(), request.topics, request.forgotten_topics_data);
     let is_kept = request.session_epoch != CLOSE && session.reserve();
@@ -84,7 +114,7 @@ async fn fetch(request: FetchRequest, call: Call) -> Reply<FetchResponse> {
     // cores have heard of the session's changes, and will offer the same records again.
     let owed_ms = gate.charge(QuotaKind::Fetch, client_id, 0);
     if owed_ms > 0 {
-        gathered.values_mut().flatten().for_each(|view| view.data = None);
+        gathered.values_mut().flatten().for_each(gather::drop_data);
         memory = None;
     }
     let (responses, bytes) = respond::rows(call.core(), &mut session, gathered, max_bytes).await;

@@ -10,7 +10,7 @@ use millrace_metadata::limits::TOPIC_NAME_LENGTH;
 use millrace_metadata::{Cluster, Operation, Replica, ReplicaId};
 use millrace_protocol::messages::fetch::{FetchTopic, ForgottenTopic};
 use millrace_protocol::{ErrorCode, LeaderEpoch, Offset, TopicId};
-use millrace_shard::{Command, Wanted, WatcherId};
+use millrace_shard::{Command, Isolation, Wanted, WatcherId};
 use rustc_hash::FxHashMap;
 use slab::Slab;
 
@@ -38,8 +38,8 @@ pub(super) struct Slot {
     offset: Offset,
     epoch: Option<LeaderEpoch>,
     pub place: Result<Replica, ErrorCode>,
-    /// The start and the watermark last sent.
-    pub told: Option<(Offset, Offset)>,
+    /// The start, the stable offset and the watermark last sent.
+    pub told: Option<[Offset; 3]>,
     /// Lower goes first. A partition that is served goes to the back.
     pub turn: u64,
 }
@@ -58,6 +58,8 @@ pub(crate) struct Session {
     by_id: bool,
     /// Its last fetch gave a replica id.
     pub(super) is_follower: bool,
+    /// That of its last fetch.
+    pub(super) isolation: Isolation,
     core: Rc<Core>,
     pub(super) cluster: Arc<Cluster>,
     memory: Permit,
@@ -84,6 +86,7 @@ impl Session {
             next_epoch: 1,
             by_id,
             is_follower: false,
+            isolation: Isolation::default(),
             cluster: core.cluster(),
             memory: core.sessions.charge(0),
             name_bytes: 0,
@@ -153,6 +156,14 @@ impl Session {
             }
         }
         moved
+    }
+
+    /// Another level changes what may be read of every partition, whether the fetch names it or not.
+    pub(super) fn isolate(&mut self, isolation: Isolation) {
+        if std::mem::replace(&mut self.isolation, isolation) != isolation {
+            let keys: Vec<_> = self.slots.iter().map(|(key, _)| key).collect();
+            keys.into_iter().for_each(|key| self.want(key));
+        }
     }
 
     /// Follows a [`Session::refresh`].
@@ -235,12 +246,17 @@ impl Session {
                 Err(_) => drop(self.misplaced.insert(key)),
             }
         }
+        self.want(key);
+    }
+
+    fn want(&mut self, key: usize) {
         if let Slot { place: Ok(replica), offset, max_bytes, epoch, .. } = self.slots[key] {
             self.cores.of(replica.core).wanted.push(Wanted {
                 replica: replica.id,
                 offset,
                 max_bytes,
                 epoch,
+                isolation: self.isolation,
             });
         }
     }

@@ -1,28 +1,25 @@
-//! FindCoordinator 0-6. A group's coordinator is the leader of its partition of the offsets topic,
-//! which the first such request creates.
-//!
-//! The broker names itself for transactional ids. A client that goes on to use one learns at once
-//! that they are not served, instead of retrying for ever.
+//! FindCoordinator 0-6. The coordinator of a group or a transactional id is the leader of its
+//! partition of an internal topic, which the first such request creates.
 
-use millrace_metadata::{Cluster, OFFSETS_TOPIC, Operation};
+use millrace_metadata::{Cluster, OFFSETS_TOPIC, Operation, TRANSACTIONS_TOPIC};
 use millrace_protocol::ErrorCode;
 use millrace_protocol::messages::find_coordinator::Coordinator;
 use millrace_protocol::messages::{FindCoordinatorRequest, FindCoordinatorResponse};
 
-use super::consult::home;
-use crate::executor::Core;
-use crate::handlers::admin::decision::Failure;
+use crate::handlers::admin::decision::{Failure, invalid};
+use crate::handlers::consult::{home, provide};
 use crate::handlers::{Call, Handler, Reply, Rights, Rule, Target, directions};
 
 const GROUP: i8 = 0;
 const TRANSACTION: i8 = 1;
 const MANY_KEYS_VERSION: i16 = 4;
 
-async fn create_offsets_topic(core: &Core) {
-    let Ok(created) = core.shared.admin.create_offsets_topic().await else { return };
-    match created.value {
-        Ok(()) => core.catch_up(created.version).await,
-        Err(error) => tracing::warn!("cannot create {OFFSETS_TOPIC}: {error}"),
+/// What a key names, and the topic that it is kept in.
+fn meaning(key_type: i8, key: &str) -> Option<(Target<'_>, &'static str)> {
+    match key_type {
+        GROUP => Some((Target::Group(key), OFFSETS_TOPIC)),
+        TRANSACTION => Some((Target::TransactionalId(key), TRANSACTIONS_TOPIC)),
+        _ => None,
     }
 }
 
@@ -30,22 +27,16 @@ fn find(
     call: &Call,
     cluster: &Cluster,
     rights: &Rights<'_>,
-    key_type: i8,
-    key: &str,
+    (key_type, key): (i8, &str),
+    provided: &Result<(), String>,
 ) -> Result<Coordinator, Failure> {
-    let broker = match key_type {
-        GROUP => {
-            rights.check(Operation::Describe, Target::Group(key))?;
-            home(cluster, key).and_then(|home| directions::leader(call.core(), home))
-        }
-        TRANSACTION => {
-            rights.check(Operation::Describe, Target::TransactionalId(key))?;
-            Some(call.core().shared.broker)
-        }
-        _ => return Err((ErrorCode::INVALID_REQUEST, format!("{key_type} is not a type of key"))),
-    };
+    let (target, topic) = meaning(key_type, key)
+        .ok_or_else(|| invalid(format!("{key_type} is not a type of key")))?;
+    rights.check(Operation::Describe, target)?;
     let unavailable = |message: &str| (ErrorCode::COORDINATOR_NOT_AVAILABLE, message.to_owned());
-    let broker = broker.ok_or_else(|| unavailable("the group has no coordinator at present"))?;
+    provided.as_ref().map_err(|problem| unavailable(problem))?;
+    let broker = home(cluster, topic, key).and_then(|home| directions::leader(call.core(), home));
+    let broker = broker.ok_or_else(|| unavailable("there is no coordinator at present"))?;
     let address = directions::address(&call.client, cluster, broker)
         .ok_or_else(|| unavailable("the coordinator has no listener with the name of this one"))?;
     let (host, port) = (address.host.clone(), address.port.into());
@@ -62,24 +53,25 @@ impl Handler for FindCoordinatorRequest {
         let (core, rights, is_for_one) =
             (call.core(), call.rights(), call.version < MANY_KEYS_VERSION);
         let keys = if is_for_one { vec![self.key] } else { self.coordinator_keys };
-        if self.key_type == GROUP
-            && core.cluster().topic(OFFSETS_TOPIC).is_none()
-            && keys.iter().any(|id| rights.allow(Operation::Describe, Target::Group(id)))
-        {
-            Box::pin(create_offsets_topic(core)).await;
-        }
-        let cluster = core.cluster();
-        let row = |key: String| match find(&call, &cluster, &rights, self.key_type, &key) {
-            Ok(found) => Coordinator { key, ..found },
-            Err((error_code, message)) => Coordinator {
-                key,
-                node_id: -1,
-                port: -1,
-                error_code,
-                error_message: Some(message),
-                ..Default::default()
-            },
+        let allowed = (keys.iter().filter_map(|key| meaning(self.key_type, key)))
+            .find(|(target, _)| rights.allow(Operation::Describe, *target));
+        let provided = match allowed {
+            Some((_, topic)) => provide(&call.client, topic).await,
+            None => Ok(()),
         };
+        let cluster = core.cluster();
+        let row =
+            |key: String| match find(&call, &cluster, &rights, (self.key_type, &key), &provided) {
+                Ok(found) => Coordinator { key, ..found },
+                Err((error_code, message)) => Coordinator {
+                    key,
+                    node_id: -1,
+                    port: -1,
+                    error_code,
+                    error_message: Some(message),
+                    ..Default::default()
+                },
+            };
         let mut coordinators: Vec<_> = keys.into_iter().map(row).collect();
         let Coordinator { node_id, host, port, error_code, error_message, .. } =
             coordinators.pop_if(|_| is_for_one).unwrap_or_default();

@@ -7,6 +7,7 @@ use millrace_protocol::ErrorCode;
 use millrace_protocol::messages::list_groups::ListedGroup;
 use millrace_protocol::messages::{ListGroupsRequest, ListGroupsResponse};
 
+use crate::handlers::consult::listing_error;
 use crate::handlers::{Call, Handler, Reply, Rule, Target};
 
 fn passes(filter: &[String], value: &str) -> bool {
@@ -14,21 +15,13 @@ fn passes(filter: &[String], value: &str) -> bool {
 }
 
 async fn list(call: &Call) -> Result<Vec<ListedGroup>, ErrorCode> {
-    let (cluster, broker) = (call.core().cluster(), call.core().shared.broker);
-    let partitions = cluster.topic(OFFSETS_TOPIC).into_iter().flat_map(|topic| topic.partitions());
-    let led = partitions.filter(|partition| partition.leader == Some(broker));
-    let places = led.map(|partition| partition.replica_on(broker).copied());
-    let answers: Vec<_> =
-        places.map(|place| call.consult(place, Summarize { with_offsets: false })).collect();
+    let ask = |place| call.consult(Some(place), Summarize { with_offsets: false });
+    let answers: Vec<_> = call.places(OFFSETS_TOPIC).into_iter().map(ask).collect();
     let rights = call.rights();
     let sees_all = rights.allow(Operation::Describe, Target::Cluster);
     let mut groups = Vec::new();
     for answer in answers {
-        // Clients ask again after this error, and not after the other.
-        let mut summaries = answer.await.map_err(|error| match error.code {
-            ErrorCode::NOT_COORDINATOR => ErrorCode::COORDINATOR_LOAD_IN_PROGRESS,
-            code => code,
-        })?;
+        let mut summaries = answer.await.map_err(|error| listing_error(&error))?;
         summaries.retain(|it| sees_all || rights.allow(Operation::Describe, Target::Group(&it.id)));
         groups.extend(summaries.into_iter().map(|summary| ListedGroup {
             group_id: summary.id,

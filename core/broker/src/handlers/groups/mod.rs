@@ -1,6 +1,5 @@
 //! Requests about consumer groups and their offsets.
 
-mod consult;
 mod consumer_group_describe;
 mod consumer_group_heartbeat;
 mod delete_groups;

@@ -1,8 +1,11 @@
 //! OffsetFetch 1-9. Below version 8 it is for one group, and version 1 has errors only for
 //! partitions. A group that is named twice is refused the second time.
+//!
+//! With `require_stable`, a partition is refused while an open transaction has an offset for it.
 
 use std::collections::BTreeSet;
 
+use millrace_coordinator::FetchStable;
 use millrace_metadata::Operation;
 use millrace_protocol::ErrorCode;
 use millrace_protocol::messages::offset_fetch::{
@@ -34,6 +37,7 @@ fn ask<'a>(
     call: &Call,
     rights: &'a Rights<'a>,
     mut group: OffsetFetchRequestGroup,
+    is_stable: bool,
 ) -> Result<
     impl Future<Output = Result<Vec<OffsetFetchResponseTopics>, ErrorCode>> + use<'a>,
     ErrorCode,
@@ -44,7 +48,11 @@ fn ask<'a>(
     };
     let denied = group.topics.iter_mut().flat_map(|topics| topics.extract_if(.., is_denied));
     let denied: Vec<_> = denied.map(|it| fail(it, ErrorCode::TOPIC_AUTHORIZATION_FAILED)).collect();
-    let answer = call.consult(call.place(&group.group_id), group);
+    let place = call.place(&group.group_id);
+    let answer = match is_stable {
+        true => call.consult(place, FetchStable(group)),
+        false => call.consult(place, group),
+    };
     Ok(async move {
         let mut topics = answer.await.map_err(|error| error.code)?;
         topics.retain(|topic| rights.allow(Operation::Describe, Target::Topic(&topic.name)));
@@ -53,10 +61,14 @@ fn ask<'a>(
     })
 }
 
-async fn fetch(call: &Call, groups: Vec<OffsetFetchRequestGroup>) -> Vec<OffsetFetchResponseGroup> {
+async fn fetch(
+    call: &Call,
+    groups: Vec<OffsetFetchRequestGroup>,
+    is_stable: bool,
+) -> Vec<OffsetFetchResponseGroup> {
     let (rights, mut seen) = (call.rights(), BTreeSet::new());
     let answers = groups.into_iter().map(|group| match seen.insert(group.group_id.clone()) {
-        true => (group.group_id.clone(), ask(call, &rights, group)),
+        true => (group.group_id.clone(), ask(call, &rights, group, is_stable)),
         false => (group.group_id, Err(ErrorCode::INVALID_REQUEST)),
     });
     let mut groups = Vec::new();
@@ -110,7 +122,7 @@ impl Handler for OffsetFetchRequest {
                     rows.map(|row| size_of_val(row) + row.metadata.as_ref().map_or(0, String::len));
                 2 * bytes.sum::<usize>()
             };
-            let build = async || fetch(&call, self.groups.clone()).await;
+            let build = async || fetch(&call, self.groups.clone(), self.require_stable).await;
             let (mut groups, memory) = call.build_response(build, size).await;
 
             let response = match groups.pop_if(|_| call.version < MANY_GROUPS_VERSION) {

@@ -1,5 +1,5 @@
-//! DescribeProducers 0: the idempotent producers that a replica remembers. A partition that is
-//! named twice is described once.
+//! DescribeProducers 0: the producers that a replica remembers, and where their open transactions
+//! begin. A partition that is named twice is described once.
 
 use std::collections::HashSet;
 
@@ -15,14 +15,14 @@ use millrace_shard::Command;
 use crate::handlers::route::{self, ByCore};
 use crate::handlers::{Call, Handler, Reply, Rule};
 
-fn state(LastWrite { producer_id, epoch, sequence, timestamp }: LastWrite) -> ProducerState {
+fn state(last: LastWrite) -> ProducerState {
     ProducerState {
-        producer_id,
-        producer_epoch: epoch.into(),
-        last_sequence: sequence,
-        last_timestamp: timestamp,
-        coordinator_epoch: -1,
-        ..Default::default()
+        producer_id: last.producer_id,
+        producer_epoch: last.epoch.into(),
+        last_sequence: last.sequence,
+        last_timestamp: last.timestamp,
+        coordinator_epoch: last.coordinator_epoch,
+        current_txn_start_offset: last.transaction_start.map_or(-1, |offset| offset.0),
     }
 }
 

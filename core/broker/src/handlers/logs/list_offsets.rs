@@ -1,4 +1,7 @@
 //! ListOffsets 1-10: the start of a log, its committed end, or the first record at or after a time.
+//!
+//! With read_committed the log ends at its stable offset. As in Kafka, a search by time may find a
+//! marker or an aborted record, and finds nothing if the greatest timestamp lies beyond that end.
 
 use std::collections::HashMap;
 
@@ -11,10 +14,11 @@ use millrace_protocol::messages::list_offsets::{
 };
 use millrace_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
 use millrace_protocol::{ErrorCode, LeaderEpoch, Offset, TopicId};
-use millrace_shard::{Command, Locate, Located, Search, Searched};
+use millrace_shard::{Command, Isolation, Locate, Located, Search, Searched};
 
+use crate::handlers::fetch::{self, Onward};
 use crate::handlers::route::{self, ByCore};
-use crate::handlers::{Call, Handler, Reply, Rule, fetch};
+use crate::handlers::{Call, Handler, Reply, Rule};
 
 /// Partitions that one request searches at once.
 const CONCURRENT_SEARCHES: usize = 8;
@@ -25,21 +29,21 @@ type Found = Result<Option<(i64, Offset, LeaderEpoch)>, ErrorCode>;
 #[derive(Clone, Copy)]
 enum Query {
     Start,
-    End,
+    End(Isolation),
     /// There is no tiered storage, so nothing is found.
     TieredEnd,
     /// `None` is the greatest.
-    Time(Option<i64>),
+    Time(Option<i64>, Isolation),
 }
 
-fn query(timestamp: i64, version: i16) -> Result<Query, ErrorCode> {
+fn query(timestamp: i64, version: i16, isolation: Isolation) -> Result<Query, ErrorCode> {
     match (timestamp, version) {
-        (0.., _) => Ok(Query::Time(Some(timestamp))),
-        (ListOffsetsPartition::LATEST, _) => Ok(Query::End),
+        (0.., _) => Ok(Query::Time(Some(timestamp), isolation)),
+        (ListOffsetsPartition::LATEST, _) => Ok(Query::End(isolation)),
         (ListOffsetsPartition::EARLIEST, _) | (ListOffsetsPartition::EARLIEST_LOCAL, 8..) => {
             Ok(Query::Start)
         }
-        (ListOffsetsPartition::MAX_TIMESTAMP, 7..) => Ok(Query::Time(None)),
+        (ListOffsetsPartition::MAX_TIMESTAMP, 7..) => Ok(Query::Time(None, isolation)),
         (ListOffsetsPartition::LATEST_TIERED, 9..) => Ok(Query::TieredEnd),
         _ => Err(ErrorCode::UNSUPPORTED_VERSION),
     }
@@ -50,13 +54,22 @@ async fn search(
     (topic, index, replica): (TopicId, i32, Replica),
     epoch: Option<LeaderEpoch>,
     mut timestamp: Option<i64>,
+    isolation: Isolation,
 ) -> Found {
     // As in Kafka, the greatest timestamp is found even in a record just before the log's start.
     let (core, takes_deleted, mut resume) = (call.core(), timestamp.is_none(), None);
     loop {
         let search = |reply| {
             let replica = replica.id;
-            Command::Search(Search { replica, epoch, timestamp, takes_deleted, resume, reply })
+            Command::Search(Search {
+                replica,
+                epoch,
+                timestamp,
+                takes_deleted,
+                resume,
+                isolation,
+                reply,
+            })
         };
         let owner = || route::core_now(core, topic, index, replica);
         let asked = owner();
@@ -67,7 +80,7 @@ async fn search(
         let Some(Searched { timestamp: wanted, from, data }) = searched? else { return Ok(None) };
         timestamp = Some(wanted);
         let _memory = core.responses.reserve(data.memory_bytes()).await;
-        for piece in fetch::load(core, data, false).await? {
+        for piece in fetch::load(core, data, Onward::No).await? {
             for (header, bytes) in batch::split(&piece) {
                 resume = Some(header.next_offset());
                 if header.max_timestamp() < wanted {
@@ -104,6 +117,7 @@ fn fill(row: &mut ListOffsetsPartitionResponse, found: Found, version: i16) {
 
 async fn list(request: ListOffsetsRequest, call: &Call) -> Vec<ListOffsetsTopicResponse> {
     let (core, cluster, rights) = (call.core(), call.core().cluster(), call.rights());
+    let isolation = fetch::isolation(request.isolation_level);
     let mut mentions = HashMap::<_, usize>::new();
     for topic in &request.topics {
         for partition in &topic.partitions {
@@ -128,15 +142,21 @@ async fn list(request: ListOffsetsRequest, call: &Call) -> Vec<ListOffsetsTopicR
                 .and_then(|it| {
                     Ok((it.id, route::replica(it, partition_index, core.shared.broker)?))
                 })
-                .and_then(|replica| Ok((replica, query(asked.timestamp, call.version)?)));
+                .and_then(|replica| {
+                    Ok((replica, query(asked.timestamp, call.version, isolation?)?))
+                });
             match target {
                 _ if count > 1 && found.err() != Some(ErrorCode::TOPIC_AUTHORIZATION_FAILED) => {
                     row.error_code = ErrorCode::INVALID_REQUEST
                 }
                 Err(code) => row.error_code = code,
-                Ok(((id, replica), Query::Time(timestamp))) => {
-                    searches.push((place, (id, partition_index, replica), epoch, timestamp))
-                }
+                Ok(((id, replica), Query::Time(timestamp, isolation))) => searches.push((
+                    place,
+                    (id, partition_index, replica),
+                    epoch,
+                    timestamp,
+                    isolation,
+                )),
                 Ok(((_, replica), edge)) => {
                     let located = Located { replica: replica.id, epoch, end_of: None };
                     edges.add(replica.core, located, (place, edge));
@@ -150,17 +170,19 @@ async fn list(request: ListOffsetsRequest, call: &Call) -> Vec<ListOffsetsTopicR
     let locate = |partitions, reply| Command::Locate(Locate { partitions, reply });
     for (((topic, partition), edge), edges) in edges.ask(core, locate).await {
         let edges = edges.unwrap_or(Err(ErrorCode::REQUEST_TIMED_OUT));
+        let at = |(offset, epoch)| Some((-1, offset, epoch));
         let found = edges.and_then(|edges| match edge {
-            Query::Start => Ok(Some((-1, edges.start.0, edges.start.1))),
-            Query::End => edges.high_watermark.map(|(offset, epoch)| Some((-1, offset, epoch))),
-            Query::TieredEnd | Query::Time(_) => Ok(None),
+            Query::Start => Ok(at(edges.start)),
+            Query::End(Isolation::Uncommitted) => edges.high_watermark.map(at),
+            Query::End(Isolation::Committed) => edges.stable.map(at),
+            Query::TieredEnd | Query::Time(..) => Ok(None),
         });
         fill(&mut topics[topic].partitions[partition], found, call.version);
     }
 
     let mut searches = stream::iter(searches)
-        .map(async |(place, replica, epoch, timestamp)| {
-            (place, search(call, replica, epoch, timestamp).await)
+        .map(async |(place, replica, epoch, timestamp, isolation)| {
+            (place, search(call, replica, epoch, timestamp, isolation).await)
         })
         .buffer_unordered(CONCURRENT_SEARCHES);
     while let Some(((topic, partition), found)) = searches.next().await {
