@@ -9,7 +9,7 @@ use millrace_protocol::messages::offset_commit::{
 use super::Rig;
 use super::script::{Script, check};
 use crate::limits::{BATCH_BYTES, ID_BYTES, MEMBERS};
-use crate::{Config, DeleteGroup, Room};
+use crate::{Config, DeleteGroup, Machine, Room};
 
 fn small() -> Script {
     Script::new(Rig::with(Config { memory_bytes: 6000, ..Config::default() }))
@@ -28,7 +28,10 @@ fn a_full_coordinator_serves_what_it_has_and_takes_nothing_new() {
          exit a => a: epoch -1
          drop g => g: ok",
     );
-    assert_eq!((script.rig.coordinator.used_bytes, script.rig.coordinator.deadline()), (0, None));
+    assert_eq!(
+        (script.rig.coordinator.groups.used_bytes, script.rig.coordinator.deadline()),
+        (0, None)
+    );
     small().check(
         "commit a note=3500 => a: ok
          join a version=3 => a: GROUP_MAX_SIZE_REACHED",

@@ -4,31 +4,35 @@ mod assignors;
 mod classic;
 mod consumer;
 mod limits;
+mod log;
 mod offsets;
+mod pending;
 mod random;
 mod records;
 mod script;
+mod transactions;
 
-use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use millrace_metadata::{
     AccessChange, Acl, Address, Cluster, ClusterId, Command, DirectoryId, Incarnation, NewTopic,
     PatternType, Permission, Registration, ResourceType, TopicRef,
 };
-use millrace_protocol::batch::{self, BatchBuilder};
-use millrace_protocol::{ErrorCode, TopicId};
+use millrace_protocol::{ErrorCode, LeaderEpoch, TopicId};
 
-use crate::{Answer, Caller, Config, Coordinator, Loader, Now, Operation, Request, TopicChanges};
+use self::log::Record;
+use crate::{
+    Answer, Caller, Config, Coordinator, Machine, Now, Operation, Request, TopicChanges,
+    UnreadableRecord,
+};
 
 const GROUP: &str = "g";
 
-type Record = (Vec<u8>, Option<Vec<u8>>);
-
-struct Rig {
+struct Rig<M = Coordinator> {
     config: Config,
     cluster: Cluster,
-    coordinator: Coordinator,
+    coordinator: M,
+    epoch: LeaderEpoch,
     log: Vec<Record>,
     now: Now,
     /// For topic ids and seeds.
@@ -39,19 +43,47 @@ struct Rig {
 }
 
 impl Rig {
-    /// With topics `t` of four partitions and `u` of two.
     fn new() -> Self {
         Self::with(Config::default())
     }
 
     fn with(config: Config) -> Self {
-        let mut cluster = Cluster::default();
+        Self::of(config)
+    }
+}
+
+impl<M: Machine> Rig<M> {
+    /// With topics `t` of four partitions and `u` of two.
+    fn of(config: Config) -> Self {
+        let (mut cluster, epoch) = (Cluster::default(), LeaderEpoch(0));
         cluster.apply(&Command::Found(ClusterId([1; 16])));
-        cluster.apply(&Command::Register(Registration {
+        let coordinator = M::begin(&config, &cluster, epoch, 0);
+        let now = Now { instant: Instant::now(), timestamp: 1000 };
+        let mut rig = Self {
+            config,
+            cluster,
+            coordinator,
+            epoch,
+            log: Vec::new(),
+            now,
+            serial: 0,
+            principal: None,
+            host: "/host",
+        };
+        rig.register();
+        rig.create("t", 4);
+        rig.create("u", 2);
+        rig
+    }
+
+    /// The one broker, at first or after it was fenced.
+    fn register(&mut self) {
+        let broker_id = self.cluster.brokers().next().map(|broker| broker.id);
+        self.change(&Command::Register(Registration {
             directory: DirectoryId([2; 16]),
-            incarnation: Incarnation([3; 16]),
-            cluster_id: None,
-            broker_id: None,
+            incarnation: Incarnation([self.cluster.version().0 as u8; 16]),
+            cluster_id: broker_id.and(self.cluster.id()),
+            broker_id,
             client_address: Address::new("localhost", 1),
             internal_address: Address::new("localhost", 2),
             cores: 1,
@@ -60,21 +92,6 @@ impl Rig {
             listeners: Vec::new(),
             reconnecting: false,
         }));
-        let coordinator = Loader::coordinator(&config, &cluster, 0);
-        let now = Now { instant: Instant::now(), timestamp: 1000 };
-        let mut rig = Self {
-            config,
-            cluster,
-            coordinator,
-            log: Vec::new(),
-            now,
-            serial: 0,
-            principal: None,
-            host: "/host",
-        };
-        rig.create("t", 4);
-        rig.create("u", 2);
-        rig
     }
 
     fn change(&mut self, command: &Command) {
@@ -108,7 +125,7 @@ impl Rig {
         self.change(&Command::AlterAccess(AccessChange::CreateAcls(vec![acl])));
     }
 
-    fn ask<O: Operation>(&mut self, operation: O, version: i16) -> Answer<O::Output> {
+    fn ask<O: Operation<M>>(&mut self, operation: O, version: i16) -> Answer<O::Output> {
         let caller =
             Caller::new("client", self.host, version).checked_as(self.principal.as_deref());
         let (request, answer) = Request::new(operation, caller);
@@ -117,7 +134,7 @@ impl Rig {
     }
 
     /// At the latest version, for an operation that waits for nobody.
-    fn call<O: Operation>(&mut self, operation: O) -> Result<O::Output, ErrorCode> {
+    fn call<O: Operation<M>>(&mut self, operation: O) -> Result<O::Output, ErrorCode> {
         let mut answer = self.ask(operation, i16::MAX);
         self.commit();
         answer.try_recv().unwrap().unwrap().map_err(|error| error.code)
@@ -127,10 +144,7 @@ impl Rig {
     fn commit(&mut self) -> Vec<usize> {
         let mut sizes = Vec::new();
         while let Some(batch) = self.coordinator.poll_batch(self.now) {
-            let keep = |it: batch::Record<'_>| {
-                self.log.push((it.key.unwrap().into(), it.value.map(Vec::from)));
-            };
-            batch::visit(&batch, 0, keep).unwrap();
+            log::append(&mut self.log, &batch);
             self.coordinator.handle_committed();
             sizes.push(batch.len());
         }
@@ -152,30 +166,25 @@ impl Rig {
         }
     }
 
-    /// Drops those superseded records for which `drops` says so.
-    fn compact(&mut self, mut drops: impl FnMut() -> bool) {
-        let last: BTreeMap<_, _> =
-            self.log.iter().enumerate().map(|(at, (key, _))| (key.clone(), at)).collect();
-        let numbered = std::mem::take(&mut self.log).into_iter().enumerate();
-        let kept = numbered.filter(|(at, (key, _))| last[key] == *at || !drops());
-        self.log = kept.map(|(_, record)| record).collect();
+    fn compact(&mut self, drops: impl FnMut() -> bool) {
+        log::compact(&mut self.log, drops);
     }
 
     fn live_records(&mut self) -> usize {
         self.commit();
         self.compact(|| true);
-        self.log.iter().filter(|(_, value)| value.is_some()).count()
+        self.log.iter().filter(|(_, value, _)| value.is_some()).count()
     }
 
     /// What is not committed is lost.
-    fn fail_over(&mut self) -> Loader {
-        let (mut loader, mut batch) = (Loader::default(), BatchBuilder::new());
-        self.log.iter().for_each(|(key, value)| batch.push(0, Some(key), value.as_deref(), &[]));
-        loader.read(&batch.finish()).unwrap();
+    fn fail_over(&mut self) -> Option<UnreadableRecord> {
+        let mut loader = M::Loader::default();
+        log::batches(&self.log).for_each(|batch| M::read(&mut loader, &batch).unwrap());
         self.serial = self.serial.wrapping_add(1);
-        let seed = self.now.timestamp as u64 * 256 + u64::from(self.serial);
-        self.coordinator = Loader::coordinator(&self.config, &self.cluster, seed);
-        while !loader.build(&mut self.coordinator, self.now) {}
-        loader
+        self.epoch.0 += 1;
+        let seed = (self.now.timestamp as u64).wrapping_mul(256) + u64::from(self.serial);
+        self.coordinator = M::begin(&self.config, &self.cluster, self.epoch, seed);
+        while !self.coordinator.build(&mut loader, self.now) {}
+        M::unreadable(&loader).cloned()
     }
 }

@@ -7,7 +7,7 @@ use fastrand::Rng;
 use super::script::Script;
 use super::{GROUP, Rig};
 use crate::assignors::Share;
-use crate::{DescribeClassic, DescribeConsumer, Summarize};
+use crate::{DescribeClassic, DescribeConsumer, Machine, Summarize};
 
 const SEEDS: u64 = 60;
 const STEPS: usize = 300;

@@ -1,5 +1,6 @@
 //! The bytes in the log, which other programs read too.
 
+use super::log::Origin;
 use super::script::Script;
 use super::{Record, Rig};
 use crate::partition_of;
@@ -18,7 +19,7 @@ fn log_after(steps: &[&str]) -> (Script, Vec<Record>) {
 }
 
 fn record(key: &[u8], fields: &[&[u8]]) -> Record {
-    (key.into(), Some(fields.concat()))
+    (key.into(), Some(fields.concat()), Origin::Plain)
 }
 
 #[test]
@@ -78,7 +79,7 @@ fn an_unreadable_record_costs_only_itself() {
     log[1].1.as_mut().unwrap().truncate(5);
     log[2].1.as_mut().unwrap()[1] = 5;
     log.extend([record(b"\0\x63\0\x01g", &[b"from a later release"]), record(b"", &[])]);
-    assert!(script.rig.fail_over().unreadable().is_some());
+    assert!(script.rig.fail_over().is_some());
     script.check("show => classic Empty with 0, t2 at 1");
 }
 

@@ -5,6 +5,7 @@
 
 mod classic;
 mod consumer;
+mod pending;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -34,29 +35,50 @@ pub(super) struct Client {
     pub assignment: Vec<TopicPartitions>,
 }
 
-struct Step<'a> {
-    verb: &'a str,
-    subject: &'a str,
+pub(super) struct Step<'a> {
+    pub verb: &'a str,
+    pub subject: &'a str,
     options: BTreeMap<&'a str, &'a str>,
 }
 
-impl Step<'_> {
-    fn text(&self, key: &str) -> Option<String> {
+impl<'a> Step<'a> {
+    pub(super) fn parse(line: &'a str) -> Self {
+        let mut words = line.split_whitespace();
+        let (verb, subject) = (words.next().unwrap(), words.next().unwrap_or_default());
+        Self { verb, subject, options: words.map(|word| word.split_once('=').unwrap()).collect() }
+    }
+
+    pub(super) fn text(&self, key: &str) -> Option<String> {
         self.options.get(key).map(|value| (*value).into())
     }
 
-    fn number(&self, key: &str, usual: i32) -> i32 {
+    pub(super) fn number(&self, key: &str, usual: i32) -> i32 {
         self.options.get(key).map_or(usual, |value| value.parse().unwrap())
     }
 
-    fn list(&self, key: &str) -> Option<Vec<String>> {
+    pub(super) fn list(&self, key: &str) -> Option<Vec<String>> {
         Some(self.options.get(key)?.split_terminator(',').map(String::from).collect())
     }
 
-    /// Such as `t3`.
     fn partition(&self) -> (String, i32) {
-        let (topic, index) = self.options.get("at").unwrap_or(&"t0").split_at(1);
-        (topic.into(), index.parse().unwrap())
+        place(self.options.get("at").unwrap_or(&"t0"))
+    }
+
+    fn group(&self) -> String {
+        self.text("group").unwrap_or(GROUP.into())
+    }
+}
+
+/// Such as `t3`.
+pub(super) fn place(name: &str) -> (String, i32) {
+    let (topic, index) = name.split_at(1);
+    (topic.into(), index.parse().unwrap())
+}
+
+pub(super) fn check_lines(script: &str, mut run: impl FnMut(&str) -> String) {
+    for (number, line) in script.lines().enumerate().filter(|(_, it)| !it.trim().is_empty()) {
+        let (step, expected) = line.split_once("=>").unwrap_or((line, ""));
+        assert_eq!(run(step), expected.trim(), "line {number}: {}", step.trim());
     }
 }
 
@@ -81,17 +103,11 @@ impl Script {
     }
 
     pub(super) fn check(&mut self, script: &str) {
-        for (number, line) in script.lines().enumerate().filter(|(_, it)| !it.trim().is_empty()) {
-            let (step, expected) = line.split_once("=>").unwrap_or((line, ""));
-            assert_eq!(self.run(step), expected.trim(), "line {number}: {}", step.trim());
-        }
+        check_lines(script, |line| self.run(line));
     }
 
     pub(super) fn run(&mut self, line: &str) -> String {
-        let mut words = line.split_whitespace();
-        let (verb, subject) = (words.next().unwrap(), words.next().unwrap_or_default());
-        let options = words.map(|word| word.split_once('=').unwrap()).collect();
-        let step = Step { verb, subject, options };
+        let step = Step::parse(line);
         let mut told = Vec::from_iter(self.take(&step));
         if !step.options.contains_key("uncommitted") {
             self.rig.commit();
@@ -106,7 +122,7 @@ impl Script {
         let (rig, name) = (&mut self.rig, step.subject);
         match step.verb {
             "wait" => rig.wait(Duration::from_millis(name.parse().unwrap())),
-            "failover" => assert_eq!(rig.fail_over().unreadable(), None),
+            "failover" => assert_eq!(rig.fail_over(), None),
             "create" => rig.create(name, step.number("partitions", 1)),
             "delete" => rig.delete(name),
             "grow" => rig.change(&Command::CreatePartition { topic: name.into() }),
@@ -116,8 +132,11 @@ impl Script {
             }
             "records" => return Some(rig.live_records().to_string()),
             "show" => return Some(self.show()),
-            "drop" => self.send(step, DeleteGroup(GROUP.into()), |_, _, ()| "ok".into()),
+            "drop" => self.send(step, DeleteGroup(step.group()), |_, _, ()| "ok".into()),
             "commit" => self.commit(step),
+            "stage" => self.stage(step),
+            "mark" => self.mark(step),
+            "fetch" => self.fetch(step),
             "forget" => self.forget(step),
             "join" | "sync" | "beat" | "leave" => self.take_classic(step),
             _ => self.take_consumer(step),
@@ -168,7 +187,7 @@ impl Script {
             ..Default::default()
         };
         let request = OffsetCommitRequest {
-            group_id: GROUP.into(),
+            group_id: step.group(),
             generation_id_or_member_epoch: step.number("epoch", client.epoch),
             member_id: client.id.clone(),
             group_instance_id: client.instance_id.clone(),
@@ -182,7 +201,7 @@ impl Script {
         let (name, partition_index) = step.partition();
         let partitions = vec![OffsetDeleteRequestPartition { partition_index }];
         let topics = vec![OffsetDeleteRequestTopic { name, partitions }];
-        let request = OffsetDeleteRequest { group_id: GROUP.into(), topics };
+        let request = OffsetDeleteRequest { group_id: step.group(), topics };
         self.send(step, request, |_, _, topics| outcome(topics[0].partitions[0].error_code));
     }
 }
