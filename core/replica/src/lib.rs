@@ -1,4 +1,5 @@
-//! Internal to Millrace: one replica's watermark, in-sync set, epochs and producer sequences.
+//! Internal to Millrace: one replica's watermark, in-sync set, epochs, producer sequences and
+//! transactions.
 //!
 //! Nothing here does I/O or reads a clock.
 
@@ -9,6 +10,7 @@ mod ledger;
 mod producers;
 mod progress;
 mod replica;
+mod transactions;
 
 pub use epochs::Epochs;
 pub use gaps::Gaps;
@@ -17,3 +19,4 @@ pub use ledger::Ledger;
 pub use producers::{Admission, LastWrite, Producers, SequenceError};
 pub use progress::{MAX_LAG, Marks, Progress, Session, Stage};
 pub use replica::Replica;
+pub use transactions::{Open, Transactions};

@@ -9,12 +9,6 @@ use serde::{Deserialize, Serialize};
 /// Clients keep at most five batches in flight for a partition. The one before those is committed,
 /// so it outlasts any truncation and still tells which sequence comes next.
 const REMEMBERED_BATCHES: usize = 6;
-/// Idle producers are looked for each time a partition has gained this many.
-const SWEEP_EVERY: usize = 64;
-/// Kafka's `producer.id.expiration.ms`. Time is the log's own, so that replicas agree.
-const IDLE_MILLISECONDS: i64 = 24 * 60 * 60 * 1000;
-/// With this many producers, a partition forgets the eighth that wrote least recently.
-const MAX_PRODUCERS: usize = 256 * SWEEP_EVERY;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 struct Written {
@@ -25,7 +19,7 @@ struct Written {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-struct Producer {
+pub(crate) struct Producer {
     epoch: i16,
     /// Oldest first, and never empty.
     #[serde(deserialize_with = "never_empty")]
@@ -41,6 +35,14 @@ impl Producer {
     fn last(&self) -> &Written {
         self.recent.back().expect("a producer is known by its batches")
     }
+
+    fn last_seen(&self) -> (Offset, i64) {
+        (self.last().base, self.last().timestamp)
+    }
+
+    pub(crate) fn batches(&self) -> impl Iterator<Item = Offset> {
+        self.recent.iter().map(|written| written.base)
+    }
 }
 
 /// Where a producer stands.
@@ -48,8 +50,13 @@ impl Producer {
 pub struct LastWrite {
     pub producer_id: i64,
     pub epoch: i16,
+    /// -1 if it has no batch in this epoch.
     pub sequence: i32,
     pub timestamp: i64,
+    /// That of its last marker, or -1.
+    pub coordinator_epoch: i32,
+    /// Where its open transaction begins.
+    pub transaction_start: Option<Offset>,
 }
 
 /// What to do with a batch whose sequence is in order.
@@ -69,6 +76,8 @@ pub enum SequenceError {
     StaleEpoch { sent: i16, current: i16 },
     #[error("the batch starts at sequence {sent}, but {expected} comes next")]
     OutOfOrder { sent: i32, expected: i32 },
+    #[error("the batch is not transactional, but its producer's transaction from {first} is open")]
+    InTransaction { first: Offset },
 }
 
 impl SequenceError {
@@ -76,6 +85,7 @@ impl SequenceError {
         match self {
             Self::StaleEpoch { .. } => ErrorCode::INVALID_PRODUCER_EPOCH,
             Self::OutOfOrder { .. } => ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER,
+            Self::InTransaction { .. } => ErrorCode::INVALID_TXN_STATE,
         }
     }
 }
@@ -93,16 +103,41 @@ impl Producers {
         self.known.contains_key(&producer_id)
     }
 
+    /// What the batches alone tell. [`crate::Ledger::last_writes`] knows the markers too.
     pub fn last_writes(&self) -> impl Iterator<Item = LastWrite> {
-        self.known.iter().map(|(&producer_id, producer)| {
-            let &Written { last_sequence: sequence, timestamp, .. } = producer.last();
-            LastWrite { producer_id, epoch: producer.epoch, sequence, timestamp }
+        self.ids().filter_map(|id| self.last_write(id))
+    }
+
+    pub(crate) fn last_write(&self, producer_id: i64) -> Option<LastWrite> {
+        let producer = self.known.get(&producer_id)?;
+        let &Written { last_sequence: sequence, timestamp, .. } = producer.last();
+        let (epoch, coordinator_epoch, transaction_start) = (producer.epoch, -1, None);
+        Some(LastWrite {
+            producer_id,
+            epoch,
+            sequence,
+            timestamp,
+            coordinator_epoch,
+            transaction_start,
         })
     }
 
+    pub(crate) fn ids(&self) -> impl ExactSizeIterator<Item = i64> {
+        self.known.keys().copied()
+    }
+
+    /// The offset and timestamp of a producer's last batch.
+    pub(crate) fn last_seen(&self, producer_id: i64) -> Option<(Offset, i64)> {
+        self.known.get(&producer_id).map(Producer::last_seen)
+    }
+
+    pub(crate) fn sightings(&self) -> impl Iterator<Item = (i64, (Offset, i64))> {
+        self.known.iter().map(|(id, producer)| (*id, producer.last_seen()))
+    }
+
     /// The first offsets of the batches that are remembered.
-    pub fn batches(&self) -> impl Iterator<Item = Offset> {
-        self.known.values().flat_map(|producer| &producer.recent).map(|written| written.base)
+    pub(crate) fn batches(&self) -> impl Iterator<Item = Offset> {
+        self.known.values().flat_map(Producer::batches)
     }
 
     /// Whether this batch's producer must have sent earlier ones, which the log has never held.
@@ -112,7 +147,7 @@ impl Producers {
     }
 
     /// As in Kafka, an unknown producer may start at any sequence: it may have been forgotten.
-    pub fn admit(&self, header: &BatchHeader) -> Result<Admission, SequenceError> {
+    pub(crate) fn admit(&self, header: &BatchHeader) -> Result<Admission, SequenceError> {
         let Some(known) = self.known.get(&header.producer_id()) else {
             return Ok(Admission::Append);
         };
@@ -137,13 +172,14 @@ impl Producers {
         Ok(Admission::Append)
     }
 
-    pub(crate) fn apply(&mut self, header: &BatchHeader) {
+    /// Tells whether the batch's producer was unknown.
+    pub(crate) fn apply(&mut self, header: &BatchHeader) -> bool {
         let (id, epoch, timestamp) =
             (header.producer_id(), header.producer_epoch(), header.max_timestamp());
         if id < 0 {
             // Compaction may have taken a producer's name off it, or put it in place of its batches.
             self.has_forgotten |= header.is_compacted();
-            return;
+            return false;
         }
         let count = self.known.len();
         let producer =
@@ -160,44 +196,24 @@ impl Producers {
             base: header.base_offset(),
             timestamp,
         });
-        if self.known.len() > count && self.known.len().is_multiple_of(SWEEP_EVERY) {
-            self.sweep(timestamp);
+        self.known.len() > count
+    }
+
+    /// A marker has this epoch, which ends the sequences of any earlier one. Returns them as they were.
+    pub(crate) fn fence(&mut self, producer_id: i64, epoch: i16) -> Option<Producer> {
+        match self.known.get(&producer_id)? {
+            producer if producer.epoch >= epoch => Some(producer.clone()),
+            _ => self.known.remove(&producer_id),
         }
     }
 
-    fn sweep(&mut self, now: i64) {
-        // A producer that sets old timestamps is not idle, so age is judged by place in the log:
-        // only those that wrote before all with a recent timestamp are forgotten.
-        let is_recent = |last: &&Written| last.timestamp >= now.saturating_sub(IDLE_MILLISECONDS);
-        let recent = self.known.values().map(Producer::last).filter(is_recent);
-        let mut keep_from = recent.map(|last| last.base).min().unwrap_or_default();
-        if self.known.len() >= MAX_PRODUCERS {
-            keep_from = keep_from.max(self.last_write_after(MAX_PRODUCERS / 8));
-        }
-        self.forget_before(keep_from);
+    pub(crate) fn restore(&mut self, producer_id: i64, sequences: Option<Producer>) {
+        self.known.remove(&producer_id);
+        self.known.extend(sequences.map(|producer| (producer_id, producer)));
     }
 
-    pub fn count(&self) -> usize {
-        self.known.len()
-    }
-
-    /// Forgets all but the `count` producers that wrote most recently, and at least one.
-    pub fn keep_latest(&mut self, count: usize) {
-        if let Some(excess @ 1..) = self.known.len().checked_sub(count.max(1)) {
-            self.forget_before(self.last_write_after(excess));
-        }
-    }
-
-    /// Where the producer last wrote that comes after the `older` least recent ones.
-    fn last_write_after(&self, older: usize) -> Offset {
-        let mut bases: Vec<_> = self.known.values().map(|producer| producer.last().base).collect();
-        *bases.select_nth_unstable(older).1
-    }
-
-    fn forget_before(&mut self, keep_from: Offset) {
-        let count = self.known.len();
-        self.known.retain(|_, producer| producer.last().base >= keep_from);
-        self.has_forgotten |= self.known.len() < count;
+    pub(crate) fn forget(&mut self, producer_id: i64) {
+        self.has_forgotten |= self.known.remove(&producer_id).is_some();
     }
 
     /// The id, epoch and first sequence of each producer that a cut at `end` would forget.
@@ -256,6 +272,7 @@ pub(crate) mod tests {
                 Ok(Admission::Duplicate { base, .. }) => format!("at {base}"),
                 Err(SequenceError::StaleEpoch { .. }) => "stale".into(),
                 Err(SequenceError::OutOfOrder { expected, .. }) => format!("wants {expected}"),
+                Err(error) => error.to_string(),
             };
             assert_eq!(answer, expected, "epoch {epoch}, sequence {sequence}");
         }
@@ -294,34 +311,5 @@ pub(crate) mod tests {
         producers.truncate(Offset(8));
         let refusal = SequenceError::OutOfOrder { sent: 10, expected: 8 };
         assert_eq!(producers.admit(&header((1, 0, 10), 2, 0, 0)), Err(refusal));
-    }
-
-    #[test]
-    fn idle_producers_are_forgotten_but_not_one_with_old_timestamps() {
-        let mut producers = Producers::default();
-        for id in 0..SWEEP_EVERY as i64 {
-            let timestamp = if id < 10 || id == 20 { 0 } else { 2 * IDLE_MILLISECONDS };
-            producers.apply(&header((id, 0, 0), 1, id, timestamp));
-        }
-        assert!(!producers.lacks_start_of(&header((3, 0, 1), 1, 0, 0)));
-        assert!(producers.known.keys().copied().eq(10..SWEEP_EVERY as i64));
-    }
-
-    #[test]
-    fn those_that_wrote_last_are_kept() {
-        let mut producers = Producers::default();
-        (0..10).for_each(|id| producers.apply(&header((id, 0, 0), 1, id, 0)));
-        producers.apply(&header((0, 0, 1), 1, 10, 0));
-        producers.keep_latest(10);
-        assert!(producers.count() == 10 && !producers.has_forgotten);
-        producers.keep_latest(3);
-        assert!(producers.known.keys().eq(&[0, 8, 9]) && producers.has_forgotten);
-    }
-
-    #[test]
-    fn the_number_of_producers_is_bounded() {
-        let mut producers = Producers::default();
-        (0..20_000).for_each(|id| producers.apply(&header((id, 0, 0), 1, id, 0)));
-        assert!(producers.known.len() < MAX_PRODUCERS && producers.known.contains_key(&6000));
     }
 }
