@@ -7,7 +7,7 @@ use std::time::Instant;
 use bytes::Bytes;
 use criterion::{Criterion, Throughput};
 use futures_util::FutureExt;
-use millrace_protocol::batch::{BatchHeader, Compression, Stamp};
+use millrace_protocol::batch::{Aborted, BatchHeader, Compression, Marker, Stamp};
 use millrace_protocol::{LeaderEpoch, Offset};
 use millrace_storage::{Config, Incoming, Layout, LogId, LogState, Store, replay};
 
@@ -21,7 +21,9 @@ const SEGMENT_BYTES: u64 = 1 << 30;
 struct Stateless;
 
 impl LogState for Stateless {
-    fn apply(&mut self, _: &BatchHeader) {}
+    fn apply(&mut self, _: &BatchHeader, _: Option<Marker>) -> Option<Aborted> {
+        None
+    }
 
     fn truncate(&mut self, _: Offset) {}
 

@@ -11,7 +11,7 @@ use crate::disk::write_padded;
 use crate::envelope::{self, Stored};
 use crate::layout::LogDirectory;
 use crate::scan::read_around_faults;
-use crate::{Disk, LogState, StorageError, roster};
+use crate::{Disk, LogState, StorageError, aborts, roster};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Checkpoint {
@@ -31,6 +31,10 @@ pub(crate) struct Checkpoint {
 /// After its log's id, so that a write that went to the wrong log counts as damage.
 impl<C: Borrow<Checkpoint>> Stored for (u64, C) {
     const MAGIC: [u8; 4] = *b"MRcp";
+}
+
+impl Stored for (u64, &Checkpoint, &aborts::List) {
+    const MAGIC: [u8; 4] = <(u64, Checkpoint)>::MAGIC;
 }
 
 /// What a log's two checkpoint files hold.
@@ -54,8 +58,21 @@ impl Checkpoint {
         directory: &LogDirectory,
         slot: u64,
     ) -> Result<Option<Self>, StorageError> {
-        let stored = envelope::unseal::<(u64, Self)>(data, &directory.checkpoint(slot))?;
-        Ok(stored.filter(|(id, _)| *id == directory.id.0).map(|(_, checkpoint)| checkpoint))
+        let stored = envelope::unseal_first::<(u64, Self)>(data, &directory.checkpoint(slot))?;
+        let own = stored.filter(|((id, _), _)| *id == directory.id.0);
+        Ok(own.and_then(|((_, mut checkpoint), rest)| {
+            if !rest.is_empty() {
+                (checkpoint.contents.aborts, _) = envelope::decode(rest)?;
+            }
+            Some(checkpoint)
+        }))
+    }
+
+    fn encode(&self, directory: &LogDirectory) -> Vec<u8> {
+        match &self.contents.aborts {
+            aborts if aborts.is_empty() => envelope::seal(&(directory.id.0, self)),
+            aborts => envelope::seal(&(directory.id.0, self, aborts)),
+        }
     }
 
     pub(crate) fn state<S: LogState>(&self, directory: &LogDirectory) -> Result<S, StorageError> {
@@ -80,7 +97,7 @@ impl Checkpoint {
                 file
             }
         };
-        write_padded(disk, &file, 0, &envelope::seal(&(directory.id.0, self))).await?;
+        write_padded(disk, &file, 0, &self.encode(directory)).await?;
         disk.sync(&file).await?;
         if self.sequence == 0 {
             roster::enter(disk, &directory.entry()).await?;

@@ -35,6 +35,8 @@ pub struct Config {
     pub write_jobs: usize,
     /// What a compaction borrows from the cache to remember keys. More keys take more passes.
     pub key_table_bytes: usize,
+    /// A log's aborted transactions leave memory and the checkpoint in files of this many.
+    pub aborts_per_file: usize,
     /// The disk's free space, which all cores share.
     pub space: Space,
 }
@@ -56,6 +58,7 @@ impl Config {
             open_files: 512,
             write_jobs: 8,
             key_table_bytes: (cache_bytes / 8).min(64 << 20),
+            aborts_per_file: crate::aborts::PER_FILE,
             space: Space::default(),
         }
     }

@@ -2,20 +2,21 @@
 
 use std::ops::Range;
 
-use millrace_protocol::batch::BatchHeader;
+use millrace_protocol::batch::{Aborted, BatchHeader, Marker};
 use millrace_protocol::{LeaderEpoch, Offset};
 use serde::{Deserialize, Serialize};
 
-use crate::Index;
 use crate::compaction::History;
 use crate::layout::Name;
 use crate::scrub::Progress;
 use crate::segment::Segment;
+use crate::{Index, aborts};
 
 /// State that follows from a log's batches, such as producer sequences. Storage keeps it in step
 /// with appends, saves it with each checkpoint and brings it up to date in recovery.
 pub trait LogState: Default + 'static {
-    fn apply(&mut self, header: &BatchHeader);
+    /// Takes the next batch, with its marker if it is one, and returns the transaction that it aborts.
+    fn apply(&mut self, header: &BatchHeader, marker: Option<Marker>) -> Option<Aborted>;
     /// Undoes the batches at and after `end`.
     fn truncate(&mut self, end: Offset);
     /// The first offsets of the batches that it is made from. Compaction keeps their headers, so
@@ -49,17 +50,25 @@ pub(crate) struct Contents {
     pub index: Index,
     pub history: History,
     pub scrub: Progress,
+    /// A checkpoint has them at its end, and only if there are any.
+    #[serde(skip)]
+    pub aborts: aborts::List,
 }
 
 impl Contents {
     pub(crate) fn empty(name: impl Into<Name>) -> Self {
         let active = Segment::empty(name, 0);
-        let (sealed, index, history, scrub) = Default::default();
-        Self { generation: 0, start: active.base, sealed, active, index, history, scrub }
+        let (sealed, index, history, scrub, aborts) = Default::default();
+        Self { generation: 0, start: active.base, sealed, active, index, history, scrub, aborts }
     }
 
     pub(crate) fn base(&self) -> Offset {
         self.sealed.first().unwrap_or(&self.active).base
+    }
+
+    /// A transaction whose marker is before this offset has no record that can be read.
+    pub(crate) fn aborts_floor(&self) -> Offset {
+        self.start.max(self.history.cleaned)
     }
 
     pub(crate) fn holds(&self, name: Name) -> bool {

@@ -58,6 +58,14 @@ pub(crate) fn unseal<T: Stored + DeserializeOwned>(
     data: &[u8],
     path: &Path,
 ) -> Result<Option<T>, StorageError> {
+    Ok(unseal_first(data, path)?.map(|(value, _)| value))
+}
+
+/// Also gives what follows the value within the envelope.
+pub(crate) fn unseal_first<'a, T: Stored + DeserializeOwned>(
+    data: &'a [u8],
+    path: &Path,
+) -> Result<Option<(T, &'a [u8])>, StorageError> {
     let Ok((header, rest)) = Header::ref_from_prefix(data) else { return Ok(None) };
     let Some(body) = rest.get(..header.length.get() as usize) else { return Ok(None) };
     if header.magic != T::MAGIC || header.checksum != header.expected_checksum(body) {
@@ -66,6 +74,10 @@ pub(crate) fn unseal<T: Stored + DeserializeOwned>(
     if header.version > VERSION {
         return Err(StorageError::NewerFormat { path: path.into(), version: header.version.get() });
     }
+    Ok(decode(body))
+}
+
+pub(crate) fn decode<T: DeserializeOwned>(body: &[u8]) -> Option<(T, &[u8])> {
     let decoded = bincode::serde::decode_from_slice(body, bincode::config::standard());
-    Ok(decoded.ok().map(|(value, _)| value))
+    decoded.ok().map(|(value, used)| (value, &body[used..]))
 }

@@ -9,9 +9,10 @@ use bytes::{Buf, Bytes};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use millrace_protocol::Offset;
 
+use crate::aborts::{Spill, Spilled};
 use crate::checkpoint::{self, Checkpoint};
-use crate::disk::{BLOCK, PIECE, block_floor, read_tail};
-use crate::layout::{LogDirectory, Name};
+use crate::disk::{BLOCK, PIECE, block_floor, read_tail, remove_if_present};
+use crate::layout::{ABORTS, LogDirectory, Name};
 use crate::scan::read_stored;
 use crate::segment::{self, MISSING, Segment};
 use crate::{Disk, Index, StorageError, roster};
@@ -42,6 +43,9 @@ pub(crate) struct Flush<F> {
     pub checkpoint: Option<Checkpoint>,
     /// Segments that the checkpoint no longer lists.
     pub obsolete: Vec<Name>,
+    /// Files of aborts that the checkpoint is the first to list, and those that it no longer does.
+    pub spills: Vec<Spill>,
+    pub passed: Vec<Name>,
     /// The checkpoint deletes records, which falling back to the other file must not bring back.
     pub moves_start: bool,
 }
@@ -69,6 +73,7 @@ pub(crate) struct Flushed<F> {
     pub saved: Option<Saved>,
     /// Their files may go now.
     pub obsolete: Vec<Name>,
+    pub spilled: Vec<Spilled>,
     pub sealed: usize,
     pub active: (Offset, F),
 }
@@ -104,17 +109,24 @@ impl<F: Clone> Flush<F> {
                 tail = read_tail(disk, &file, checkpoint.contents.active.size).await?;
             }
             let mut checkpoint = Checkpoint { tail, ..checkpoint };
-            // What replaces them must be durable first, and neither file may go on listing them.
-            if !obsolete.is_empty() {
+            for spill in &self.spills {
+                spill.write(disk, directory).await?;
+            }
+            // What it adds must be durable first, and neither file may go on listing what it drops.
+            if !obsolete.is_empty() || !self.spills.is_empty() {
                 disk.sync_directory(&directory.path).await?;
             }
             checkpoint.save(disk, directory).await?;
-            if !obsolete.is_empty() || self.moves_start {
+            if !obsolete.is_empty() || !self.passed.is_empty() || self.moves_start {
                 checkpoint.save_next(disk, directory).await?;
+            }
+            for name in self.passed {
+                remove_if_present(disk, &directory.file(name, ABORTS)).await?;
             }
             saved = Some(Saved::from(&checkpoint));
         }
-        Ok(Flushed { written, synced: self.sync, saved, obsolete, sealed, active: (base, file) })
+        let (spilled, active) = (self.spills.iter().map(|it| it.file).collect(), (base, file));
+        Ok(Flushed { written, synced: self.sync, saved, obsolete, spilled, sealed, active })
     }
 }
 

@@ -25,6 +25,7 @@ const ROSTER: &str = "roster";
 pub(crate) const SEGMENT: &str = "log";
 pub(crate) const INDEX: &str = "index";
 pub(crate) const PARTIAL: &str = "partial";
+pub(crate) const ABORTS: &str = "aborts";
 pub(crate) const DAMAGE_NOTE: &str = "damaged";
 /// A repair has taken all that the journals had for this log, so their damage casts no doubt on it.
 pub(crate) const REPAIR_MARK: &str = "repaired";

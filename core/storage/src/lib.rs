@@ -3,6 +3,7 @@
 //! [`replay`] runs once at start-up. Then each core drives its own [`Store`], a synchronous state
 //! machine that hands out disk work as [`Job`]s. docs/storage.md describes the files.
 
+mod aborts;
 mod cache;
 mod checkpoint;
 mod compaction;
@@ -44,4 +45,4 @@ pub use log::Log;
 pub use millrace_space::Claim;
 pub use policy::{Bounds, Compaction, Policy};
 pub use recovery::{Recovered, Replayed, Restart, distrust, distrust_all, replay};
-pub use store::{Done, Event, Job, Lookup, Pace, Parcel, Read, ReadLimit, Store, Written};
+pub use store::{Aborts, Done, Event, Job, Lookup, Pace, Parcel, Read, ReadLimit, Store, Written};

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use millrace_protocol::Offset;
-use millrace_protocol::batch::Stamp;
+use millrace_protocol::batch::{Marker, Stamp};
 
 use crate::cache::Cache;
 use crate::checkpoint::Checkpoint;
@@ -184,9 +184,12 @@ impl<S: LogState> Log<S> {
         if held > 0 && held + incoming.batch.len() as u64 > segment_bytes {
             self.unsaved.push(self.contents.roll());
         }
+        let marker = Marker::decode(&incoming.batch);
         let header = self.cache.push(incoming, stamp);
         self.contents.push(&header);
-        self.state.apply(&header);
+        if let Some(aborted) = self.state.apply(&header, marker) {
+            self.contents.aborts.recent.push(aborted);
+        }
     }
 
     /// Seals the active segment, unless it is empty.
@@ -371,13 +374,26 @@ impl<S: LogState> Log<S> {
             (obsolete, self.must_save) = (std::mem::take(&mut self.obsolete), false);
         }
         let moves_start = self.start() > self.durable_start();
-        Flush { directory, first, sealed, active, sync, checkpoint, obsolete, moves_start }
+        let (spills, passed) = Default::default();
+        Flush {
+            directory,
+            first,
+            sealed,
+            active,
+            sync,
+            checkpoint,
+            obsolete,
+            spills,
+            passed,
+            moves_start,
+        }
     }
 
     pub(crate) fn handle_flushed<F>(&mut self, flushed: &Flushed<F>) {
         let first = Saved { sequence: 0, start: Offset(0), sealed_end: Offset(0) };
         self.saved = flushed.saved.or(self.saved).or(Some(first));
         self.unsaved.drain(..flushed.sealed);
+        self.contents.aborts.note_spilled(flushed.spilled.iter().copied());
         self.written = flushed.written;
         if flushed.synced {
             self.synced = flushed.written;

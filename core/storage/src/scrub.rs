@@ -3,6 +3,7 @@
 use millrace_protocol::Offset;
 use serde::{Deserialize, Serialize};
 
+use crate::aborts::Spilled;
 use crate::checkpoint::Checkpoint;
 use crate::contents::Contents;
 use crate::layout::{LogDirectory, Name};
@@ -54,6 +55,8 @@ pub(crate) struct Check {
     pub checks_checkpoints: bool,
     pub cursor: Cursor,
     pub epochs: EpochStarts,
+    /// The files of aborts that end in the rest of the segment. Each is read with its last marker.
+    pub aborts: Vec<Spilled>,
 }
 
 #[derive(Debug)]
@@ -77,6 +80,9 @@ impl Check {
             let header =
                 header.ok_or_else(|| unreadable(&path, cursor.next..segment.next, cursor.byte))?;
             (cursor.next, cursor.byte) = (header.next_offset(), cursor.byte + header.size() as u64);
+        }
+        for file in self.aborts.iter().take_while(|file| file.last < cursor.next) {
+            file.read(disk, &directory).await?;
         }
         if cursor.byte >= size && self.has_index {
             segment::load_index(disk, &directory, segment, &file).await?;

@@ -10,12 +10,20 @@ use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 
 use bytes::Bytes;
-use millrace_space::Amount;
+use millrace_space::{Amount, Claim, Limit};
 
-use crate::{BLOCK, Disk};
+use crate::{BLOCK, Config, Disk};
 
 const SECTOR: usize = 512;
 const ROOT: usize = 0;
+
+/// Makes the stores of `config` take their disk to be so full that only `claim` is admitted.
+pub fn leave_space_for(config: &Config, claim: Claim) {
+    let free = Amount { bytes: 1 << 30, files: 1 << 20 };
+    let floor = |asking| if asking == claim { Amount::NONE } else { free + free };
+    let limit = |asking| Limit { floor: floor(asking), slack: Amount::NONE, may_resume: true };
+    config.space.measure(|| free, limit);
+}
 
 /// What a file or directory holds.
 #[derive(Clone, Debug, Default)]

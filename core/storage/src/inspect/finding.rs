@@ -53,6 +53,8 @@ pub enum Problem {
     /// The batches are valid, and are not those that the checkpoint describes.
     WrongSegment,
     Batch(Flaw),
+    /// A file of aborted transactions is not the one that the checkpoint lists.
+    Aborts,
     Missing,
     JournalHeader,
     JournalCommit,
@@ -127,6 +129,7 @@ impl Problem {
             Self::WrongIndex => ("wrong-index", Damage),
             Self::WrongSegment => ("wrong-segment", Damage),
             Self::Batch(_) => ("bad-batch", Damage),
+            Self::Aborts => ("bad-aborts", Damage),
             Self::Missing => ("missing", Damage),
             Self::JournalHeader | Self::JournalCommit | Self::ShortJournal => {
                 ("bad-journal", Damage)
@@ -186,6 +189,7 @@ impl fmt::Display for Problem {
             Self::LostIdentity => "missing or invalid; the other copy of the identity is used",
             Self::WrongIndex => "an index entry does not match the segment",
             Self::WrongSegment => "the segment is not the one that the checkpoint describes",
+            Self::Aborts => "the list of aborted transactions is invalid; a repair rebuilds it",
             Self::Missing => "the file is missing",
             Self::JournalHeader => {
                 "the journal's header is invalid, so the broker reads none of it"

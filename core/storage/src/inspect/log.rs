@@ -8,8 +8,9 @@ use millrace_protocol::Offset;
 use super::shadow::{Shadow, at_once};
 use super::source::{if_present, names_in, whole};
 use super::{Finding, Problem, remnants};
+use crate::aborts::Spilled;
 use crate::checkpoint::Checkpoint;
-use crate::layout::{DAMAGE_NOTE, INDEX, LogDirectory, PARTIAL, SEGMENT, named};
+use crate::layout::{ABORTS, DAMAGE_NOTE, INDEX, LogDirectory, PARTIAL, SEGMENT, named};
 use crate::recovery::{Overlay, Recovered, recover, strays};
 use crate::segment::Segment;
 use crate::{Disk, Index, LogState, StorageError};
@@ -54,6 +55,7 @@ pub struct LogView<S> {
     pub(super) directory: LogDirectory,
     /// The state and the active segment's index, if recovery succeeded.
     pub(super) recovered: Option<(S, Index)>,
+    pub(super) aborts: Vec<Spilled>,
     pub(super) inflated_bytes: usize,
 }
 
@@ -73,6 +75,7 @@ impl<S: LogState> LogView<S> {
             shadow,
             directory,
             recovered: None,
+            aborts: Vec::new(),
             inflated_bytes,
         };
         if let Err(error) = view.load(overlay) {
@@ -130,6 +133,7 @@ impl<S: LogState> LogView<S> {
         self.start = segments.first().map_or(Offset(0), |first: &Segment| first.base);
         if let Some(contents) = contents {
             (self.start, self.generation) = (contents.start, contents.generation);
+            self.aborts = contents.aborts.files;
         }
         let view =
             |segment: Segment| SegmentView { path: directory.segment(segment.name()), segment };
@@ -141,7 +145,7 @@ impl<S: LogState> LogView<S> {
     fn read_checkpoints(&mut self, names: &[String]) -> Result<Option<Checkpoint>, StorageError> {
         let directory = &self.directory;
         let mut known = vec![directory.damage_note(), directory.repair_mark()];
-        for kind in [SEGMENT, INDEX, PARTIAL] {
+        for kind in [SEGMENT, INDEX, PARTIAL, ABORTS] {
             known.extend(named(names, kind).into_iter().map(|name| directory.file(name, kind)));
         }
         let (mut valid, mut invalid) = (Vec::new(), Vec::new());

@@ -38,6 +38,18 @@ impl<S: LogState> LogView<S> {
                 report(Finding::of(&view.path, error));
             }
         }
+        for file in &self.aborts {
+            let path = file.path(&self.directory);
+            match at_once(file.read(&self.shadow, &self.directory)) {
+                Ok(_) => {}
+                Err(StorageError::Damaged { .. }) => {
+                    let is_there = self.shadow.length(&path).is_ok();
+                    let problem = if is_there { Problem::Aborts } else { Problem::Missing };
+                    report(Finding::new(path, problem).over(file.offsets()));
+                }
+                Err(error) => report(Finding::of(&path, error)),
+            }
+        }
         totals
     }
 

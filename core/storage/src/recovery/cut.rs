@@ -39,6 +39,7 @@ pub(crate) async fn truncate<D: Disk, S: LogState>(
     let end = contents.active.next;
     contents.start = contents.start.min(end);
     contents.history.truncate(end);
+    noting(disk, directory, contents.aborts.truncate(disk, directory, end).await).await?;
     // The journal may still hold what is cut here. Replayed, it would overwrite later appends.
     contents.generation += 1;
     state.truncate(end);

@@ -1,6 +1,7 @@
 //! Recovering one log. docs/storage.md has the table of cases, and `tests::recovery` a test for each.
 
 use millrace_protocol::Offset;
+use millrace_protocol::batch::Marker;
 
 use super::note::{read_note, with_end, write_note};
 use super::overlay::Basis;
@@ -8,7 +9,7 @@ use super::{Overlay, cut, strays};
 use crate::checkpoint::{self, Checkpoint};
 use crate::contents::Contents;
 use crate::disk::{block_floor, read_tail};
-use crate::layout::{DAMAGE_NOTE, LogDirectory, Name, REPAIR_MARK, SEGMENT, named};
+use crate::layout::{ABORTS, DAMAGE_NOTE, LogDirectory, Name, REPAIR_MARK, SEGMENT, named};
 use crate::scan::Scanner;
 use crate::segment::{self, MISSING, Segment, incomplete};
 use crate::{Disk, LogState, StorageError, roster};
@@ -113,6 +114,11 @@ async fn restore<D: Disk, S: LogState>(
     check_active(disk, directory, checkpoint.contents.active, on_disk).await?;
     let is_missing = |segment: &Segment| on_disk.binary_search(&segment.name()).is_err();
     let missing = checkpoint.contents.sealed.iter().copied().find(is_missing);
+    let aborts = named(&names, ABORTS);
+    let mut listed = checkpoint.contents.aborts.files.iter();
+    let missing = missing.map(|segment| incomplete(directory, segment, MISSING)).or_else(|| {
+        listed.find(|it| aborts.binary_search(&it.name()).is_err()).map(|it| it.missing(directory))
+    });
     if checkpoint.cutting {
         cut::finish(disk, directory, &mut checkpoint).await?;
         names = disk.list(&directory.path).await?;
@@ -165,7 +171,7 @@ async fn restore<D: Disk, S: LogState>(
     }
     // Reported last, so that the journal's records are saved for when the file is put back.
     match missing {
-        Some(segment) => Err(incomplete(directory, segment, MISSING)),
+        Some(error) => Err(error),
         None => {
             // Only without a checkpoint can the journal have brought a replaced segment back.
             if lost || !strays::among(&names, directory, &checkpoint.contents).is_empty() {
@@ -216,9 +222,9 @@ async fn take_in<D: Disk, S: LogState>(
         let before = contents.active;
         let file = disk.open(&directory.segment(name)).await?;
         let mut scanner = Scanner::new(disk, &file, before.size, before.next).await?;
-        while let Some(header) = scanner.next().await? {
+        while let Some((header, batch)) = scanner.next_batch().await? {
             contents.push(&header);
-            state.apply(&header);
+            contents.aborts.recent.extend(state.apply(&header, Marker::decode(&batch)));
         }
         let tail = scanner.tail();
         clean = scanner.rest_is_zeros().await?;

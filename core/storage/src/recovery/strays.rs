@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use crate::checkpoint::Checkpoint;
 use crate::contents::Contents;
-use crate::layout::{INDEX, LogDirectory, PARTIAL, SEGMENT, named};
+use crate::layout::{ABORTS, INDEX, LogDirectory, PARTIAL, SEGMENT, named};
 use crate::{Disk, StorageError};
 
 pub(crate) async fn find<D: Disk>(
@@ -21,10 +21,11 @@ pub(super) fn among(
     contents: &Contents,
 ) -> Vec<PathBuf> {
     let mut strays = Vec::new();
-    for kind in [PARTIAL, INDEX, SEGMENT] {
+    for kind in [PARTIAL, INDEX, SEGMENT, ABORTS] {
         let is_used = |name| match kind {
             PARTIAL => false,
             INDEX => contents.holds(name) && name != contents.active.name(),
+            ABORTS => contents.aborts.holds(name),
             _ => contents.holds(name),
         };
         let unused = named(file_names, kind).into_iter().filter(|name| !is_used(*name));

@@ -4,6 +4,7 @@
 //! A [`Plan`] is made without writing anything. Carrying it out writes new editions beside the
 //! damaged segments, as compaction does, and a checkpoint puts them all to use at once.
 
+mod aborts;
 mod epochs;
 mod evidence;
 mod local;

@@ -7,11 +7,13 @@ use std::rc::Rc;
 use millrace_protocol::Offset;
 use millrace_protocol::batch::HEADER_BYTES;
 
+use super::aborts::Rebuild;
 use super::epochs::Epochs;
 use super::evidence::{Evidence, Note};
 use super::stored::{Forgiving, Stored};
 use super::walk::{Place, Run, Walk};
 use super::{Proof, Report};
+use crate::aborts::{PER_FILE, Spilled};
 use crate::checkpoint::{self, Checkpoint};
 use crate::contents::Contents;
 use crate::disk::block_ceiling;
@@ -47,6 +49,7 @@ pub struct Plan<S> {
     /// It lacks the batches from `state_end` on.
     pub(super) state: S,
     pub(super) state_end: Offset,
+    pub(super) aborts: Rebuild,
     pub(super) has_note: bool,
 }
 
@@ -139,7 +142,11 @@ impl<S: LogState> Plan<S> {
         let base = parts.first().map_or(end, |first| first.segment.base);
         let start = if saved.is_some() { checkpoint.contents.start.max(base) } else { base };
         let is_end_unknown = saved.is_none() || note.doubts_the_end() || inspector.doubts(id);
-        let report = Report { unproven, is_end_unknown, ..Report::of(&parts, start..end) };
+        let mut report = Report { unproven, is_end_unknown, ..Report::of(&parts, start..end) };
+        let aborts = Rebuild::of(&shadow, &directory, &checkpoint.contents)?;
+        // Each file of aborts is copied, and written anew.
+        let files = checkpoint.contents.aborts.files.len() as u64;
+        report.bytes += 2 * files * Spilled::most_bytes(PER_FILE);
         checkpoint.contents.generation = generation + 1;
         let has_note = note.0.is_some();
         Ok(Self {
@@ -152,6 +159,7 @@ impl<S: LogState> Plan<S> {
             epochs,
             state,
             state_end,
+            aborts,
             has_note,
         })
     }

@@ -6,12 +6,13 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use millrace_protocol::Offset;
-use millrace_protocol::batch::{self, BatchHeader, MAX_SPAN, Stamp};
+use millrace_protocol::batch::{self, BatchHeader, MAX_SPAN, Marker, Stamp};
 
 use super::plan::Part;
 use super::stored::Stored;
 use super::walk::reframe;
 use super::{Linking, Plan};
+use crate::aborts::PER_FILE;
 use crate::contents::Contents;
 use crate::disk::{PIECE, remove_if_present, write_padded};
 use crate::inspect::{Source, names_in};
@@ -55,6 +56,10 @@ impl<S: LogState> Plan<S> {
             let sealed = Segment { first_seen, last_seen, ..written? };
             contents.sealed.push(sealed);
             contents.active.start = sealed.end();
+        }
+        contents.aborts = std::mem::take(&mut self.aborts.list);
+        for spill in contents.aborts.spill(PER_FILE, contents.generation) {
+            spill.write(disk, &directory).await?;
         }
         disk.sync_directory(&directory.path).await?;
 
@@ -135,15 +140,14 @@ impl<S: LogState> Plan<S> {
                     runs.next_if(|run| run.bytes.end == byte);
                     batch
                 }
-                next => {
-                    self.blank(segment.next..next.map_or(part.segment.next, |it| it.offsets.start))
-                }
+                next => self
+                    .stand_in(segment.next..next.map_or(part.segment.next, |it| it.offsets.start)),
             };
             let header = BatchHeader::view(&batch).expect("it is whole");
             segment.push(header, &mut index);
-            if header.base_offset() >= self.state_end {
-                self.state.apply(header);
-            }
+            let (marker, is_new) = (Marker::decode(&batch), header.base_offset() >= self.state_end);
+            let aborted = if is_new { self.state.apply(header, marker) } else { None };
+            self.aborts.push(header, marker, aborted);
             if !part.is_intact {
                 unwritten.extend(batch);
                 let is_last = segment.next == part.segment.next;
@@ -189,7 +193,12 @@ impl<S: LogState> Plan<S> {
     }
 
     /// Stands for as many of `lost` as one batch can. Each epoch keeps its first offset.
-    fn blank(&self, lost: Range<Offset>) -> Vec<u8> {
+    fn stand_in(&self, mut lost: Range<Offset>) -> Vec<u8> {
+        match self.aborts.lost_marker(&lost, &self.epochs) {
+            Some((offset, marker)) if offset == lost.start => return marker,
+            Some((offset, _)) => lost.end = offset,
+            None => {}
+        }
         let end = self.epochs.reach(&lost).min(Offset(lost.start.0.saturating_add(MAX_SPAN)));
         batch::blank(lost.start..end, self.epochs.at(lost.start))
     }

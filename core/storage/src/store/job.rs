@@ -5,6 +5,7 @@ use std::fmt;
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 
+use super::aborted::Window;
 use super::read::OpenSegment;
 use crate::compaction::Step;
 use crate::flush::Flushed;
@@ -52,6 +53,7 @@ pub(super) enum Outcome<F, S> {
     Opened(LogId, Box<Result<Recovered<S>, StorageError>>),
     /// With nothing if the segment had gone meanwhile.
     Loaded(LogId, Name, Option<OpenSegment<F>>),
+    Gathered(LogId, Name, Result<Window, StorageError>),
     Stepped(LogId, Box<Step>),
     Discarded(LogId),
     Prepared(JournalFile<F>),

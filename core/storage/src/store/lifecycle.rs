@@ -133,6 +133,9 @@ impl<D: Disk, S: LogState> Store<D, S> {
     /// Queues whatever work the log's state calls for.
     pub(super) fn attend(&mut self, id: LogId) {
         let Some(entry) = self.logs.get_mut(&id) else { return };
+        if entry.can_flush() && entry.has_aborts_to_file(&self.config) {
+            entry.log.ask_to_save();
+        }
         if let Some(Step::Discard) = entry.urgent_step() {
             // It needs no job, and so does not queue behind any that wait for space.
             self.condemned.push_back(id);
@@ -213,6 +216,7 @@ impl<D: Disk, S: LogState> Store<D, S> {
                 let log = Log::recovered(recovered);
                 self.logs.insert(id, Entry { log, ..Entry::new(Phase::Ready) });
                 self.events.push_back(Event::Opened(id));
+                self.attend(id);
             }
             Err(error) => self.events.push_back(Event::Failed(id, error)),
         }
@@ -230,6 +234,7 @@ impl<D: Disk, S: LogState> Store<D, S> {
         for segment in entry.log.contents.segments() {
             self.segments.pop(&(id, segment.name()));
         }
+        self.windows.forget(id, entry.log.contents.aborts.files.iter().map(|file| file.name()));
         self.cleaner.forget(id);
         self.stale_chunks += entry.log.cache.chunk_count();
         if self.stale_chunks > self.chunks.len() / 2 {

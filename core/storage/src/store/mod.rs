@@ -1,5 +1,6 @@
 //! One core's logs, journal and cache.
 
+mod aborted;
 mod cleaning;
 mod commit;
 mod damage;
@@ -23,6 +24,8 @@ use millrace_protocol::batch::Stamp;
 use millrace_space::{Account, Amount};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
+pub use self::aborted::Aborts;
+use self::aborted::Windows;
 use self::cleaning::Cleaner;
 use self::damage::Failure;
 pub use self::job::{Done, Job, Written};
@@ -52,7 +55,7 @@ pub enum Event {
     Spared(LogId),
     /// [`Log::durable`] has moved.
     Durable(LogId),
-    /// A read that was [`Read::Loading`] can be tried again, if the log is still ready.
+    /// A read that was [`Read::Loading`] or [`Aborts::Loading`] can be tried again, if the log is still ready.
     Loaded(LogId),
     /// A deletion or a roll has become durable, or compaction has changed the log.
     Cleaned(LogId),
@@ -151,6 +154,7 @@ pub struct Store<D: Disk, S> {
     loads: VecDeque<(LogId, Name)>,
     /// Loads queued or running. Kept apart from `segments`, which forgets, so none is queued twice.
     loading: FxHashSet<(LogId, Name)>,
+    windows: Windows,
 }
 
 impl<D: Disk, S: LogState> Store<D, S> {
@@ -200,6 +204,7 @@ impl<D: Disk, S: LogState> Store<D, S> {
             segments: LruCache::with_hasher(open_files, FxBuildHasher),
             loads: VecDeque::new(),
             loading: FxHashSet::default(),
+            windows: Windows::new(),
         })
     }
 
@@ -247,7 +252,7 @@ impl<D: Disk, S: LogState> Store<D, S> {
         if log.cache.chunk_count() > chunks {
             self.chunks.push_back(id);
         }
-        let debt = entry.reckon();
+        let debt = entry.reckon(&self.config);
         self.account.revise(&mut entry.debt, debt);
     }
 
@@ -258,6 +263,7 @@ impl<D: Disk, S: LogState> Store<D, S> {
             .or_else(|| self.poll_urgent(now))
             .or_else(|| self.poll_open())
             .or_else(|| self.poll_load())
+            .or_else(|| self.poll_window())
             .or_else(|| self.poll_journal_upkeep())
             .or_else(|| self.poll_removal())
             .or_else(|| self.poll_unhurried(now))
@@ -287,6 +293,7 @@ impl<D: Disk, S: LogState> Store<D, S> {
             Outcome::Abandoned(id, pin) => self.handle_abandoned(id, pin),
             Outcome::Opened(id, result) => self.handle_opened(id, *result),
             Outcome::Loaded(id, name, segment) => self.handle_loaded(id, name, segment),
+            Outcome::Gathered(id, name, window) => self.handle_gathered(id, name, window),
             Outcome::Stepped(id, step) => self.handle_stepped(id, *step),
             Outcome::Discarded(id) => self.release_files(id),
             Outcome::Prepared(file) => {

@@ -11,8 +11,8 @@ use crate::layout::Name;
 use crate::segment::{self, Segment};
 use crate::{Disk, Extent, Index, LogId, LogState, Slices, StorageError};
 
-/// Segments being opened for reading at once.
-const LOAD_JOBS: usize = 8;
+/// Files being opened for reading at once.
+pub(super) const LOAD_JOBS: usize = 8;
 
 /// Where a read stops.
 #[derive(Clone, Copy, Debug)]

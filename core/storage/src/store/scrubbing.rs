@@ -112,6 +112,7 @@ impl<D: Disk, S: LogState> Store<D, S> {
         let (cursor, segment) = progress.resume(&log.contents);
         let size = log.checkpointed_bytes(segment);
         if cursor.next < cursor.until && cursor.byte < size {
+            let aborts = log.contents.aborts.files_from(cursor.next).iter().copied();
             return Some(Check {
                 directory: self.layout.log(id),
                 segment,
@@ -122,6 +123,7 @@ impl<D: Disk, S: LogState> Store<D, S> {
                 checks_checkpoints: progress.cursor.is_none(),
                 cursor,
                 epochs: log.state().epoch_starts(cursor.next..segment.next),
+                aborts: aborts.take_while(|file| file.last < segment.next).collect(),
             });
         }
         if progress.cursor.is_some() {

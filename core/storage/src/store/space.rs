@@ -4,7 +4,8 @@
 use millrace_space::{Amount, Claim};
 
 use super::{Entry, Phase, Store};
-use crate::{BLOCK, Disk, LogId, LogState};
+use crate::aborts::Spilled;
+use crate::{BLOCK, Config, Disk, LogId, LogState};
 
 const fn blocks(count: u64, files: u64) -> Amount {
     Amount { bytes: count * BLOCK as u64, files }
@@ -20,13 +21,17 @@ const ROLL: Amount = blocks(2, 2);
 impl<S: LogState> Entry<S> {
     /// What its next checkpoint will have added to the disk. Indexes and producer state grow too
     /// slowly to count: the next measurement sees them.
-    pub(super) fn reckon(&self) -> Amount {
+    pub(super) fn reckon(&self, config: &Config) -> Amount {
         let (bytes, rolls, is_new) = self.log.backlog();
-        let rolled = Amount { bytes: bytes + rolls * ROLL.bytes, files: rolls * ROLL.files };
+        let mut files = Amount { bytes: bytes + rolls * ROLL.bytes, files: rolls * ROLL.files };
+        if let spills @ 1.. = self.log.contents.aborts.due_files(config.aborts_per_file) as u64 {
+            let bytes = spills * Spilled::most_bytes(config.aborts_per_file);
+            files = files + Amount { bytes, files: spills };
+        }
         match self.log.bytes_past_checkpoint() {
-            0 => rolled,
-            _ if is_new => rolled + CHECKPOINT + NEW_LOG,
-            _ => rolled + CHECKPOINT,
+            0 => files,
+            _ if is_new => files + CHECKPOINT + NEW_LOG,
+            _ => files + CHECKPOINT,
         }
     }
 }

@@ -6,6 +6,7 @@ use millrace_space::Amount;
 
 use super::read::OpenSegment;
 use super::{Entry, Event, Job, Lane, Outcome, Phase, Store};
+use crate::checkpoint::Checkpoint;
 use crate::flush::Flushed;
 use crate::log::Depth;
 use crate::{Config, Disk, LogId, LogState, journal};
@@ -23,7 +24,7 @@ pub(super) struct Pin {
 }
 
 impl<S: LogState> Entry<S> {
-    fn can_flush(&self) -> bool {
+    pub(super) fn can_flush(&self) -> bool {
         !self.busy && self.phase == Phase::Ready
     }
 
@@ -97,8 +98,10 @@ impl<D: Disk, S: LogState> Store<D, S> {
     }
 
     pub(super) fn flush(&mut self, id: LogId, depth: Depth, lane: Lane) -> Job<D, S> {
+        let mut passed = Vec::new();
         if depth == Depth::Checkpoint {
             self.drop_deleted(id);
+            passed = self.drop_passed_aborts(id);
             self.note_checkpoint();
         }
         let weight = if lane == Lane::Background { self.weight_of(id) } else { 0 };
@@ -106,9 +109,13 @@ impl<D: Disk, S: LogState> Store<D, S> {
         entry.busy = true;
         let pin = entry.pin.take_if(|_| depth == Depth::Checkpoint);
         let used = entry.log.cache.used_bytes();
-        let flush = entry.log.plan_flush(depth, self.layout.log(id), |base| {
+        let mut flush = entry.log.plan_flush(depth, self.layout.log(id), |base| {
             self.segments.get(&(id, base.into())).and_then(OpenSegment::file).cloned()
         });
+        if let Some(Checkpoint { contents, .. }) = &mut flush.checkpoint {
+            flush.spills = contents.aborts.spill(self.config.aborts_per_file, contents.generation);
+            flush.passed = passed;
+        }
         self.cached_bytes += entry.log.cache.used_bytes() - used;
         let disk = self.disk.clone();
         Job::new(lane, async move {
@@ -133,7 +140,7 @@ impl<D: Disk, S: LogState> Store<D, S> {
         let edges = |log: &crate::Log<S>| (log.durable_start(), log.settled_end());
         let before = edges(&entry.log);
         entry.log.handle_flushed(&flushed);
-        let debt = entry.reckon();
+        let debt = entry.reckon(&self.config);
         self.account.revise(&mut entry.debt, debt);
         if edges(&entry.log) != before && entry.phase == Phase::Ready {
             self.events.push_back(Event::Cleaned(id));

@@ -71,7 +71,15 @@ fn act(rig: &mut Rig) {
     }
     let model = &rig.models[&id];
     let (start, acknowledged, end) = (model.start, model.acknowledged, model.end());
+    // What compaction makes of transactions has a test of its own.
+    let has_transactions = id.0 % 2 == 1 && !model.compacts();
     match rig.random.u32(..100) {
+        20..56 if has_transactions => rig.transact(id),
+        56..60 if has_transactions && end > start => {
+            let from = rig.random.i64(start.0..end.0);
+            let offsets = Offset(from)..Offset(rig.random.i64(from + 1..=end.0));
+            rig.ask_for_aborts(id, offsets);
+        }
         0..12 => {
             let (blocks, beyond) = (rig.random.usize(..6), [0, 0, 0, 1, 14][rig.random.usize(..5)]);
             rig.append_to_boundary(id, blocks, beyond);
@@ -152,7 +160,10 @@ fn run(seed: u64, ignores_sync: fn(&Path) -> bool, is_inspected: bool) {
     if let Some(disk) = small_disk {
         disk.enlarge(&rig);
     }
-    rig.ids().into_iter().for_each(|id| rig.check_cleaning_ends(id));
+    for id in rig.ids() {
+        rig.check_cleaning_ends(id);
+        rig.check_abort_files(id);
+    }
 }
 
 fn seeds() -> std::ops::Range<u64> {
@@ -178,11 +189,12 @@ fn leaving_out_any_kind_of_sync_is_caught() {
         path.extension().is_some_and(|found| found == extension)
     }
     type Matches = fn(&Path) -> bool;
-    let bugs: [(&str, Matches); 8] = [
+    let bugs: [(&str, Matches); 9] = [
         ("commits", |path| is(path, "journal")),
         ("journal headers", |path| is(path, "spare")),
         ("segments", |path| is(path, "log")),
         ("compacted segments", |path| is(path, "partial")),
+        ("files of aborts", |path| is(path, "aborts")),
         ("checkpoints", |path| is(path, "checkpoint")),
         ("the journal directory", |path| path == Path::new("/journal")),
         ("the directory of logs", |path| path == Path::new("/replicas")),

@@ -1,8 +1,10 @@
+mod aborts;
 mod cleaning;
 mod crash;
 mod damage;
 mod inspection;
 mod limits;
+mod markers;
 mod model;
 mod reads;
 mod recovery;

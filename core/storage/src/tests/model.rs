@@ -4,22 +4,35 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use bytes::Bytes;
-use millrace_protocol::batch::{self, BatchHeader, Record};
+use millrace_protocol::batch::{self, Aborted, BatchHeader, Marker, Record};
 use millrace_protocol::{LeaderEpoch, Offset};
 
 use crate::{LogState, Policy, StorageError};
 
-/// The end offset of every batch, so that one applied twice or not at all shows.
+/// The end offset of every batch, so that one applied twice or not at all shows. Then, for each
+/// that is transactional, its offset, its producer, and 1 if it is a marker.
 #[derive(Debug, Default, PartialEq)]
-pub(super) struct Ends(pub Vec<i64>);
+pub(super) struct Ends(pub Vec<i64>, Vec<[i64; 3]>);
+
+/// Parts the two lists in the encoding.
+const DIVIDER: i64 = -1;
 
 impl LogState for Ends {
-    fn apply(&mut self, header: &BatchHeader) {
+    fn apply(&mut self, header: &BatchHeader, marker: Option<Marker>) -> Option<Aborted> {
         self.0.push(header.next_offset().0);
+        let (offset, producer_id) = (header.base_offset(), header.producer_id());
+        if header.is_transactional() {
+            self.1.push([offset.0, producer_id, marker.is_some().into()]);
+        }
+        marker.filter(|marker| !marker.commits)?;
+        let own = self.1.iter().rev().skip(1).filter(|[_, id, _]| *id == producer_id);
+        let [first, ..] = own.take_while(|[.., is_marker]| *is_marker == 0).last()?;
+        Some(Aborted { producer_id, first: Offset(*first), marker: offset })
     }
 
     fn truncate(&mut self, end: Offset) {
         self.0.retain(|next| *next <= end.0);
+        self.1.retain(|[offset, ..]| *offset < end.0);
     }
 
     fn needed_batches(&self) -> Vec<Offset> {
@@ -31,11 +44,14 @@ impl LogState for Ends {
     }
 
     fn encode(&self) -> Vec<u8> {
-        self.0.iter().flat_map(|next| next.to_le_bytes()).collect()
+        let numbers = self.0.iter().chain([&DIVIDER]).chain(self.1.as_flattened());
+        numbers.flat_map(|number| number.to_le_bytes()).collect()
     }
 
     fn decode(data: &[u8]) -> Option<Self> {
-        Some(Self(data.as_chunks().0.iter().copied().map(i64::from_le_bytes).collect()))
+        let mut numbers = data.as_chunks().0.iter().copied().map(i64::from_le_bytes);
+        let ends = numbers.by_ref().take_while(|number| *number != DIVIDER).collect();
+        Some(Self(ends, Vec::from_iter(numbers).as_chunks().0.to_vec()))
     }
 }
 
@@ -74,8 +90,11 @@ impl Model {
     }
 
     pub(super) fn ends_before(&self, end: Offset) -> Ends {
-        let ends = self.batches.iter().map(|batch| header(batch).next_offset().0);
-        Ends(ends.filter(|next| *next <= end.0).collect())
+        let mut ends = Ends::default();
+        for batch in self.batches.iter().take_while(|it| header(it).next_offset() <= end) {
+            ends.apply(header(batch), Marker::decode(batch));
+        }
+        ends
     }
 
     pub(super) fn compacts(&self) -> bool {

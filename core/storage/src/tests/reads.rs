@@ -104,6 +104,7 @@ impl Rig {
             if self.models[&id].compacts() {
                 self.check_nothing_returns(id);
             }
+            self.check_all_aborts(id);
         }
     }
 

@@ -53,6 +53,7 @@ impl Rig {
             open_files: 4,
             write_jobs: 3,
             key_table_bytes: 200,
+            aborts_per_file: 3,
             space: Default::default(),
         };
         let began = Instant::now();

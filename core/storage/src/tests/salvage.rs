@@ -21,7 +21,7 @@ use crate::simulation::SimulatedDisk;
 use crate::{BLOCK, Event, recovery};
 
 /// `None` if the disk stops first.
-fn repair_from(rig: &Rig, source: Rc<dyn Source>, proof: Proof) -> Option<Report> {
+pub(super) fn repair_from(rig: &Rig, source: Rc<dyn Source>, proof: Proof) -> Option<Report> {
     let (inspector, before) = (inspector(rig, source), rig.disk.bytes_written());
     let wanted = [Replica { standing: Standing::Unnamed, id: LOG }];
     let plan = inspector.plans(&wanted, proof).next().unwrap().1.unwrap();
@@ -62,7 +62,7 @@ fn check(rig: &Rig, lost: Range<usize>) -> Report {
     report
 }
 
-fn lose_checkpoints(rig: &Rig) {
+pub(super) fn lose_checkpoints(rig: &Rig) {
     ["0.checkpoint", "1.checkpoint"].iter().for_each(|name| delete(rig, &in_log(name)));
 }
 

@@ -55,6 +55,17 @@ fn damage_in_any_segment_is_found_without_the_cache() {
 }
 
 #[test]
+fn a_damaged_file_of_aborts_is_found() {
+    let mut rig = super::aborts::stopped("aA aA aA aA");
+    start(&mut rig);
+    run_for(&mut rig, PASS);
+    assert_eq!(failed(&rig), []);
+    flip(&rig, &super::aborts::files(&rig, LOG)[0], 20);
+    run_for(&mut rig, INTERVAL * 3 / 2);
+    assert_eq!(failed(&rig), [0]);
+}
+
+#[test]
 fn indexes_and_checkpoints_are_mended() {
     let mut rig = closed(&[LARGE; 6]);
     start(&mut rig);
