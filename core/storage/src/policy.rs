@@ -28,7 +28,7 @@ pub struct Compaction {
     pub min_dirty_ratio: f64,
     pub min_lag: Duration,
     pub max_lag: Duration,
-    /// How long a tombstone stays once compaction has passed it.
+    /// How long a tombstone stays once compaction has passed it, and a marker once it is spent.
     pub tombstone_retention: Duration,
 }
 
@@ -37,8 +37,10 @@ pub struct Compaction {
 pub struct Bounds {
     /// Nothing from here on is deleted, or makes an earlier record obsolete.
     pub committed: Offset,
-    /// Tombstones from here on stay, because some replica lacks them.
+    /// Tombstones and markers from here on stay, because some replica lacks them.
     pub replicated: Offset,
+    /// Compaction stops here, where the first undecided transaction begins. Retention does not.
+    pub stable: Offset,
 }
 
 /// Answers whether things are due, and remembers when the first of the others will be.
@@ -54,8 +56,7 @@ impl Calendar {
     }
 
     pub(crate) fn has_passed(&mut self, since: Option<i64>, wait: Duration) -> bool {
-        let wait = i64::try_from(wait.as_millis()).unwrap_or(i64::MAX);
-        let Some(due) = since.map(|since| since.saturating_add(wait)) else { return false };
+        let Some(due) = since.map(|since| later(since, wait)) else { return false };
         if due > self.now {
             self.next = Some(self.next.map_or(due, |next| next.min(due)));
         }
@@ -65,6 +66,10 @@ impl Calendar {
     pub(crate) fn until_next(&self) -> Option<Duration> {
         self.next.map(|next| Duration::from_millis(next.abs_diff(self.now)))
     }
+}
+
+fn later(time: i64, wait: Duration) -> i64 {
+    time.saturating_add(i64::try_from(wait.as_millis()).unwrap_or(i64::MAX))
 }
 
 impl Policy {
@@ -126,13 +131,16 @@ impl Compaction {
             until = segment.next;
         }
 
-        let purge_before =
+        let purge =
             contents.history.purgeable(self.tombstone_retention, replicated.min(until), calendar);
         let is_dirty = dirty_bytes > 0
             && dirty_bytes as f64 >= self.min_dirty_ratio * (clean_bytes + dirty_bytes) as f64;
-        let is_due =
-            is_dirty || purge_before.is_some() || calendar.has_passed(dirty_since, self.max_lag);
-        let purge_before = purge_before.unwrap_or_default();
-        is_due.then_some(Goal { until, purge_before, segment_bytes: self.segment_bytes })
+        let is_due = is_dirty || purge.is_some() || calendar.has_passed(dirty_since, self.max_lag);
+        is_due.then_some(Goal {
+            until,
+            purge: purge.unwrap_or_default(),
+            horizon: later(calendar.now, self.tombstone_retention),
+            segment_bytes: self.segment_bytes,
+        })
     }
 }

@@ -1,9 +1,12 @@
 //! Compaction: a pass learns the last offset of as many new keys as fit its table, then rewrites
 //! the segments up to there. It only adds files. The store swaps them in, and removes the old.
 
+mod aborted;
 mod history;
 mod keys;
+mod markers;
 mod pass;
+mod plan;
 mod sieve;
 mod writer;
 
@@ -17,8 +20,8 @@ use futures_util::future::LocalBoxFuture;
 use millrace_protocol::Offset;
 use millrace_space::Account;
 
-pub(crate) use self::history::History;
-pub(crate) use self::pass::Plan;
+pub(crate) use self::history::{History, Purge};
+pub(crate) use self::plan::Plan;
 use crate::segment::Segment;
 use crate::{Disk, StorageError};
 
@@ -27,7 +30,9 @@ use crate::{Disk, StorageError};
 pub(crate) struct Goal {
     /// The end of the last segment that it may read.
     pub until: Offset,
-    pub purge_before: Offset,
+    pub purge: Purge,
+    /// When a marker that is spent now will have had its time.
+    pub horizon: i64,
     pub segment_bytes: u64,
 }
 
@@ -42,8 +47,10 @@ pub(crate) struct Replacement {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Passed {
     pub cleaned: Offset,
-    pub purged: Offset,
+    pub purged: Purge,
     pub has_new_tombstones: bool,
+    /// What it wrote into the markers that it found spent, if it found any.
+    pub horizon: Option<i64>,
 }
 
 /// Where a pass stops between steps, with no I/O under way.

@@ -9,14 +9,15 @@ use millrace_protocol::Offset;
 use millrace_protocol::batch::{BatchError, BatchHeader, Compression};
 use millrace_space::Account;
 
+use super::aborted::AbortWindow;
 use super::keys::KeyTable;
+use super::markers::Markers;
 use super::sieve::Sieve;
 use super::writer::Writer;
-use super::{Goal, Passed, Pauses, Replacement};
-use crate::contents::Contents;
+use super::{Passed, Pauses, Plan, Replacement};
 use crate::disk::PIECE;
-use crate::layout::{LogDirectory, Name, PARTIAL};
-use crate::scan::{EpochStarts, Scanner, unreadable};
+use crate::layout::{Name, PARTIAL};
+use crate::scan::{Scanner, unreadable};
 use crate::segment::{self, Segment};
 use crate::{Disk, StorageError};
 
@@ -25,58 +26,15 @@ const STEP_EFFORT: usize = PIECE / 2;
 /// Compressing takes up to this many times as long as copying.
 const CODEC_EFFORT: usize = 8;
 
-/// All that a pass knows of its log.
-#[derive(Debug)]
-pub(crate) struct Plan {
-    directory: LogDirectory,
-    goal: Goal,
-    segments: Vec<Segment>,
-    start: Offset,
-    first_dirty: Offset,
-    /// The first offsets of the batches whose headers must stay, in order.
-    needed: Vec<Offset>,
-    edition: u64,
-    secret: (u64, u64),
-    pub table_bytes: usize,
-    pub epochs: EpochStarts,
-}
-
-impl Plan {
-    pub(crate) fn new(
-        directory: LogDirectory,
-        contents: &mut Contents,
-        goal: Goal,
-        mut needed: Vec<Offset>,
-        max_table_bytes: usize,
-        secret: (u64, u64),
-    ) -> Self {
-        let start = contents.start;
-        let segments = contents.sealed.iter().filter(|s| s.next > start && s.next <= goal.until);
-        let first_dirty = contents.history.cleaned.max(start);
-        let dirty = u64::try_from(goal.until.0 - first_dirty.0).unwrap_or(0);
-        contents.history.edition += 1;
-        needed.sort_unstable();
-        Self {
-            directory,
-            goal,
-            segments: segments.copied().collect(),
-            start,
-            first_dirty,
-            needed,
-            edition: contents.history.edition,
-            secret,
-            table_bytes: KeyTable::bytes_for(dirty, max_table_bytes),
-            epochs: Vec::new(),
-        }
-    }
-
-    /// The names that it may write.
-    pub(crate) fn outputs(&self) -> Vec<Name> {
-        self.segments.iter().map(|it| Name { base: it.base, edition: self.edition }).collect()
-    }
-}
-
 type Work<T> = fn(&mut Sieve, &[u8], usize) -> Result<T, BatchError>;
+
+/// What becomes of a batch.
+enum Verdict {
+    Stays,
+    Becomes(Vec<u8>),
+    /// Each of its records is judged by its key.
+    Sifted,
+}
 
 struct Cleaning<'a, D> {
     disk: &'a D,
@@ -85,6 +43,8 @@ struct Cleaning<'a, D> {
     pauses: &'a Pauses,
     /// Absent while another thread has it.
     sieve: Option<Box<Sieve>>,
+    aborted: AbortWindow,
+    markers: Markers,
     effort: usize,
 }
 
@@ -96,10 +56,16 @@ pub(super) async fn run<D: Disk>(
 ) -> Result<Passed, StorageError> {
     let keys = KeyTable::new(plan.table_bytes, plan.first_dirty, plan.secret);
     let dirty = plan.first_dirty..plan.goal.until.max(plan.first_dirty);
-    let sieve = Some(Box::new(Sieve::new(keys, plan.start, dirty, plan.goal.purge_before)));
-    let account = &RefCell::new(account);
-    let mut cleaning =
-        Cleaning { disk: &disk, account, plan: &plan, pauses: &pauses, sieve, effort: 0 };
+    let mut cleaning = Cleaning {
+        disk: &disk,
+        account: &RefCell::new(account),
+        plan: &plan,
+        pauses: &pauses,
+        sieve: Some(Box::new(Sieve::new(keys, plan.start, dirty, plan.goal.purge.before))),
+        aborted: AbortWindow::default(),
+        markers: Markers::default(),
+        effort: 0,
+    };
 
     for segment in plan.segments.iter().filter(|segment| segment.next > plan.first_dirty) {
         if segment.base < cleaning.sieve().end {
@@ -117,11 +83,13 @@ pub(super) async fn run<D: Disk>(
         let group = rest.split_off(..fitting.count().max(1)).expect("it was counted");
         if group.len() > 1 || cleaning.changes(group[0]).await? {
             let segment = cleaning.rewrite(group).await?;
-            pauses.pause(Some(Replacement { segment, purged: cleaning.sieve().purged })).await;
+            let purged = cleaning.markers.purged.max(cleaning.sieve().purged);
+            pauses.pause(Some(Replacement { segment, purged })).await;
         }
     }
     let has_new_tombstones = cleaning.sieve().has_new_tombstones;
-    Ok(Passed { cleaned, purged: plan.goal.purge_before, has_new_tombstones })
+    let horizon = cleaning.markers.has_newly_spent.then_some(plan.goal.horizon);
+    Ok(Passed { cleaned, purged: plan.goal.purge, has_new_tombstones, horizon })
 }
 
 impl<D: Disk> Cleaning<'_, D> {
@@ -193,18 +161,55 @@ impl<D: Disk> Cleaning<'_, D> {
     async fn learn(&mut self, segment: Segment) -> Result<(), StorageError> {
         let learning =
             self.read(segment, self.plan.first_dirty, async |this, header, mut batch| {
-                this.apply(&header, &mut batch, Sieve::learn).await?;
+                if !header.is_control() && !this.is_aborted(&header).await? {
+                    this.apply(&header, &mut batch, Sieve::learn).await?;
+                }
                 Ok(break_if(header.next_offset() > this.sieve().end))
             });
         learning.await.map(drop)
     }
 
+    async fn is_aborted(&mut self, header: &BatchHeader) -> Result<bool, StorageError> {
+        self.aborted.holds(self.disk, self.plan, header).await
+    }
+
+    async fn judge(&mut self, header: &BatchHeader, batch: &[u8]) -> Result<Verdict, StorageError> {
+        Ok(if header.base_offset() >= self.sieve().end {
+            Verdict::Stays
+        } else if header.is_control() {
+            self.markers.sift(self.plan, header, batch).map_or(Verdict::Stays, Verdict::Becomes)
+        } else if self.is_aborted(header).await? {
+            Verdict::Becomes(header.emptied())
+        } else if header.is_transactional() && !self.is_kept(header) {
+            // Its producer no longer needs it. Without a rewrite it would hold its marker for ever.
+            Verdict::Becomes(batch.to_vec())
+        } else {
+            Verdict::Sifted
+        })
+    }
+
+    /// Whether a batch that has come to this header keeps its place in the log.
+    fn is_kept(&self, header: &BatchHeader) -> bool {
+        header.record_count() > 0 || self.plan.needs(header)
+    }
+
     /// Reading a segment twice costs less than writing it for nothing.
     async fn changes(&mut self, segment: Segment) -> Result<bool, StorageError> {
+        let before = self.markers.clone();
         let search = self.read(segment, segment.base, async |this, header, mut batch| {
-            Ok(break_if(this.apply(&header, &mut batch, Sieve::changes).await?))
+            let changes = match this.judge(&header, &batch).await? {
+                Verdict::Stays => false,
+                Verdict::Becomes(_) => true,
+                Verdict::Sifted => this.apply(&header, &mut batch, Sieve::changes).await?,
+            };
+            this.markers.note_batch(&header, true);
+            Ok(break_if(changes))
         });
-        Ok(search.await?.is_break())
+        let changes = search.await?.is_break();
+        if changes {
+            self.markers = before;
+        }
+        Ok(changes)
     }
 
     async fn rewrite(&mut self, group: &[Segment]) -> Result<Segment, StorageError> {
@@ -216,9 +221,19 @@ impl<D: Disk> Cleaning<'_, D> {
         let mut writer = Writer::new(disk, self.account, file, Segment::empty(name, first.start));
         for segment in group {
             let copying = self.read(*segment, segment.base, async |this, header, mut batch| {
-                let sifted = this.apply(&header, &mut batch, Sieve::sift).await?;
-                let is_needed = this.plan.needed.binary_search(&header.base_offset()).is_ok();
-                writer.push(sifted.unwrap_or_else(|| batch.to_vec()), is_needed).await?;
+                let left = match this.judge(&header, &batch).await? {
+                    Verdict::Stays => None,
+                    Verdict::Becomes(left) => Some(left),
+                    Verdict::Sifted => this.apply(&header, &mut batch, Sieve::sift).await?,
+                };
+                let left = left.unwrap_or_else(|| batch.to_vec());
+                let header = BatchHeader::view(&left).expect("it is a whole batch");
+                let is_kept = this.is_kept(header);
+                this.markers.note_batch(header, is_kept);
+                // Readers match a transaction's records and its marker by their producer.
+                let is_bound = header.is_transactional() || header.is_control();
+                let is_exact = this.plan.needs(header) || (is_kept && is_bound);
+                writer.push(left, is_exact).await?;
                 Ok(ControlFlow::Continue(()))
             });
             copying.await.map(drop)?;

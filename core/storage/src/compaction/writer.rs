@@ -42,7 +42,7 @@ impl<'a, D: Disk> Writer<'a, D> {
         Self { disk, account, file, segment, index, held, unwritten, written }
     }
 
-    /// Adds the next batch. An exact one keeps its header even without records.
+    /// Adds the next batch. An exact one keeps its header, even without records, and is not stretched.
     pub(super) async fn push(&mut self, mut batch: Vec<u8>, is_exact: bool) -> io::Result<()> {
         let header = *BatchHeader::view(&batch).expect("it is a whole batch");
         let (epoch, next) = (header.leader_epoch(), header.next_offset());

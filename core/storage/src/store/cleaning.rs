@@ -112,12 +112,13 @@ impl<D: Disk, S: LogState> Store<D, S> {
         let goal = compaction.and_then(|compaction| {
             let mut goal_before =
                 |limit| compaction.goal(&log.contents, limit, bounds.replicated, &mut calendar);
-            let goal = goal_before(committed)?;
+            let decided = committed.min(bounds.stable);
+            let goal = goal_before(decided)?;
             if goal.until <= log.settled_end() {
                 return Some(goal);
             }
             // A busy log always has a newer segment, so the pass must not wait for the checkpoint.
-            let settled = goal_before(committed.min(log.settled_end()));
+            let settled = goal_before(decided.min(log.settled_end()));
             log.ask_to_save();
             settled
         });
@@ -199,15 +200,19 @@ impl<D: Disk, S: LogState> Store<D, S> {
     fn begin_compaction(&mut self, now: Instant) {
         while let Some(id) = self.cleaner.waiting.pop_front() {
             let entry = self.logs.get_mut(&id).filter(|entry| entry.phase == Phase::Ready);
-            let Some((goal, entry)) = entry.and_then(|it| Some((it.goal.take()?, it))) else {
-                continue;
-            };
+            let Some(goal) = entry.and_then(|entry| entry.goal.take()) else { continue };
+            // The pass does not read these, and a copy of the log must not get a batch from them
+            // whose marker it has removed.
+            self.drop_deleted(id);
+            let aborts = self.abort_source(id);
+            let entry = self.logs.get_mut(&id).expect("it was just found");
             entry.is_compacting = true;
             let needed = entry.log.state().needed_batches();
             let (directory, contents) = (self.layout.log(id), &mut entry.log.contents);
             let (table_bytes, secret) = (self.config.key_table_bytes, self.cleaner.secret);
             let mut plan = Plan::new(directory, contents, goal, needed, table_bytes, secret);
             plan.epochs = entry.log.state().epoch_starts(entry.log.base()..goal.until);
+            plan.aborts = aborts;
             self.cleaner.running = Some(Running {
                 id,
                 step_began: now,
@@ -265,8 +270,8 @@ impl<D: Disk, S: LogState> Store<D, S> {
         let entry = self.logs.get_mut(&id).expect("a log stays while it is compacted");
         entry.is_compacting = false;
         match passed {
-            Some(Passed { cleaned, purged, has_new_tombstones }) => {
-                entry.log.contents.history.note_pass(purged, cleaned, has_new_tombstones);
+            Some(passed) => {
+                entry.log.contents.history.note_pass(passed);
                 entry.log.ask_to_save();
             }
             None => self.cleaner.discard(id, outputs),

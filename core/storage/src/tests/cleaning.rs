@@ -23,7 +23,7 @@ const EAGER: Compaction = Compaction {
 
 impl Rig {
     pub(super) fn tend(&mut self, id: LogId, committed: Offset) {
-        self.tend_within(id, Bounds { committed, replicated: committed });
+        self.tend_within(id, Bounds { committed, replicated: committed, stable: committed });
     }
 
     fn tend_within(&mut self, id: LogId, bounds: Bounds) -> Option<Duration> {
@@ -118,7 +118,7 @@ impl Case {
             self.rig.now += if round == 6 { SECOND * seconds } else { Duration::ZERO };
             let committed = self.rig.models[&self.id].end();
             let replicated = self.replicated.unwrap_or(committed);
-            self.rig.tend_within(self.id, Bounds { committed, replicated });
+            self.rig.tend_within(self.id, Bounds { committed, replicated, stable: committed });
             self.rig.settle();
         }
         self
@@ -178,7 +178,7 @@ fn a_log_keeps_at_least_its_retention_bytes() {
 fn the_wait_is_until_the_next_thing_is_due() {
     let mut case =
         Case::new(Policy { retention: Some(9 * SECOND), segment_age: 4 * SECOND, ..KEEP });
-    let bounds = Bounds { committed: Offset(1), replicated: Offset(1) };
+    let bounds = Bounds { committed: Offset(1), replicated: Offset(1), stable: Offset(1) };
     assert_eq!(case.rig.tend_within(case.id, bounds), None);
     case.write("a");
     for (waited, left) in [(1, Some(3)), (3, Some(5)), (5, None)] {
