@@ -61,6 +61,21 @@ pub enum ErrorKind {
     Tls = 22,
     /// The user does not exist.
     UserNotFound = 23,
+    /// The transaction has been aborted, or can only be.
+    Aborted = 24,
+}
+
+/// What to do about a failure of a [`TransactionalProducer`](crate::TransactionalProducer).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Remedy {
+    /// The transaction will never commit. Abort it or drop it, and begin another.
+    Abort,
+    /// The coordinator gave no verdict in time. Repeat a `begin`. After a commit the outcome is
+    /// unknown, and [`retry_commit`](crate::TransactionalProducer::retry_commit) finds it out.
+    Retry,
+    /// The producer is fenced or refused, and is of no more use. A commit has not happened, unless
+    /// the message says that it may have.
+    Close,
 }
 
 impl ErrorKind {
@@ -93,12 +108,14 @@ impl ErrorKind {
             | C::UNKNOWN_LEADER_EPOCH
             | C::OFFSET_NOT_AVAILABLE
             | C::UNSTABLE_OFFSET_COMMIT
+            | C::CONCURRENT_TRANSACTIONS
             | C::THROTTLING_QUOTA_EXCEEDED
             | C::INCONSISTENT_TOPIC_ID
             | C::REBOOTSTRAP_REQUIRED => Self::Unavailable,
             C::INVALID_TOPIC_EXCEPTION
             | C::INVALID_GROUP_ID
             | C::INVALID_SESSION_TIMEOUT
+            | C::INVALID_TRANSACTION_TIMEOUT
             | C::INCONSISTENT_GROUP_PROTOCOL
             | C::INVALID_PARTITIONS
             | C::INVALID_REPLICATION_FACTOR
@@ -115,7 +132,10 @@ impl ErrorKind {
             | C::UNKNOWN_MEMBER_ID
             | C::REBALANCE_IN_PROGRESS
             | C::STALE_MEMBER_EPOCH => Self::Rebalanced,
-            C::INVALID_PRODUCER_EPOCH | C::PRODUCER_FENCED | C::FENCED_INSTANCE_ID => Self::Fenced,
+            C::INVALID_PRODUCER_EPOCH
+            | C::INVALID_PRODUCER_ID_MAPPING
+            | C::PRODUCER_FENCED
+            | C::FENCED_INSTANCE_ID => Self::Fenced,
             C::TOPIC_AUTHORIZATION_FAILED
             | C::GROUP_AUTHORIZATION_FAILED
             | C::CLUSTER_AUTHORIZATION_FAILED
@@ -136,12 +156,13 @@ impl ErrorKind {
 pub struct Error {
     kind: ErrorKind,
     kafka: Option<ErrorCode>,
+    remedy: Option<Remedy>,
     message: Arc<str>,
 }
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl Display) -> Self {
-        Self { kind, kafka: None, message: message.to_string().into() }
+        Self { kind, kafka: None, remedy: None, message: message.to_string().into() }
     }
 
     /// A broker's refusal. `what` says what failed, and `detail` is the broker's own message.
@@ -159,9 +180,13 @@ impl Error {
         Self { kafka: Some(code), ..self }
     }
 
+    pub(crate) fn with_remedy(self, remedy: Remedy) -> Self {
+        Self { remedy: Some(remedy), ..self }
+    }
+
     /// The same cause under another kind and other words.
     pub(crate) fn reworded(&self, kind: ErrorKind, message: impl Display) -> Self {
-        Self { kafka: self.kafka, ..Self::new(kind, message) }
+        Self { kafka: self.kafka, remedy: self.remedy, ..Self::new(kind, message) }
     }
 
     /// What went wrong.
@@ -177,6 +202,11 @@ impl Error {
     /// Kafka's error code, if a broker sent one.
     pub fn kafka_code(&self) -> Option<i16> {
         self.kafka.map(|code| code.0)
+    }
+
+    /// What to do next, if this came from beginning a transaction or from a part of one.
+    pub fn remedy(&self) -> Option<Remedy> {
+        self.remedy
     }
 
     /// Whether the same call may succeed later. The client has retried it already.

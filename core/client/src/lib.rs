@@ -1,7 +1,8 @@
 //! An async client for Millrace and Apache Kafka, on tokio.
 //!
-//! A [`Client`] stands for a cluster. A [`Producer`], a [`Consumer`] and an [`Admin`] are made from
-//! one, and every failure is an [`Error`] with a stable [number](ErrorKind).
+//! A [`Client`] stands for a cluster. A [`Producer`], a [`TransactionalProducer`], a [`Consumer`]
+//! and an [`Admin`] are made from one, and every failure is an [`Error`] with a stable
+//! [number](ErrorKind).
 //!
 //! ```
 //! use std::time::Duration;
@@ -45,22 +46,23 @@ mod security;
 
 pub use admin::{
     Acl, Admin, Credential, GroupDescription, GroupMember, GroupSummary, NewTopic, NewUser,
-    Operation, PartitionDescription, PartitionLag, Permission, Quota, QuotaEntity, QuotaName,
-    Resource, ResourceKind, Setting, SettingChange, SettingSource, TopicDescription, TopicSummary,
-    User,
+    OpenTransaction, Operation, PartitionDescription, PartitionLag, Permission, Quota, QuotaEntity,
+    QuotaName, Resource, ResourceKind, Setting, SettingChange, SettingSource, TopicDescription,
+    TopicSummary, TransactionDescription, TransactionFilter, TransactionSummary, User,
 };
 pub use bytes::Bytes;
 pub use client::Client;
 pub use config::ClientConfig;
 pub use consumer::{
-    Assignor, Consumer, ConsumerConfig, Message, OffsetReset, Position, RebalanceContext,
-    RebalanceListener,
+    Assignor, Consumer, ConsumerConfig, Isolation, Message, OffsetReset, Position,
+    RebalanceContext, RebalanceListener,
 };
-pub use error::{Error, ErrorKind, Result};
+pub use error::{Error, ErrorKind, Remedy, Result};
 pub use handler::{HandlerContext, RecordHandler};
 pub use header::Header;
 pub use partition::TopicPartition;
 pub use producer::{
     Acks, Compression, Delivery, Partitioner, Placement, Producer, ProducerConfig, Receipt, Record,
+    Transaction, TransactionalProducer,
 };
 pub use security::{Login, Mechanism, Tls};

@@ -87,11 +87,20 @@ impl Client {
 
     /// Asks which broker coordinates `group`.
     pub(crate) async fn coordinator(&self, group: &str) -> Result<i32> {
-        check_group_id(group)?;
-        let request = FindCoordinatorRequest { key: group.to_owned(), ..Default::default() };
+        self.find_coordinator(Coordinated::Group, group).await
+    }
+
+    pub(crate) async fn find_coordinator(&self, kind: Coordinated, key: &str) -> Result<i32> {
+        kind.check(key)?;
+        let request = FindCoordinatorRequest {
+            key: key.to_owned(),
+            key_type: kind as i8,
+            ..Default::default()
+        };
         let call = Call { max_version: 3, ..Call::default() };
         let found = self.any_connection().await?.send_with(&request, call).await?;
-        let what = format_args!("cannot find the coordinator of group {group}");
+        let noun = if kind == Coordinated::Group { "group" } else { "transactional id" };
+        let what = format_args!("cannot find the coordinator of {noun} {key}");
         check(found.error_code, what, found.error_message.as_deref())
             .inspect_err(|_| self.doubt())?;
         let broker = Broker { id: found.node_id, host: found.host, port: found.port };
@@ -100,10 +109,24 @@ impl Client {
     }
 }
 
-/// The wire cannot carry a longer id, and a shortened one would name another group.
-pub(crate) fn check_group_id(id: &str) -> Result<()> {
-    if (1..=i16::MAX as usize).contains(&id.len()) {
-        return Ok(());
+/// What has a coordinator, numbered as on the wire.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Coordinated {
+    Group = 0,
+    Transaction = 1,
+}
+
+impl Coordinated {
+    /// The wire cannot carry a longer id, and a shortened one would name another.
+    pub(crate) fn check(self, id: &str) -> Result<()> {
+        if (1..=i16::MAX as usize).contains(&id.len()) {
+            return Ok(());
+        }
+        let noun = if self == Self::Group { "a group's id" } else { "a transactional id" };
+        Err(Error::new(ErrorKind::InvalidArgument, format!("{noun} must have 1 to 32767 bytes")))
     }
-    Err(Error::new(ErrorKind::InvalidArgument, "a group's id must have 1 to 32767 bytes"))
+}
+
+pub(crate) fn check_group_id(id: &str) -> Result<()> {
+    Coordinated::Group.check(id)
 }

@@ -13,7 +13,7 @@ use super::{Client, TopicView};
 use crate::connection::Call;
 use crate::error::check;
 use crate::partition::by_topic;
-use crate::{Error, ErrorKind, Result, TopicPartition};
+use crate::{Error, ErrorKind, Isolation, Result, TopicPartition};
 
 /// A request may name a partition only once, so a second question about one goes in a later round.
 type Questions = BTreeMap<(i32, usize), BTreeMap<TopicPartition, (usize, ListOffsetsPartition)>>;
@@ -22,10 +22,20 @@ impl Client {
     /// For each partition, the first offset at or after a time in milliseconds, or -1 if there is
     /// none. A time of -1 means the end, and -2 the start.
     pub(crate) async fn list_offsets(&self, asked: &[(TopicPartition, i64)]) -> Result<Vec<i64>> {
+        self.visible_offsets(Isolation::Uncommitted, asked).await
+    }
+
+    /// Like [`Self::list_offsets`], in as much of each log as `isolation` lets a consumer read.
+    pub(crate) async fn visible_offsets(
+        &self,
+        isolation: Isolation,
+        asked: &[(TopicPartition, i64)],
+    ) -> Result<Vec<i64>> {
         self.retrying(|| async {
             let questions = self.address_questions(asked).await?;
-            let answers =
-                questions.iter().map(|(&(leader, _), rows)| self.ask_leader(leader, rows));
+            let answers = questions
+                .iter()
+                .map(|(&(leader, _), rows)| self.ask_leader(leader, isolation, rows));
             let answers = try_join_all(answers).await.inspect_err(|_| {
                 asked.iter().for_each(|(partition, _)| self.invalidate(&partition.topic));
             })?;
@@ -65,16 +75,17 @@ impl Client {
     async fn ask_leader(
         &self,
         leader: i32,
+        isolation: Isolation,
         rows: &BTreeMap<TopicPartition, (usize, ListOffsetsPartition)>,
     ) -> Result<Vec<(usize, i64)>> {
         let topics = by_topic(rows.iter().map(|(name, (_, row))| (name, row.clone())));
         let request = ListOffsetsRequest {
             replica_id: -1,
+            isolation_level: isolation.level(),
             topics: topics
                 .map(|(name, partitions)| ListOffsetsTopic { name, partitions })
                 .collect(),
             timeout_ms: self.config().request_timeout.as_millis() as i32,
-            ..Default::default()
         };
         let mut answers = Vec::new();
         for topic in self.connection(leader).await?.send(&request).await?.topics {
@@ -101,6 +112,27 @@ impl Client {
         group: &str,
         partitions: Option<&[TopicPartition]>,
     ) -> Result<BTreeMap<TopicPartition, i64>> {
+        self.fetch_offsets(group, partitions, false).await
+    }
+
+    /// Like [`Self::committed_offsets`], once no open transaction is about to change them.
+    pub(crate) async fn stable_offsets(
+        &self,
+        group: &str,
+        partitions: &[TopicPartition],
+    ) -> Result<BTreeMap<TopicPartition, i64>> {
+        if partitions.is_empty() {
+            return Ok(BTreeMap::new());
+        }
+        self.fetch_offsets(group, Some(partitions), true).await
+    }
+
+    async fn fetch_offsets(
+        &self,
+        group: &str,
+        partitions: Option<&[TopicPartition]>,
+        require_stable: bool,
+    ) -> Result<BTreeMap<TopicPartition, i64>> {
         let topics = partitions.map(|partitions| {
             by_topic(partitions.iter().map(|name| (name, name.partition)))
                 .map(|(name, partition_indexes)| OffsetFetchRequestTopic {
@@ -109,8 +141,12 @@ impl Client {
                 })
                 .collect()
         });
-        let request =
-            OffsetFetchRequest { group_id: group.to_owned(), topics, ..Default::default() };
+        let request = OffsetFetchRequest {
+            group_id: group.to_owned(),
+            topics,
+            require_stable,
+            ..Default::default()
+        };
         let what = format!("cannot read the offsets of group {group}");
         self.retrying(|| async {
             let coordinator = self.connection(self.coordinator(group).await?).await?;
@@ -121,7 +157,9 @@ impl Client {
             for topic in response.topics {
                 let name: Arc<str> = topic.name.into();
                 for row in topic.partitions {
-                    check(row.error_code, &what, None)?;
+                    let is_pending = row.error_code == ErrorCode::UNSTABLE_OFFSET_COMMIT;
+                    let detail = is_pending.then_some("an open transaction holds them");
+                    check(row.error_code, &what, detail)?;
                     if row.committed_offset >= 0 {
                         let partition = TopicPartition::new(name.clone(), row.partition_index);
                         offsets.insert(partition, row.committed_offset);

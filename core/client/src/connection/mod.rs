@@ -95,6 +95,11 @@ impl Connection {
         self.owner.0.state.lock().throttled_until.filter(|until| Instant::now() < *until)
     }
 
+    /// Whether `R` can be sent at `version` or later.
+    pub(crate) fn serves<R: Request>(&self, version: i16) -> bool {
+        self.version_up_to::<R>(i16::MAX).is_ok_and(|highest| highest >= version)
+    }
+
     /// The highest version of `R` that both sides speak.
     fn version_up_to<R: Request>(&self, limit: i16) -> Result<i16> {
         let common = self.versions.iter().find(|api| api.api_key == R::KEY).and_then(|api| {

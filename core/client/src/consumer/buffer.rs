@@ -2,12 +2,12 @@
 //!
 //! The application's task owns all of this, so reading a message takes no lock.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 use super::chunk::damaged;
 use super::fetch::{Delivery, Fetcher, Item, Start};
 use super::place::{Place, not_assigned};
-use super::{Message, OffsetReset};
+use super::{Isolation, Message, OffsetReset};
 use crate::{Client, Error, Result, TopicPartition};
 
 #[derive(Debug)]
@@ -15,6 +15,8 @@ struct Slot {
     partition: TopicPartition,
     /// Just past what the application has been handed.
     place: Place,
+    /// Where reading began, or was last sought to.
+    origin: Option<i64>,
     /// Changes with each seek, which makes whatever is on its way stale.
     ticket: u64,
     items: VecDeque<Item>,
@@ -31,8 +33,8 @@ pub(super) struct Buffer {
 }
 
 impl Buffer {
-    pub(super) fn new(client: &Client, reset: OffsetReset) -> Self {
-        let fetcher = Fetcher::spawn(client, reset);
+    pub(super) fn new(client: &Client, reset: OffsetReset, isolation: Isolation) -> Self {
+        let fetcher = Fetcher::spawn(client, reset, isolation);
         Self { fetcher, slots: Vec::new(), turns: VecDeque::new(), last_ticket: 0 }
     }
 
@@ -49,7 +51,11 @@ impl Buffer {
         starts.dedup_by(|a, b| a.0 == b.0);
         self.last_ticket += 1;
         let ticket = self.last_ticket;
-        let slot = |(partition, place)| Slot { partition, place, ticket, items: VecDeque::new() };
+        let slot = |(partition, place): (_, Place)| {
+            let origin =
+                self.index(&partition).map_or(place.offset, |kept| self.slots[kept].origin);
+            Slot { partition, place, origin, ticket, items: VecDeque::new() }
+        };
         self.slots = starts.into_iter().map(slot).collect();
         self.turns.clear();
         self.fetcher.replace(self.slots.iter().map(Slot::start).collect());
@@ -58,9 +64,21 @@ impl Buffer {
 
     pub(super) fn seek(&mut self, partition: &TopicPartition, offset: i64) -> Result<()> {
         let index = self.index(partition)?;
-        self.slots[index].place = Place::at(offset);
+        (self.slots[index].place, self.slots[index].origin) = (Place::at(offset), Some(offset));
         self.restart(index, false);
         Ok(())
+    }
+
+    /// Moves each partition to its offset among these, or else to its origin.
+    pub(super) fn rewind(&mut self, offsets: &BTreeMap<TopicPartition, i64>) {
+        for index in 0..self.slots.len() {
+            let slot = &mut self.slots[index];
+            let offset = offsets.get(&slot.partition).copied().or(slot.origin);
+            if offset != slot.place.offset {
+                slot.place = Place { offset, ..Place::default() };
+                self.restart(index, false);
+            }
+        }
     }
 
     /// `None` if there is nothing, or if [`Self::take_failure`] has something.
@@ -86,7 +104,9 @@ impl Buffer {
                         return None;
                     }
                 },
-                Item::Moved(place) => slot.place = *place,
+                Item::Moved(place) => {
+                    (slot.place, slot.origin) = (*place, slot.origin.or(place.offset))
+                }
                 Item::Failed(_) => return None,
             }
             slot.items.pop_front();

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use millrace_protocol::batch::{self, BatchError, BatchHeader, HEADER_BYTES};
 
+use super::aborts::Aborts;
 use super::message::{Message, Source};
 use super::place::Place;
 use crate::{Error, ErrorKind, TopicPartition};
@@ -61,6 +62,7 @@ pub(super) fn damaged(partition: &TopicPartition, place: Place, error: &BatchErr
 #[derive(Debug)]
 pub(super) struct Chunk {
     source: Arc<Source>,
+    aborts: Aborts,
     read_bytes: usize,
     open: Option<Open>,
 }
@@ -75,8 +77,8 @@ struct Open {
 }
 
 impl Chunk {
-    pub(super) fn new(partition: TopicPartition, bytes: Bytes) -> Self {
-        Self { source: Arc::new(Source { partition, bytes }), read_bytes: 0, open: None }
+    pub(super) fn new(partition: TopicPartition, bytes: Bytes, aborts: Aborts) -> Self {
+        Self { source: Arc::new(Source { partition, bytes }), aborts, read_bytes: 0, open: None }
     }
 
     pub(super) fn is_in_batch(&self) -> bool {
@@ -111,7 +113,8 @@ impl Chunk {
             let start = self.read_bytes + HEADER_BYTES;
             self.read_bytes += bytes.len();
             let is_behind = Some(header.next_offset().0) <= place.offset;
-            if is_behind || header.is_control() || header.record_count() == 0 {
+            let is_aborted = self.aborts.covers(header, bytes);
+            if is_behind || is_aborted || header.is_control() || header.record_count() == 0 {
                 pass(header, place);
                 continue;
             }

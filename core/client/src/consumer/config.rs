@@ -68,6 +68,25 @@ impl OffsetReset {
     }
 }
 
+/// Which records of transactions are read. Records from outside any are read under both.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Isolation {
+    /// All, as soon as they are replicated, even if their transaction is open or aborted.
+    #[default]
+    Uncommitted,
+    /// Only those of committed transactions. A partition then ends at its stable offset, where
+    /// its oldest open transaction begins.
+    Committed,
+}
+
+impl Isolation {
+    /// Its number on the wire.
+    pub(crate) fn level(self) -> i8 {
+        i8::from(self == Self::Committed)
+    }
+}
+
 pub(super) const START: i64 = -2;
 pub(super) const END: i64 = -1;
 
@@ -77,7 +96,7 @@ pub(super) const END: i64 = -1;
 pub enum Position {
     /// The oldest record.
     Start,
-    /// The next record to be written.
+    /// The next record to be written, or with [`Isolation::Committed`] the stable offset.
     End,
     /// The record with this offset, or the next one if it was compacted away.
     Offset(i64),
@@ -93,6 +112,7 @@ pub struct ConsumerConfig {
     pub(crate) assignor: Assignor,
     pub(crate) auto_commit: Option<Duration>,
     pub(crate) offset_reset: OffsetReset,
+    pub(crate) isolation: Isolation,
     pub(crate) session_timeout: Duration,
     pub(crate) max_poll_interval: Duration,
     pub(crate) max_poll_records: usize,
@@ -106,6 +126,7 @@ impl ConsumerConfig {
             assignor: Assignor::default(),
             auto_commit: Some(Duration::from_secs(5)),
             offset_reset: OffsetReset::default(),
+            isolation: Isolation::default(),
             session_timeout: Duration::from_secs(45),
             max_poll_interval: Duration::from_secs(300),
             max_poll_records: 500,
@@ -134,6 +155,12 @@ impl ConsumerConfig {
     /// The default is [`OffsetReset::Earliest`].
     pub fn offset_reset(mut self, reset: OffsetReset) -> Self {
         self.offset_reset = reset;
+        self
+    }
+
+    /// The default is [`Isolation::Uncommitted`].
+    pub fn isolation(mut self, isolation: Isolation) -> Self {
+        self.isolation = isolation;
         self
     }
 

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use tokio::sync::Mutex;
 
-use super::Position;
 use super::group::{Commit, Committer, Generation};
 use super::place::{Place, locate, not_assigned};
+use super::{Isolation, Position};
 use crate::{Client, Result, TopicPartition};
 
 /// Hears of rebalances. Its methods run inside [`Consumer::poll`](super::Consumer::poll), so no
@@ -48,6 +48,7 @@ pub trait RebalanceListener: Send + 'static {
 #[derive(Debug)]
 pub struct RebalanceContext {
     pub(super) client: Client,
+    pub(super) isolation: Isolation,
     pub(super) committer: Committer,
     pub(super) generation: Generation,
     /// In order.
@@ -64,7 +65,7 @@ impl RebalanceContext {
     /// Like [`Consumer::seek`](super::Consumer::seek).
     pub async fn seek(&mut self, partition: &TopicPartition, position: Position) -> Result<()> {
         let index = self.index(partition)?;
-        let offset = locate(&self.client, partition, position).await?;
+        let offset = locate(&self.client, self.isolation, partition, position).await?;
         self.places[index].1 = Place::at(offset);
         self.seeks.push((partition.clone(), offset));
         Ok(())

@@ -3,6 +3,7 @@
 //! The application's task owns the positions and decodes the records. Up to three tasks work for
 //! it: one fetches, one commits, and one keeps it in its group.
 
+mod aborts;
 mod buffer;
 mod chunk;
 mod config;
@@ -15,6 +16,7 @@ mod polling;
 pub(crate) mod protocol;
 #[cfg(test)]
 mod tests;
+mod transacting;
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -23,7 +25,7 @@ use std::sync::Mutex;
 use tokio::time::Instant;
 
 use self::buffer::Buffer;
-pub use self::config::{Assignor, ConsumerConfig, OffsetReset, Position};
+pub use self::config::{Assignor, ConsumerConfig, Isolation, OffsetReset, Position};
 use self::config::{END, invalid};
 use self::group::{Commit, Committer, Generation, Membership, Standing};
 use self::listener::{Callback, Change, Listener};
@@ -32,6 +34,8 @@ pub use self::message::Message;
 use self::place::{locate, no_offset, starts};
 pub(crate) use self::polling::Event;
 use self::polling::Tenure;
+pub(crate) use self::transacting::GroupOffsets;
+use self::transacting::Uncovered;
 use crate::{Client, Error, ErrorKind, Result, TopicPartition};
 
 /// Reads partitions that it is [assigned](Self::assign), or its share of topics that a group
@@ -66,6 +70,7 @@ pub struct Consumer {
     /// There is one once it has subscribed.
     membership: Option<Membership>,
     tenure: Tenure,
+    uncovered: Uncovered,
     listener: Option<Listener>,
     /// Never locked. The mutex only makes the consumer `Sync`.
     callback: Option<Mutex<Callback>>,
@@ -81,11 +86,12 @@ impl Consumer {
         let now = Instant::now();
         Ok(Self {
             client: client.clone(),
-            buffer: Buffer::new(client, config.offset_reset),
+            buffer: Buffer::new(client, config.offset_reset, config.isolation),
             next_commit: committer.as_ref().and(config.auto_commit).map(|interval| now + interval),
             committer,
             membership: None,
             tenure: Tenure::Holding(Generation::default()),
+            uncovered: Uncovered::None,
             listener: None,
             callback: None,
             next_yield: None,
@@ -184,7 +190,8 @@ impl Consumer {
             return Ok(offset);
         }
         let time = self.config.offset_reset.timestamp().ok_or_else(|| no_offset(partition))?;
-        let offset = self.client.list_offsets(&[(partition.clone(), time)]).await?[0];
+        let asked = [(partition.clone(), time)];
+        let offset = self.client.visible_offsets(self.config.isolation, &asked).await?[0];
         self.buffer.seek(partition, offset).map(|()| offset)
     }
 
@@ -192,21 +199,23 @@ impl Consumer {
     /// outside the log is found out by a later poll, and handled by [`OffsetReset`].
     pub async fn seek(&mut self, partition: &TopicPartition, position: Position) -> Result<()> {
         self.buffer.place(partition)?;
-        let offset = locate(&self.client, partition, position).await?;
+        let offset = locate(&self.client, self.config.isolation, partition, position).await?;
         self.buffer.seek(partition, offset)
     }
 
-    /// For each partition, assigned or not, the offset after the last that can be read.
+    /// For each partition, assigned or not, the offset after the last that can be read. With
+    /// [`Isolation::Committed`] that is its stable offset.
     pub async fn end_offsets(&mut self, partitions: &[TopicPartition]) -> Result<Vec<i64>> {
         let asked = Vec::from_iter(partitions.iter().map(|partition| (partition.clone(), END)));
-        self.client.list_offsets(&asked).await
+        self.client.visible_offsets(self.config.isolation, &asked).await
     }
 
-    /// The group's committed offset for any partition, if it has one.
+    /// The group's committed offset for any partition, if it has one. If an open transaction is
+    /// about to change it, this waits for that to end.
     pub async fn committed(&mut self, partition: &TopicPartition) -> Result<Option<i64>> {
         let group = self.config.group.as_deref().ok_or_else(no_group)?;
         let asked = std::slice::from_ref(partition);
-        let offsets = self.client.committed_offsets(group, Some(asked)).await?;
+        let offsets = self.client.stable_offsets(group, asked).await?;
         Ok(offsets.get(partition).copied())
     }
 
@@ -227,8 +236,7 @@ impl Consumer {
         offsets: impl IntoIterator<Item = (TopicPartition, i64)>,
     ) -> Result<()> {
         let committer = self.committer()?;
-        let is_owned = |it: &_| self.membership.is_none() || self.buffer.place(it).is_ok();
-        let commit = Commit::of_offsets(self.generation()?, offsets, is_owned)?;
+        let commit = self.checked(offsets)?;
         committer.commit(commit).await
     }
 
@@ -265,6 +273,11 @@ impl Consumer {
                 Err(Error::new(ErrorKind::Rebalanced, message))
             }
         }
+    }
+
+    fn checked(&self, offsets: impl IntoIterator<Item = (TopicPartition, i64)>) -> Result<Commit> {
+        let is_owned = |it: &_| self.membership.is_none() || self.buffer.place(it).is_ok();
+        Commit::of_offsets(self.generation()?, offsets, is_owned)
     }
 
     fn positions(&self) -> Result<Commit> {

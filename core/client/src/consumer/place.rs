@@ -5,7 +5,7 @@ use std::time::UNIX_EPOCH;
 use millrace_protocol::TopicId;
 
 use super::config::{END, START, invalid};
-use super::{ConsumerConfig, Position};
+use super::{ConsumerConfig, Isolation, Position};
 use crate::{Client, Error, ErrorKind, Result, TopicPartition};
 
 /// An offset, with what is needed to tell that it still means the same in a leader's log.
@@ -27,10 +27,12 @@ impl Place {
 
 pub(super) async fn locate(
     client: &Client,
+    isolation: Isolation,
     partition: &TopicPartition,
     position: Position,
 ) -> Result<i64> {
-    let list = async |time| Ok(client.list_offsets(&[(partition.clone(), time)]).await?[0]);
+    let list =
+        async |time| Ok(client.visible_offsets(isolation, &[(partition.clone(), time)]).await?[0]);
     match position {
         Position::Offset(offset @ 0..) => Ok(offset),
         Position::Offset(offset) => Err(invalid(format!("offset {offset} is negative"))),
@@ -54,19 +56,18 @@ pub(super) async fn starts(
     partitions: Vec<TopicPartition>,
 ) -> Result<Vec<(TopicPartition, Place)>> {
     let mut offsets = match &config.group {
-        Some(group) if !partitions.is_empty() => {
-            client.committed_offsets(group, Some(&partitions)).await?
-        }
-        _ => Default::default(),
+        Some(group) => client.stable_offsets(group, &partitions).await?,
+        None => Default::default(),
     };
     if let Some(time) = config.offset_reset.timestamp() {
         let missing = partitions.iter().filter(|partition| !offsets.contains_key(partition));
         let asked = Vec::from_iter(missing.map(|partition| (partition.clone(), time)));
         let patience = client.config().request_timeout;
+        let listing = client.visible_offsets(config.isolation, &asked);
         if !asked.is_empty()
-            && let Ok(Ok(found)) = tokio::time::timeout(patience, client.list_offsets(&asked)).await
+            && let Ok(Ok(found)) = tokio::time::timeout(patience, listing).await
         {
-            offsets.extend(asked.into_iter().map(|(partition, _)| partition).zip(found));
+            offsets.extend(asked.iter().map(|(partition, _)| partition.clone()).zip(found));
         }
     }
     let start = |partition| {

@@ -12,6 +12,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::group::{Generation, Standing};
 use super::listener::{Change, RebalanceContext};
+use super::transacting::Uncovered;
 use super::{Consumer, Message};
 use crate::{ErrorKind, Result, TopicPartition};
 
@@ -116,6 +117,7 @@ impl Consumer {
         if let (Some(listener), Some(committer)) = (&self.listener, &self.committer) {
             let context = RebalanceContext {
                 client: self.client.clone(),
+                isolation: self.config.isolation,
                 committer: committer.clone(),
                 generation: self.generation().unwrap_or_default(),
                 places: self.buffer.places().map(|(it, place)| (it.clone(), place)).collect(),
@@ -149,6 +151,7 @@ impl Consumer {
             }
             self.commit_if_due(now);
             if let Some(message) = self.buffer.next_message() {
+                self.uncovered = self.uncovered.max(Uncovered::Some);
                 return Ok(Step::Message(message));
             }
             match self.buffer.take_failure() {
@@ -192,6 +195,9 @@ impl Consumer {
             {
                 self.buffer.replace(Vec::new());
                 self.tenure = Tenure::Joining;
+                if self.uncovered == Uncovered::Some {
+                    self.uncovered = Uncovered::Forfeited;
+                }
                 membership.rejoin();
             }
             let Some(standing) = self.news()? else { return Ok(None) };

@@ -3,10 +3,12 @@
 use std::collections::BTreeSet;
 
 use bytes::Bytes;
-use millrace_protocol::batch::{self, BatchBuilder, BatchError, Compression, Stamp};
+use millrace_protocol::batch::{self, BatchBuilder, BatchError, Compression, Marker, Stamp};
+use millrace_protocol::messages::fetch::AbortedTransaction;
 use millrace_protocol::{LeaderEpoch, Offset, crc32c};
 
 use super::Assignor;
+use super::aborts::Aborts;
 use super::chunk::{Checked, Chunk, check};
 use super::group::assignor::assign;
 use super::place::Place;
@@ -19,9 +21,16 @@ const ATTRIBUTES: usize = 21;
 const RECORD_COUNT: usize = 57;
 
 fn records(base: i64, count: i64, compression: Compression) -> Vec<u8> {
-    let mut builder = BatchBuilder::new().compression(compression);
+    filled(BatchBuilder::new().compression(compression), base, count)
+}
+
+fn filled(mut builder: BatchBuilder, base: i64, count: i64) -> Vec<u8> {
     (base..base + count).for_each(|at| builder.push(0, None, Some(&at.to_be_bytes()), &[]));
-    let mut bytes = Vec::from(builder.finish());
+    stamped(builder.finish(), base)
+}
+
+fn stamped(batch: Bytes, base: i64) -> Vec<u8> {
+    let mut bytes = Vec::from(batch);
     let (base_offset, leader_epoch) = (Offset(base), LeaderEpoch(3));
     Stamp { base_offset, leader_epoch, max_timestamp: 0, log_append_time: false }.apply(&mut bytes);
     bytes
@@ -37,7 +46,18 @@ fn edited(mut batch: Vec<u8>, at: usize, bytes: &[u8]) -> Vec<u8> {
 
 /// Each message's offset with the position after it, and then the last position or the fault.
 fn read(bytes: &[u8], from: i64) -> (Vec<(i64, i64)>, Result<i64, BatchError>) {
-    let mut chunk = Chunk::new(TopicPartition::new("t", 0), Bytes::copy_from_slice(bytes));
+    read_without(bytes, from, &[])
+}
+
+/// `aborted` has producer ids with first offsets.
+fn read_without(
+    bytes: &[u8],
+    from: i64,
+    aborted: &[(i64, i64)],
+) -> (Vec<(i64, i64)>, Result<i64, BatchError>) {
+    let row = |&(producer_id, first_offset)| AbortedTransaction { producer_id, first_offset };
+    let aborts = Aborts::new(aborted.iter().map(row).collect());
+    let mut chunk = Chunk::new(TopicPartition::new("t", 0), Bytes::copy_from_slice(bytes), aborts);
     let (mut place, mut seen) = (Place::at(from), Vec::new());
     loop {
         match chunk.next(&mut place) {
@@ -66,6 +86,40 @@ fn the_position_passes_whatever_has_no_message() {
         assert_eq!(read(&log, 21), (vec![(21, 22)], Ok(23)));
         assert_eq!(read(&log, 30), (vec![], Ok(30)));
     }
+}
+
+#[test]
+fn an_aborted_transaction_hides_its_producers_batches_up_to_its_marker() {
+    let by = |id, base| filled(BatchBuilder::new().producer(id, 0, 0).transactional(), base, 2);
+    let end = |producer_id, commits, base| {
+        let marker = Marker { producer_id, producer_epoch: 0, coordinator_epoch: 0, commits };
+        stamped(marker.encode(0), base)
+    };
+    let log = [
+        by(1, 0),
+        by(2, 2),
+        records(4, 1, Compression::None),
+        by(1, 5),
+        end(2, true, 7),
+        end(1, false, 8),
+        by(1, 9),
+        by(2, 11),
+        end(1, true, 13),
+        by(1, 14),
+        end(2, false, 16),
+        end(1, false, 17),
+    ];
+    let offsets = |batches: &[Vec<u8>], from, aborted: &[_]| {
+        let (seen, end) = read_without(&batches.concat(), from, aborted);
+        (Vec::from_iter(seen.into_iter().map(|(offset, _)| offset)), end.unwrap())
+    };
+    let aborted = [(2, 11), (1, 0), (1, 14)];
+    assert_eq!(offsets(&log, 0, &aborted), (vec![2, 3, 4, 9, 10], 18));
+    assert_eq!(offsets(&log, 0, &[]), (vec![0, 1, 2, 3, 4, 5, 6, 9, 10, 11, 12, 14, 15], 18));
+    // A response may begin or end within a transaction, and begin before the position.
+    assert_eq!(offsets(&log[3..], 6, &aborted), (vec![9, 10], 18));
+    assert_eq!(offsets(&log, 10, &aborted), (vec![10], 18));
+    assert_eq!(offsets(&log[..4], 0, &aborted), (vec![2, 3, 4], 7));
 }
 
 #[test]

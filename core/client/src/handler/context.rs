@@ -30,7 +30,7 @@ impl HandlerContext<'_> {
         Ok(())
     }
 
-    /// The offset after each partition's last record, asked of the brokers now.
+    /// Like [`Consumer::end_offsets`], asked of the brokers now.
     pub async fn end_offsets(&mut self, partitions: &[TopicPartition]) -> Result<Vec<i64>> {
         self.consumer.end_offsets(partitions).await
     }

@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 use tokio::time::Instant;
 
 use super::delivery::Outcome;
+use super::transaction::Scope;
 use super::{Delivery, ProducerConfig, Record, partitioner};
 use crate::client::TopicView;
 use crate::{Error, Result, TopicPartition};
@@ -86,6 +87,8 @@ pub(super) struct Buffer {
     pub closed: Option<Error>,
     /// Every handle is gone, so the sender ends once the buffer is empty.
     pub is_abandoned: bool,
+    /// Only a transactional producer has one.
+    pub scope: Option<Scope>,
 }
 
 impl Buffer {
@@ -111,7 +114,7 @@ impl Buffer {
         is_detached: bool,
         config: &ProducerConfig,
     ) -> Result<(Delivery, bool), Obstacle> {
-        if let Some(error) = &self.closed {
+        if let Some(error) = self.closed.as_ref().or(self.doom()) {
             return Err(Obstacle::Closed(error.clone()));
         }
         let index = *self.by_name.get(&record.topic).ok_or(Obstacle::UnknownTopic)?;
@@ -156,6 +159,19 @@ impl Buffer {
         Ok((delivery, is_new))
     }
 
+    /// Why the open transaction cannot commit.
+    pub(super) fn doom(&self) -> Option<&Error> {
+        self.scope.as_ref()?.failure.as_ref()
+    }
+
+    /// A record's failure is also that of its transaction.
+    fn blame(&mut self, error: Error) -> Error {
+        match &mut self.scope {
+            Some(scope) => scope.fail(error),
+            None => error,
+        }
+    }
+
     pub(super) fn draft(&self, key: Key) -> Option<&Draft> {
         self.topics[key.topic].slots[key.partition as usize].draft.as_ref()
     }
@@ -190,6 +206,7 @@ impl Buffer {
 
     /// Gives some records of a sealed draft their result.
     pub(super) fn settle(&mut self, serial: u64, records: Range<u32>, result: Result<i64>) {
+        let result = result.map_err(|error| self.blame(error));
         let account = self.accounts.get_mut(&serial).expect("records are settled once");
         if let (Err(error), true) = (&result, account.has_detached) {
             self.first_failure.get_or_insert_with(|| error.clone());
@@ -205,11 +222,12 @@ impl Buffer {
 
     /// Fails all that is unsettled, and all that comes later.
     pub(super) fn close(&mut self, error: &Error) {
+        let error = self.blame(error.clone());
         for account in std::mem::take(&mut self.accounts).into_values() {
             self.first_failure.get_or_insert_with(|| error.clone());
             account.outcome.note(0..u32::MAX, Err(error.clone()));
             account.outcome.complete();
         }
-        self.closed = Some(error.clone());
+        self.closed = Some(error);
     }
 }

@@ -71,7 +71,8 @@ impl FromStr for Compression {
     }
 }
 
-/// The settings of a [`Producer`](super::Producer).
+/// The settings of a [`Producer`](super::Producer) or a
+/// [`TransactionalProducer`](super::TransactionalProducer).
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct ProducerConfig {
@@ -82,6 +83,7 @@ pub struct ProducerConfig {
     pub(super) batch_bytes: usize,
     pub(super) buffer_bytes: usize,
     pub(super) delivery_timeout: Option<Duration>,
+    pub(super) transaction_timeout: Duration,
     pub(super) create_topics: bool,
     pub(super) partitioner: Option<Arc<dyn Partitioner>>,
 }
@@ -97,6 +99,7 @@ impl ProducerConfig {
             batch_bytes: 512 << 10,
             buffer_bytes: 32 << 20,
             delivery_timeout: None,
+            transaction_timeout: Duration::from_secs(60),
             create_topics: true,
             partitioner: None,
         }
@@ -141,6 +144,13 @@ impl ProducerConfig {
     /// [retry timeout](crate::ClientConfig::retry_timeout).
     pub fn delivery_timeout(self, timeout: Duration) -> Self {
         Self { delivery_timeout: Some(timeout.min(LONGEST)), ..self }
+    }
+
+    /// How long a transaction may stay open, from its first write, before the broker aborts it.
+    /// Readers of committed records may have to wait that long for a producer that has died.
+    /// Default: 60 s.
+    pub fn transaction_timeout(self, timeout: Duration) -> Self {
+        Self { transaction_timeout: timeout.min(LONGEST), ..self }
     }
 
     /// Whether to ask the broker to create a topic that does not exist. Default: `true`.

@@ -20,6 +20,8 @@ use crate::{Error, ErrorKind, Result, TopicPartition};
 
 /// The last version that names topics.
 const PRODUCE_VERSION: i16 = 12;
+/// The last version that leaves it to the client to add a partition to its transaction.
+const FIRST_PROTOCOL_VERSION: i16 = 11;
 
 impl Shared {
     /// Looks a topic up, and waits for one that is being created.
@@ -71,7 +73,7 @@ impl Shared {
             ..Default::default()
         });
         let request = ProduceRequest {
-            transactional_id: None,
+            transactional_id: self.session.as_ref().map(|session| session.id().to_owned()),
             acks: match self.config.acks {
                 Acks::All => -1,
                 Acks::Leader => 1,
@@ -80,7 +82,11 @@ impl Shared {
             timeout_ms: (self.client.config().request_timeout * 4 / 5).as_millis() as i32,
             topic_data: topics.collect(),
         };
-        let call = Call { max_version: PRODUCE_VERSION, ..Call::default() };
+        let max_version = match &self.session {
+            Some(session) if !session.is_second_protocol => FIRST_PROTOCOL_VERSION,
+            _ => PRODUCE_VERSION,
+        };
+        let call = Call { max_version, ..Call::default() };
         let response = connection.send_with(&request, call);
         let names: Vec<_> = batches.into_iter().map(|(name, _)| name).collect();
         let connection = connection.clone();

@@ -3,6 +3,9 @@
 //! A batch keeps its numbering until it is known not to be in the log, so a retry never duplicates
 //! it. A batch that fails for good leaves a gap in the sequence, and the lane then starts again
 //! from 0 under a higher epoch, which is its own: brokers keep epochs for each partition.
+//!
+//! A transactional producer's epoch is the coordinator's to give. There a gap fails the
+//! transaction, and the lane starts again with the epoch that follows its abort.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -58,6 +61,7 @@ impl Entry {
 
 #[derive(Debug, Default)]
 pub(super) struct Lane {
+    is_transactional: bool,
     queue: VecDeque<Entry>,
     /// For the next batch. `None` until the lane has taken the producer's id.
     next: Option<Numbering>,
@@ -80,6 +84,10 @@ pub(super) struct Lane {
 }
 
 impl Lane {
+    pub(super) fn new(is_transactional: bool) -> Self {
+        Self { is_transactional, ..Self::default() }
+    }
+
     pub(super) fn push(&mut self, parcel: Parcel) {
         self.queue.push_back(Entry::new(parcel));
     }
@@ -128,7 +136,9 @@ impl Lane {
     fn restart(&mut self) {
         self.queue.iter_mut().for_each(|it| (it.number, it.is_in_doubt) = (None, false));
         (self.must_restart, self.has_gap, self.is_established) = (false, false, false);
-        if let Some(old) = self.next.filter(|next| *next != Numbering::NONE) {
+        if let Some(old) =
+            self.next.filter(|next| *next != Numbering::NONE && !self.is_transactional)
+        {
             self.next =
                 old.epoch.checked_add(1).map(|epoch| Numbering { epoch, sequence: 0, ..old });
             self.spent_id = self.next.is_none().then_some(old.producer_id);
@@ -141,6 +151,10 @@ impl Lane {
         first: Numbering,
         codec: Compression,
     ) -> Option<(Ticket, Bytes)> {
+        let is_outdated = |next: &mut Numbering| Numbering { sequence: 0, ..*next } != first;
+        if self.is_transactional && self.next.take_if(is_outdated).is_some() {
+            self.is_established = false;
+        }
         let entry = self.queue.iter_mut().find(|entry| !entry.is_in_flight)?;
         let (ticket, numbering) = *entry.number.get_or_insert_with(|| {
             let next = self.next.get_or_insert(first);
@@ -154,7 +168,7 @@ impl Lane {
         });
         entry.is_in_flight = true;
         self.in_flight += 1;
-        Some((ticket, entry.parcel.encode(numbering, codec)))
+        Some((ticket, entry.parcel.encode(numbering, codec, self.is_transactional)))
     }
 
     /// Takes the broker's answer: the first record's offset, or a failure.
@@ -190,6 +204,7 @@ impl Lane {
 
         let head = &mut self.queue[0];
         if let Some(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER | ErrorCode::UNKNOWN_PRODUCER_ID) = code
+            && !self.is_transactional
         {
             self.must_restart = true;
             self.pause(error, now);
@@ -200,6 +215,10 @@ impl Lane {
             self.has_gap = true;
         } else {
             self.must_restart = true;
+            if self.is_transactional {
+                // Its halves take its sequences, so the batches behind it get their own again.
+                self.next = head.number.map(|(_, numbering)| numbering);
+            }
             // Only the records at fault should fail, so they are found by halving.
             if matches!(error.kind(), ErrorKind::InvalidMessage | ErrorKind::MessageTooLarge)
                 && let Some([front, back]) = head.parcel.halves()

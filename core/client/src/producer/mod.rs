@@ -11,6 +11,7 @@ mod record;
 mod sender;
 #[cfg(test)]
 mod tests;
+mod transaction;
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -23,6 +24,8 @@ pub use self::config::{Acks, Compression, ProducerConfig};
 pub use self::delivery::{Delivery, Receipt};
 pub use self::partitioner::{Partitioner, Placement};
 pub use self::record::Record;
+use self::transaction::Session;
+pub use self::transaction::{Transaction, TransactionalProducer};
 use crate::lock::Lock;
 use crate::{Client, Error, ErrorKind, Result};
 
@@ -34,10 +37,12 @@ struct Shared {
     client: Client,
     config: ProducerConfig,
     delivery_timeout: Duration,
+    /// Only a transactional producer has one.
+    session: Option<Arc<Session>>,
     buffer: Lock<Buffer>,
     /// For the sender.
     work: Notify,
-    /// For the caller at the front of the line.
+    /// For the caller at the front of the line, and for a transaction that is being ended.
     room: Notify,
     line: Mutex<()>,
 }
@@ -98,6 +103,14 @@ pub struct Producer(Arc<Handle>);
 impl Producer {
     /// Fails only for settings that cannot work.
     pub fn new(client: &Client, config: ProducerConfig) -> Result<Self> {
+        Self::start(client, config, None)
+    }
+
+    fn start(
+        client: &Client,
+        config: ProducerConfig,
+        session: Option<Arc<Session>>,
+    ) -> Result<Self> {
         let invalid = |message| Err(Error::new(ErrorKind::InvalidArgument, message));
         let delivery_timeout = config.delivery_timeout.unwrap_or(client.config().retry_timeout);
         if config.linger >= delivery_timeout {
@@ -108,8 +121,16 @@ impl Producer {
         }
         let (buffer, work, room, line) = Default::default();
         let client = client.clone();
-        let shared =
-            Arc::new(Shared { client, config, delivery_timeout, buffer, work, room, line });
+        let shared = Arc::new(Shared {
+            client,
+            config,
+            delivery_timeout,
+            session,
+            buffer,
+            work,
+            room,
+            line,
+        });
         shared.client.runtime().spawn(sender::Sender::new(shared.clone()).run());
         Ok(Self(Arc::new(Handle(shared))))
     }

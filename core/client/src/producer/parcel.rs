@@ -47,10 +47,16 @@ impl Parcel {
     }
 
     /// The batch in wire format. A retry under the same numbering sends the very same bytes.
-    pub(super) fn encode(&mut self, numbering: Numbering, compression: Compression) -> Bytes {
+    pub(super) fn encode(
+        &mut self,
+        numbering: Numbering,
+        compression: Compression,
+        is_transactional: bool,
+    ) -> Bytes {
         let Numbering { producer_id, epoch, sequence } = numbering;
         let bytes = match std::mem::replace(&mut self.contents, Contents::Built(Bytes::new())) {
             Contents::Building(builder) => {
+                let builder = if is_transactional { builder.transactional() } else { builder };
                 builder.producer(producer_id, epoch, sequence).compression(compression).finish()
             }
             Contents::Built(bytes) => batch::renumber(bytes, producer_id, epoch, sequence),

@@ -143,3 +143,43 @@ fn only_the_bad_records_of_a_batch_fail() {
         }
     }
 }
+
+#[test]
+fn a_transactional_lane_numbers_only_under_the_epoch_that_it_is_given() {
+    let (mut lane, now) = (Lane::new(true), Instant::now());
+    let push = |lane: &mut Lane| {
+        let mut builder = BatchBuilder::new();
+        (0..RECORDS_PER_BATCH).for_each(|_| builder.push(0, None, None, &[]));
+        lane.push(Parcel::new(0, 0, now + Duration::from_secs(1), builder));
+    };
+    let launch = |lane: &mut Lane, epoch, expected: (i32, i32)| {
+        assert!(lane.is_ready(now));
+        let first = Numbering { producer_id: 1, epoch, sequence: 0 };
+        let (ticket, bytes) = lane.launch(first, Compression::None).unwrap();
+        let header = batch::verify(&bytes).unwrap();
+        assert!(header.is_transactional() && header.producer_epoch() == epoch);
+        assert_eq!((header.base_sequence(), header.record_count()), expected);
+        ticket
+    };
+    (0..3).for_each(|_| push(&mut lane));
+    let first = launch(&mut lane, 7, (0, 4));
+    assert!(lane.land(first, Ok(0), now).is_some());
+
+    // A batch that is too large is halved within its own sequences.
+    let (large, behind) = (launch(&mut lane, 7, (4, 4)), launch(&mut lane, 7, (8, 4)));
+    assert!(lane.land(large, refusal(ErrorCode::MESSAGE_TOO_LARGE), now).is_none());
+    assert!(lane.land(behind, refusal(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER), now).is_none());
+    for expected in [(4, 2), (6, 2), (8, 4)] {
+        let ticket = launch(&mut lane, 7, expected);
+        assert!(lane.land(ticket, Ok(0), now).unwrap().result.is_ok());
+    }
+
+    push(&mut lane);
+    let lost = launch(&mut lane, 7, (12, 4));
+    let settled = lane.land(lost, refusal(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER), now);
+    assert!(settled.unwrap().result.is_err());
+
+    (0..2).for_each(|_| push(&mut lane));
+    launch(&mut lane, 8, (0, 4));
+    assert!(!lane.is_ready(now), "an epoch's first batch travels alone");
+}

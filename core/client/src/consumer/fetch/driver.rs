@@ -22,9 +22,10 @@ use super::prepare::{Preparation, Route};
 use super::session::{MAX_WAIT, Session};
 use super::{Delivery, Item, Order};
 use crate::connection::{Call, Connection};
-use crate::consumer::OffsetReset;
+use crate::consumer::aborts::Aborts;
 use crate::consumer::chunk::{Chunk, check, damaged};
 use crate::consumer::place::Place;
+use crate::consumer::{Isolation, OffsetReset};
 use crate::{Client, Error, ErrorKind, Result, TopicPartition};
 
 /// The last version of Fetch that names topics, for brokers that give them no ids.
@@ -48,6 +49,7 @@ enum Done {
 pub(super) struct Driver {
     client: Client,
     reset: OffsetReset,
+    isolation: Isolation,
     deliveries: UnboundedSender<Delivery>,
     budget: Arc<Budget>,
     /// In the order of their partitions.
@@ -64,11 +66,13 @@ impl Driver {
     pub(super) fn new(
         client: Client,
         reset: OffsetReset,
+        isolation: Isolation,
         deliveries: UnboundedSender<Delivery>,
     ) -> Self {
         Self {
             client,
             reset,
+            isolation,
             deliveries,
             budget: Arc::default(),
             feeds: Vec::new(),
@@ -143,8 +147,8 @@ impl Driver {
                 async move { client.refresh(&topic).await }.boxed().shared()
             });
             let view = view.clone();
-            let job =
-                Preparation { client: self.client.clone(), reset: self.reset, partition, place };
+            let (client, reset, isolation) = (self.client.clone(), self.reset, self.isolation);
+            let job = Preparation { client, reset, isolation, partition, place };
             self.jobs.push(Box::pin(async move {
                 let result = async { job.run(view.await?).await }.await;
                 Done::Prepared { index, revision, result }
@@ -191,7 +195,7 @@ impl Driver {
         if open.is_none() {
             link.session.restart();
         }
-        let (client, request) = (self.client.clone(), link.session.request(wants));
+        let (client, request) = (self.client.clone(), link.session.request(wants, self.isolation));
         let (job, handle) = abortable(async move {
             let connection = match open {
                 Some(connection) => connection,
@@ -291,7 +295,13 @@ impl Driver {
         let Phase::Ready(route) = feed.phase else { return };
         if !data.error_code.is_error() {
             self.confirm(index, route.topic_id);
-            return data.records.into_iter().for_each(|bytes| self.accept(index, bytes));
+            let listed =
+                data.aborted_transactions.filter(|_| self.isolation == Isolation::Committed);
+            // Records are decoded as one slice at most.
+            if let Some(records) = data.records.into_iter().next() {
+                self.accept(index, records, Aborts::new(listed.unwrap_or_default()));
+            }
+            return;
         }
         let offset = feed.place.offset.unwrap_or_default();
         let what = format_args!("offset {offset} of {}", feed.partition);
@@ -319,15 +329,15 @@ impl Driver {
         }
     }
 
-    fn accept(&mut self, index: usize, mut records: Bytes) {
+    fn accept(&mut self, index: usize, mut records: Bytes, aborts: Aborts) {
         let turn = self.tick();
         let feed = &mut self.feeds[index];
         let checked = check(&records, &mut feed.place);
         if checked.bytes > 0 {
             feed.serve(turn);
-            let _charge = self.budget.charge(records.len());
+            let _charge = self.budget.charge(records.len() + aborts.bytes());
             records.truncate(checked.bytes);
-            let chunk = Chunk::new(feed.partition.clone(), records);
+            let chunk = Chunk::new(feed.partition.clone(), records, aborts);
             self.deliver(index, Item::Records { chunk, _charge });
         }
         let feed = &mut self.feeds[index];

@@ -12,7 +12,7 @@ use self::budget::Charge;
 use self::driver::Driver;
 use super::chunk::Chunk;
 use super::place::Place;
-use super::{OffsetReset, stopped};
+use super::{Isolation, OffsetReset, stopped};
 use crate::{Client, Error, Result, TopicPartition};
 
 /// What a partition's reader meets, in order.
@@ -58,10 +58,10 @@ pub(super) struct Fetcher {
 }
 
 impl Fetcher {
-    pub(super) fn spawn(client: &Client, reset: OffsetReset) -> Self {
+    pub(super) fn spawn(client: &Client, reset: OffsetReset, isolation: Isolation) -> Self {
         let (orders, taken) = unbounded_channel();
         let (delivered, deliveries) = unbounded_channel();
-        client.runtime().spawn(Driver::new(client.clone(), reset, delivered).run(taken));
+        client.runtime().spawn(Driver::new(client.clone(), reset, isolation, delivered).run(taken));
         Self { orders, deliveries }
     }
 

@@ -9,8 +9,8 @@ use millrace_protocol::messages::offset_for_leader_epoch::{
 };
 
 use crate::client::TopicView;
-use crate::consumer::OffsetReset;
 use crate::consumer::place::{Place, no_offset};
+use crate::consumer::{Isolation, OffsetReset};
 use crate::error::check;
 use crate::{Client, Error, ErrorKind, Result, TopicPartition};
 
@@ -25,6 +25,7 @@ pub(super) struct Route {
 pub(super) struct Preparation {
     pub client: Client,
     pub reset: OffsetReset,
+    pub isolation: Isolation,
     pub partition: TopicPartition,
     pub place: Place,
 }
@@ -48,8 +49,8 @@ impl Preparation {
         }
         if self.place.offset.is_none() {
             let time = self.reset.timestamp().ok_or_else(|| no_offset(partition))?;
-            self.place =
-                Place::at(self.client.list_offsets(&[(partition.clone(), time)]).await?[0]);
+            let asked = [(partition.clone(), time)];
+            self.place = Place::at(self.client.visible_offsets(self.isolation, &asked).await?[0]);
         }
         Ok((route, self.place))
     }

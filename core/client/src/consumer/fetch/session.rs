@@ -11,7 +11,7 @@ use millrace_protocol::messages::fetch::{
 };
 use rustc_hash::FxHashMap;
 
-use crate::TopicPartition;
+use crate::{Isolation, TopicPartition};
 
 /// How long a broker holds a fetch that finds nothing. It answers as soon as there is a record.
 pub(super) const MAX_WAIT: Duration = Duration::from_millis(500);
@@ -43,7 +43,11 @@ pub(super) struct Session {
 }
 
 impl Session {
-    pub(super) fn request(&mut self, wants: BTreeMap<usize, Want>) -> FetchRequest {
+    pub(super) fn request(
+        &mut self,
+        wants: BTreeMap<usize, Want>,
+        isolation: Isolation,
+    ) -> FetchRequest {
         // A session cannot hold one name under two ids, so any new id starts it afresh.
         if wants.values().any(|want| !self.names.contains_key(&want.topic_id)) {
             self.restart();
@@ -64,6 +68,7 @@ impl Session {
             max_wait_ms: MAX_WAIT.as_millis() as i32,
             min_bytes: 1,
             max_bytes: RESPONSE_BYTES,
+            isolation_level: isolation.level(),
             session_id: self.id,
             session_epoch: self.epoch,
             topics: changed.chunk_by(same_topic).map(fetch_topic).collect(),

@@ -15,6 +15,7 @@ use super::{Generation, Retry};
 use crate::consumer::config::invalid;
 use crate::consumer::place::Place;
 use crate::consumer::stopped;
+use crate::partition::by_topic;
 use crate::{Client, Error, ErrorKind, Result, TopicPartition};
 
 /// More can wait only if callers gave theirs up. Further ones then wait for room.
@@ -22,7 +23,7 @@ const QUEUED_COMMITS: usize = 16;
 
 #[derive(Clone, Debug, Default)]
 pub(in crate::consumer) struct Commit {
-    generation: Generation,
+    pub generation: Generation,
     offsets: Vec<(TopicPartition, i64, Option<TopicId>)>,
 }
 
@@ -55,6 +56,26 @@ impl Commit {
             Ok((partition, offset, None))
         });
         Ok(Self { generation, offsets: checked.collect::<Result<_>>()? })
+    }
+
+    /// Offsets are committed by name, and one in a deleted topic must not reach its successor.
+    pub(in crate::consumer) async fn current(
+        &self,
+        client: &Client,
+    ) -> Result<Vec<(TopicPartition, i64)>> {
+        let mut offsets = Vec::new();
+        for run in self.offsets.chunk_by(|a, b| a.0.topic == b.0.topic) {
+            let mut current = None;
+            if run.iter().any(|(_, _, id)| id.is_some()) {
+                match client.topic(&run[0].0.topic).await {
+                    Err(error) if error.kind() == ErrorKind::TopicNotFound => continue,
+                    view => current = Some(view?.id),
+                }
+            }
+            let valid = run.iter().filter(|(_, _, id)| id.is_none() || *id == current);
+            offsets.extend(valid.map(|(partition, offset, _)| (partition.clone(), *offset)));
+        }
+        Ok(offsets)
     }
 }
 
@@ -112,29 +133,19 @@ async fn send(coordinator: &mut Coordinator, commit: Commit) -> Result<()> {
 }
 
 async fn attempt(coordinator: &mut Coordinator, commit: &Commit) -> Result<()> {
-    let mut topics = Vec::new();
-    for run in commit.offsets.chunk_by(|a, b| a.0.topic == b.0.topic) {
-        let name = &run[0].0.topic;
-        // Offsets are committed by name, and one in a deleted topic must not reach its successor.
-        let mut current = None;
-        if run.iter().any(|(_, _, id)| id.is_some()) {
-            match coordinator.client.topic(name).await {
-                Err(error) if error.kind() == ErrorKind::TopicNotFound => continue,
-                view => current = Some(view?.id),
-            }
-        }
-        let valid = run.iter().filter(|(_, _, id)| id.is_none() || *id == current);
-        let partitions =
-            Vec::from_iter(valid.map(|(partition, offset, _)| OffsetCommitRequestPartition {
-                partition_index: partition.partition,
-                committed_offset: *offset,
-                committed_metadata: Some(String::new()),
-                ..OffsetCommitRequestPartition::default()
-            }));
-        if !partitions.is_empty() {
-            topics.push(OffsetCommitRequestTopic { name: name.to_string(), partitions });
-        }
-    }
+    let offsets = commit.current(&coordinator.client).await?;
+    let rows = offsets.iter().map(|(partition, offset)| {
+        let row = OffsetCommitRequestPartition {
+            partition_index: partition.partition,
+            committed_offset: *offset,
+            committed_metadata: Some(String::new()),
+            ..OffsetCommitRequestPartition::default()
+        };
+        (partition, row)
+    });
+    let topics = Vec::from_iter(
+        by_topic(rows).map(|(name, partitions)| OffsetCommitRequestTopic { name, partitions }),
+    );
     if topics.is_empty() {
         return Ok(());
     }

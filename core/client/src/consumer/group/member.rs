@@ -171,10 +171,20 @@ impl Application {
     /// Gives the application its partitions, and ends when it has given them back.
     async fn hold(&self, joined: &Joined, topics: &BTreeSet<String>, rebalancing: &Notify) {
         let grant = async {
-            match starts(&self.client, &self.config, joined.partitions.clone()).await {
-                Ok(places) => self.tell(Standing::Holding(joined.generation.clone(), places)),
-                Err(error) => return error,
-            }
+            let places = loop {
+                match starts(&self.client, &self.config, joined.partitions.clone()).await {
+                    Ok(places) => break places,
+                    // The transaction's timeout bounds this wait, and joining again would not help.
+                    Err(error)
+                        if error.kafka_code() == Some(ErrorCode::UNSTABLE_OFFSET_COMMIT.0) =>
+                    {
+                        tracing::warn!("still waiting: {error}");
+                        sleep(PAUSE_AFTER_FAILURE).await;
+                    }
+                    Err(error) => return error,
+                }
+            };
+            self.tell(Standing::Holding(joined.generation.clone(), places));
             pending().await
         };
         let end = tokio::select! {

@@ -28,8 +28,8 @@ use crate::{Client, Error, Result, TopicPartition};
 /// What a coordinator fences commits with. The default is for a consumer that is no member.
 #[derive(Clone, Debug)]
 pub(super) struct Generation {
-    id: i32,
-    member: String,
+    pub id: i32,
+    pub member: String,
 }
 
 impl Default for Generation {

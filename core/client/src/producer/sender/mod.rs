@@ -1,5 +1,7 @@
 //! The producer's background task: which batches go to which broker, and when.
 
+mod enlisting;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::pin::pin;
 use std::sync::Arc;
@@ -30,6 +32,7 @@ enum Event {
     Connected { broker: i32, result: Result<Connection> },
     LookedUp { topic: usize, result: Result<Arc<TopicView>> },
     Identified(Result<Numbering>),
+    Enlisted { keys: Vec<Key>, result: Result<()> },
 }
 
 #[derive(Debug, Default)]
@@ -56,6 +59,8 @@ pub(super) struct Sender {
     identity: Option<Numbering>,
     is_identifying: bool,
     looking_up: FxHashSet<usize>,
+    /// Partitions that this round of planning has found to be missing from the transaction.
+    unlisted: Vec<Key>,
     errands: FuturesUnordered<BoxFuture<'static, Event>>,
     wake: Option<Instant>,
 }
@@ -63,9 +68,20 @@ pub(super) struct Sender {
 impl Sender {
     pub(super) fn new(shared: Arc<Shared>) -> Self {
         let identity = (!shared.config.is_idempotent).then_some(Numbering::NONE);
-        let (routes, active, links, looking_up, errands) = Default::default();
+        let (routes, active, links, looking_up, unlisted, errands) = Default::default();
         let (is_identifying, wake) = (false, None);
-        Self { shared, routes, active, links, identity, is_identifying, looking_up, errands, wake }
+        Self {
+            shared,
+            routes,
+            active,
+            links,
+            identity,
+            is_identifying,
+            looking_up,
+            unlisted,
+            errands,
+            wake,
+        }
     }
 
     pub(super) async fn run(mut self) {
@@ -107,7 +123,7 @@ impl Sender {
             self.routes.entry(key).or_insert_with(|| {
                 let name =
                     TopicPartition::new(buffer.topics[key.topic].view.name.clone(), key.partition);
-                Route { name, lane: Lane::default(), broker: None }
+                Route { name, lane: Lane::new(self.shared.session.is_some()), broker: None }
             });
         }
         for (key, draft) in std::mem::take(&mut buffer.full) {
@@ -130,6 +146,7 @@ impl Sender {
             is_active || buffer.draft(key).is_some()
         });
         self.active = active;
+        self.enlist(buffer);
 
         // Oldest first, so that no partition starves when requests are full.
         candidates.sort_unstable();
@@ -163,12 +180,19 @@ impl Sender {
         while let Some(settled) = self.lane(key).expire(now) {
             self.settle(buffer, settled);
         }
+        if let Some(error) = buffer.doom().cloned() {
+            self.fail(buffer, key, &error);
+            return None;
+        }
         let lane = self.lane(key);
         if !lane.is_ready(now) || (lane.unsent().is_none() && buffer.draft(key).is_none()) {
             return None;
         }
         let broker = self.find_broker(buffer, key, now)?;
-        let is_identified = self.ensure_identity(key);
+        let is_identified = match &mut buffer.scope {
+            Some(scope) => self.ensure_enlisted(scope, key),
+            None => self.ensure_identity(key),
+        };
         let in_flight = self.ensure_link(broker, key).filter(|_| is_identified)?;
         if in_flight == REQUESTS_PER_BROKER {
             return None;
@@ -177,9 +201,11 @@ impl Sender {
             return Some((broker, parcel.serial, parcel.size()));
         }
         let draft = buffer.draft(key)?;
-        let linger =
-            if buffer.is_urgent(draft) { Duration::ZERO } else { self.shared.config.linger };
-        let due = draft.opened + if in_flight == 0 { linger } else { linger.max(GATHER) };
+        let is_urgent = buffer.is_urgent(draft);
+        let linger = if is_urgent { Duration::ZERO } else { self.shared.config.linger };
+        // No record can follow those of a commit, so there is nothing to gather.
+        let gathers = in_flight > 0 && !(is_urgent && buffer.scope.is_some());
+        let due = draft.opened + if gathers { linger.max(GATHER) } else { linger };
         if now < due && draft.builder.size() < self.shared.config.batch_bytes {
             self.wake_by(due);
             return None;
@@ -298,6 +324,7 @@ impl Sender {
                 });
                 self.identity = identity.ok();
             }
+            Event::Enlisted { keys, result } => self.enlisted(buffer, keys, result, now),
             Event::LookedUp { topic, result } => {
                 self.looking_up.remove(&topic);
                 for key in self.active_where(|key, _| key.topic == topic) {
@@ -347,6 +374,10 @@ impl Sender {
     }
 
     fn settle(&self, buffer: &mut Buffer, Settled { serial, records, result }: Settled) {
+        // Partitions that have been planned for already must fail with this one.
+        if result.is_err() && buffer.scope.is_some() {
+            self.shared.work.notify_one();
+        }
         buffer.settle(serial, records, result);
         if buffer.waiters > 0 {
             self.shared.room.notify_waiters();
