@@ -55,7 +55,7 @@ impl<D: Disk> Shard<D> {
     }
 
     fn producer_count(&self, id: ReplicaId) -> usize {
-        self.store.log(log_id(id)).map_or(0, |log| log.state().ledger.producers.count())
+        self.store.log(log_id(id)).map_or(0, |log| log.state().ledger.producer_count())
     }
 
     pub(crate) fn count_producers(&mut self, id: ReplicaId) {
@@ -75,8 +75,10 @@ impl<D: Disk> Shard<D> {
         let fair = fair_count(counts.values().copied().collect(), limit - limit / 8);
         for (id, count) in counts.iter_mut().filter(|(_, count)| **count > fair) {
             if let Some(state) = self.store.state_mut(log_id(*id)) {
-                state.ledger.producers.keep_latest(fair);
-                forgotten += std::mem::replace(count, fair) - fair;
+                state.ledger.keep_latest(fair);
+                // Those with an open transaction stay too.
+                let kept = state.ledger.producer_count();
+                forgotten += std::mem::replace(count, kept) - kept;
             }
         }
         if forgotten > 0 {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use millrace_protocol::batch::BatchHeader;
+use millrace_protocol::batch::{Aborted, BatchHeader, Marker};
 use millrace_protocol::{LeaderEpoch, Offset};
 use millrace_replica::Ledger;
 use millrace_storage::LogState;
@@ -18,8 +18,8 @@ pub struct State {
 }
 
 impl LogState for State {
-    fn apply(&mut self, header: &BatchHeader) {
-        self.ledger.apply(header);
+    fn apply(&mut self, header: &BatchHeader, marker: Option<Marker>) -> Option<Aborted> {
+        self.ledger.apply(header, marker)
     }
 
     fn truncate(&mut self, end: Offset) {
@@ -28,7 +28,7 @@ impl LogState for State {
     }
 
     fn needed_batches(&self) -> Vec<Offset> {
-        self.ledger.producers.batches().collect()
+        self.ledger.batches().collect()
     }
 
     fn epoch_at(&self, offset: Offset) -> Option<LeaderEpoch> {

@@ -17,6 +17,7 @@ impl<D: Disk> Shard<D> {
                 bytes: log.bytes(),
                 end: log.end(),
                 high_watermark: partition.replica.high_watermark(),
+                stable: partition.stable(log),
                 leads: partition.replica.leader().is_some(),
                 traffic: partition.traffic,
             })
@@ -30,7 +31,7 @@ impl<D: Disk> Shard<D> {
         replicas: &[ReplicaId],
     ) -> Vec<Result<Vec<LastWrite>, ErrorCode>> {
         let of = |id: &ReplicaId| match self.store.log(log_id(*id)) {
-            Some(log) => Ok(log.state().ledger.producers.last_writes().collect()),
+            Some(log) => Ok(log.state().ledger.last_writes().collect()),
             None if self.partitions.get(id).is_some_and(|partition| partition.offline) => {
                 Err(ErrorCode::KAFKA_STORAGE_ERROR)
             }

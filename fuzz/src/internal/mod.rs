@@ -94,12 +94,23 @@ fn pushes(body: &[u8]) -> Option<Vec<u8>> {
     let mut frame = frames::begin_pushes(&pushes).to_vec();
     for push in pushes {
         let records = push.records.concat();
-        if let PushKind::Probe(probe) = push.kind {
-            let (mut ledger, end) = (probe.ledger.unwrap_or_default(), Offset(50));
+        let probed = match push.kind {
+            PushKind::Probe(probe) => Some((probe, Box::default())),
+            PushKind::TransactionalProbe(probe, transactions) => Some((probe, transactions)),
+            PushKind::Append(_) => None,
+        };
+        if let Some((probe, transactions)) = probed {
+            let mut ledger = probe.ledger.unwrap_or_default().with_transactions(*transactions);
+            let end = Offset(50);
             assert!(ledger.epochs.common_end(end, &probe.history, probe.end) <= end.max(probe.end));
-            ledger.producers.last_writes().for_each(drop);
-            batch::split(&records).for_each(|(header, _)| ledger.apply(header));
+            ledger.last_writes().for_each(drop);
+            for (header, batch) in batch::split(&records) {
+                ledger.apply(header, batch::Marker::decode(batch));
+            }
+            assert!(ledger.transactions.stable(end) <= end);
+            ledger.transactions.settle(probe.base);
             ledger.truncate(probe.start);
+            ledger.keep_latest(1);
         }
         frame.extend(records);
     }

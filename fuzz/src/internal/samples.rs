@@ -76,6 +76,7 @@ fn requests(cluster: &Cluster) -> Vec<Request> {
         Request::LoseReplicas(vec![leader.id, follower.id]),
         Request::HandOver,
         Request::CreateOffsetsTopic,
+        Request::CreateTransactionsTopic,
         Request::CreatePartitions { growths: vec![growth(None)], validate_only },
         Request::CreatePartitions {
             growths: vec![growth(Some(vec![brokers.clone()]))],
@@ -214,16 +215,22 @@ fn between_replicas() -> Vec<Vec<u8>> {
     let mut builder = BatchBuilder::new().producer(5, 0, 0);
     builder.push(1, None, Some(b"value"), &[]);
     let (records, mut ledger) = (builder.finish(), Ledger::default());
-    ledger.apply(batch::verify(&records).unwrap());
+    ledger.apply(batch::verify(&records).unwrap(), None);
+    let marker =
+        batch::Marker { producer_id: 5, producer_epoch: 1, coordinator_epoch: 0, commits: true };
+    let mut fenced = ledger.clone();
+    fenced.apply(batch::verify(&marker.encode(1)).unwrap(), Some(marker));
     let (start, end, session) = (Offset(0), Offset(1), millrace_replica::Session(1));
     let (epoch, history, ledger) = (LeaderEpoch(1), ledger.epochs.clone(), Some(ledger));
     let probe = Probe { epoch, history, base: start, start, purged: start, end, ledger };
     let (leader, follower) = (ReplicaId(1), ReplicaId(2));
-    let pushes = [PushKind::Probe(probe.into()), PushKind::Append(Marks::default())]
+    let transactional =
+        PushKind::TransactionalProbe(probe.clone().into(), fenced.transactions.into());
+    let pushes = [PushKind::Probe(probe.into()), PushKind::Append(Marks::default()), transactional]
         .map(|kind| Push { leader, follower, session, kind, records: vec![records.clone()] });
     let answer = Answer { leader, session, kind: AnswerKind::Durable(Synced { start, end }) };
     vec![
-        [&[Kind::Pushes as u8], &frames::begin_pushes(&pushes)[SIZE_BYTES..], &records, &records]
+        [&[Kind::Pushes as u8], &frames::begin_pushes(&pushes)[SIZE_BYTES..], &records.repeat(3)]
             .concat(),
         [&[Kind::Answers as u8], &frames::encode_answers(&[answer])[SIZE_BYTES..]].concat(),
     ]

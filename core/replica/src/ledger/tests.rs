@@ -8,6 +8,8 @@ use crate::transactions::MAX_UNSETTLED;
 
 /// Producer, epoch and sequence.
 type Sender = (i64, i16, i32);
+/// A transaction's producer and first offset, then its marker's offset and whether that commits.
+type Span = (i64, Offset, Option<(Offset, bool)>);
 
 /// A ledger beside its log, in which each batch has one offset.
 #[derive(Default)]
@@ -73,9 +75,9 @@ impl Log {
         self.ledger.last_writes().map(|last| last.producer_id).collect()
     }
 
-    /// Each transaction's producer, first offset and marker, found by looking through the log.
-    fn spans(&self) -> Vec<(i64, Offset, Option<(Offset, bool)>)> {
-        let mut spans = Vec::<(_, _, Option<_>)>::new();
+    /// Found by looking through the log.
+    fn spans(&self) -> Vec<Span> {
+        let mut spans = Vec::<Span>::new();
         for batch in &self.batches {
             let (id, offset) = (view(batch).producer_id(), view(batch).base_offset());
             let open = spans.iter_mut().find(|span| span.0 == id && span.2.is_none());

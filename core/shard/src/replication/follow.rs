@@ -45,8 +45,9 @@ enum Taken {
     Full,
 }
 
-fn claim_of(partition: &Partition) -> Claim {
-    if partition.topic.is_internal() { Claim::Coordinate } else { Claim::Follow }
+/// Markers are small, and a transaction that cannot end holds up readers on other disks too.
+fn claim_of(partition: &Partition, is_marker: bool) -> Claim {
+    if is_marker || partition.topic.is_internal() { Claim::Coordinate } else { Claim::Follow }
 }
 
 impl<D: Disk> Shard<D> {
@@ -100,6 +101,10 @@ impl<D: Disk> Shard<D> {
             let source = Source { link, leader, session, marks, told: None };
             let taken = match push.kind {
                 PushKind::Probe(ref probe) => self.take_probe(push.follower, source, probe),
+                PushKind::TransactionalProbe(ref probe, ref transactions) => {
+                    let probe = Probe::clone(probe).with_transactions((**transactions).clone());
+                    self.take_probe(push.follower, source, &probe)
+                }
                 PushKind::Append(marks) => {
                     self.take_records(&mut push, link, buffer_bytes, marks, now)
                 }
@@ -145,9 +150,11 @@ impl<D: Disk> Shard<D> {
                 "partition {partition} loses its committed records from {common} on, which its leader lacks"
             );
         }
+        let open = log.state().ledger.transactions.writers().len();
+        let may_lack_only_markers = probe.end.0.abs_diff(log.end().0) <= open as u64;
         let is_full = matches!(verdict, Verdict::Continue)
             && log.end() < probe.end
-            && self.store.is_full(claim_of(partition));
+            && self.store.is_full(claim_of(partition, may_lack_only_markers));
         let origin = Some(probe.origin(source.leader));
         // What another leader adds makes it a copy of neither.
         partition.chores.copied_from.take_if(|copied| Some(*copied) != origin);
@@ -213,7 +220,7 @@ impl<D: Disk> Shard<D> {
                     partition.source = None;
                     return Taken::Refused;
                 };
-                if !self.store.has_space(header.size(), claim_of(partition)) {
+                if !self.store.has_space(header.size(), claim_of(partition, header.is_control())) {
                     return Taken::Full;
                 }
                 if !self.store.make_room(header.size()) {

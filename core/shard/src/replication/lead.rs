@@ -241,7 +241,7 @@ impl<D: Disk> Shard<D> {
                     leader: id,
                     follower: follower.place.id,
                     session,
-                    kind: PushKind::Probe(Box::new(probe)),
+                    kind: probe.into_push(),
                     records: Vec::new(),
                 });
             }

@@ -8,12 +8,14 @@ mod follow;
 mod lead;
 mod probe;
 mod supervise;
+#[cfg(test)]
+mod tests;
 mod throttle;
 
 use bytes::Bytes;
 use millrace_metadata::{BrokerEpoch, BrokerId, CoreId, ReplicaId};
 use millrace_protocol::{LeaderEpoch, Offset};
-use millrace_replica::{Epochs, Ledger, Marks, Session};
+use millrace_replica::{Epochs, Ledger, Marks, Session, Transactions};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::follow::{Inbound, Source};
@@ -24,7 +26,7 @@ pub(crate) use self::supervise::Supervision;
 pub(crate) use self::throttle::Throttle;
 
 /// The far end of a leader's link.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Peer {
     pub broker: BrokerId,
     pub core: CoreId,
@@ -62,6 +64,8 @@ pub enum PushKind {
     /// Begins a session: the follower cuts whatever the leader's log does not have.
     Probe(Box<Probe>),
     Append(Marks),
+    /// A probe whose ledger has transactions. Sent only then, since older brokers do not know it.
+    TransactionalProbe(Box<Probe>, Box<Transactions>),
 }
 
 /// A leader's log in outline.

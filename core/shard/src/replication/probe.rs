@@ -2,9 +2,10 @@
 
 use millrace_metadata::ReplicaId;
 use millrace_protocol::{LeaderEpoch, Offset};
+use millrace_replica::Transactions;
 use millrace_storage::{Log, Restart};
 
-use super::Probe;
+use super::{Probe, PushKind};
 use crate::State;
 use crate::partition::Partition;
 
@@ -25,11 +26,7 @@ impl Probe {
         expendable_before: Offset,
         with_ledger: bool,
     ) -> Self {
-        let ledger = with_ledger.then(|| {
-            let mut ledger = log.state().ledger.clone();
-            ledger.truncate(log.base());
-            ledger
-        });
+        let ledger = with_ledger.then(|| log.state().ledger.before(log.base()));
         Self {
             epoch,
             history: log.state().ledger.epochs.clone(),
@@ -39,6 +36,20 @@ impl Probe {
             end: log.end(),
             ledger,
         }
+    }
+
+    pub(super) fn into_push(mut self) -> PushKind {
+        let Some(ledger) = self.ledger.take_if(|ledger| !ledger.transactions.is_empty()) else {
+            return PushKind::Probe(Box::new(self));
+        };
+        let transactions = Box::new(ledger.transactions.clone());
+        self.ledger = Some(ledger.with_transactions(Transactions::default()));
+        PushKind::TransactionalProbe(Box::new(self), transactions)
+    }
+
+    /// Undoes [`Probe::into_push`].
+    pub(super) fn with_transactions(self, transactions: Transactions) -> Self {
+        Self { ledger: self.ledger.map(|ledger| ledger.with_transactions(transactions)), ..self }
     }
 
     pub(super) fn common_end(&self, log: &Log<State>) -> Offset {
@@ -69,7 +80,10 @@ impl Probe {
         // Committed records that a forced election takes back may have made earlier ones obsolete.
         let misses_values = common < follower.replica.high_watermark()
             && (follower.topic.settings.compacts || log.was_compacted());
-        if common >= self.base.max(log.start()) && !misses_tombstones && !misses_values {
+        // Committed markers that it takes back would reopen transactions that are forgotten.
+        let misses_transactions = !log.state().ledger.transactions.can_undo(common);
+        let is_incomplete = misses_tombstones || misses_values || misses_transactions;
+        if common >= self.base.max(log.start()) && !is_incomplete {
             return if common < log.end() { Verdict::Cut } else { Verdict::Continue };
         }
         self.ledger.clone().map_or(Verdict::Stranded, |ledger| {
