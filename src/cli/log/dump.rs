@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::ops::Range;
 
 use millrace_protocol::Offset;
-use millrace_protocol::batch::Record;
+use millrace_protocol::batch::{Marker, Record};
 use millrace_storage::LogState;
 use millrace_storage::inspect::{Batch, Finding, LogView, Replica, Severity};
 use serde_json::{Value, json};
@@ -132,6 +132,8 @@ impl Dump<'_> {
         let file = selection.shorten(batch.path);
         let producer = (header.producer_id() >= 0)
             .then(|| (header.producer_id(), header.producer_epoch(), header.base_sequence()));
+        let marker = Marker::decode(&batch.data)
+            .map(|it| (if it.commits { "commit" } else { "abort" }, it.coordinator_epoch));
         let flags = [
             ("transactional", header.is_transactional()),
             ("control", header.is_control()),
@@ -147,6 +149,9 @@ impl Dump<'_> {
                 "compression": codec,
                 "producer": producer.map(|(id, epoch, sequence)| {
                     json!({ "id": id, "epoch": epoch, "sequence": sequence })
+                }),
+                "marker": marker.map(|(outcome, coordinator_epoch)| {
+                    json!({ "outcome": outcome, "coordinator_epoch": coordinator_epoch })
                 }),
                 "file": file,
                 "byte": batch.byte,
@@ -166,10 +171,17 @@ impl Dump<'_> {
             format!("time {}", time::format(header.max_timestamp())),
             format!("compression {codec}"),
         ];
-        parts.extend(
-            producer.map(|(id, epoch, first)| format!("producer {id}:{epoch}, sequence {first}")),
-        );
-        parts.extend(flags.into_iter().filter(|(_, is_set)| *is_set).map(|(flag, _)| flag.into()));
+        parts.extend(producer.map(|(id, epoch, first)| match marker {
+            Some((outcome, coordinator_epoch)) => {
+                format!(
+                    "producer {id}:{epoch}, {outcome} marker, coordinator epoch {coordinator_epoch}"
+                )
+            }
+            None => format!("producer {id}:{epoch}, sequence {first}"),
+        }));
+        // Every marker is transactional and a control batch.
+        let flags = flags.into_iter().skip(if marker.is_some() { 2 } else { 0 });
+        parts.extend(flags.filter(|(_, is_set)| *is_set).map(|(flag, _)| flag.into()));
         parts.push(format!("{} bytes at {} of {file}", batch.data.len(), batch.byte));
         text_line(&mut self.out, &parts.join(", "))
     }

@@ -8,6 +8,9 @@ use std::time::SystemTime;
 
 use millrace_protocol::ErrorCode;
 use millrace_protocol::batch::{BatchBuilder, BatchHeader, Compression};
+use millrace_protocol::messages::end_txn::EndTxnRequest;
+use millrace_protocol::messages::find_coordinator::FindCoordinatorRequest;
+use millrace_protocol::messages::init_producer_id::InitProducerIdRequest;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -109,6 +112,60 @@ fn a_killed_broker_s_records_are_shown_as_it_would_serve_them_and_nothing_change
     let served = start(data).1.values("orders", 0);
     let served = served.iter().map(|value| str::from_utf8(value).unwrap());
     assert_eq!(column(&shown, "value"), Value::from_iter(served));
+}
+
+#[test]
+fn markers_are_shown_as_batches_and_not_as_records() {
+    let data = directory();
+    let (broker, mut client) = start(data.path());
+    client.create("t", 1, &[]);
+    let (name, coordinator_keys) = (Some(String::from("app")), vec!["app".into()]);
+    let find = FindCoordinatorRequest { key_type: 1, coordinator_keys, ..Default::default() };
+    let init = InitProducerIdRequest {
+        transactional_id: name.clone(),
+        transaction_timeout_ms: 60_000,
+        ..Default::default()
+    };
+    let issued = until("the coordinator answers", || {
+        client.call(&find);
+        Some(client.call(&init)).filter(|response| response.error_code == ErrorCode::NONE)
+    });
+    let (producer_id, mut producer_epoch) = (issued.producer_id, issued.producer_epoch);
+    for committed in [true, false] {
+        let mut builder =
+            BatchBuilder::new().producer(producer_id, producer_epoch, 0).transactional();
+        builder.push(0, None, Some(b"value"), &[]);
+        let mut request = produce("t", 0, builder.finish());
+        request.transactional_id.clone_from(&name);
+        assert_eq!(outcome(client.call(&request)).0, ErrorCode::NONE);
+        let transactional_id = "app".into();
+        let ended = client.call(&EndTxnRequest {
+            transactional_id,
+            producer_id,
+            producer_epoch,
+            committed,
+        });
+        assert_eq!(ended.error_code, ErrorCode::NONE);
+        producer_epoch = ended.producer_epoch;
+    }
+    until("both markers are written", || {
+        (client.fetch("t", 0, 0).high_watermark == 4).then_some(())
+    });
+    drop(broker);
+
+    let data = data.path();
+    let batches = dump(data, &["-t", "t", "--batches"]);
+    assert_eq!(column(&batches, "transactional"), json!([true, true, true, true]));
+    let marker = |outcome| json!({ "outcome": outcome, "coordinator_epoch": 0 });
+    assert_eq!(column(&batches, "marker"), json!([null, marker("commit"), null, marker("abort")]));
+    let text = log("dump", data, &["-t", "t", "--batches", "--from", "2"]).ok();
+    assert!(
+        text.contains(&format!("producer {producer_id}:1, sequence 0, transactional, ")),
+        "{text}"
+    );
+    assert!(text.contains(":2, abort marker, coordinator epoch 0, 78 bytes"), "{text}");
+    assert_eq!(column(&dump(data, &["-t", "t", "--records"]), "offset"), json!([0, 2]));
+    log("verify", data, &["--strict"]).ok();
 }
 
 /// Two segments of two batches, after a clean stop.
