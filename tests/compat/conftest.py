@@ -18,6 +18,7 @@ from wire.configs import Configs
 from wire.group import Group
 from wire.link import Link
 from wire.metadata import metadata
+from wire.transactor import Transactor
 
 BOOTSTRAP = os.environ.get("BOOTSTRAP")
 SHAPES = {"external": 0} if BOOTSTRAP else {"one-core": 1, "four-executors": 4}
@@ -128,6 +129,18 @@ def new_member(
         return ClassicMember(connect(address), group.name, **options)
 
     return create
+
+
+@pytest.fixture(params=[1, 2], ids=["protocol-1", "protocol-2"])
+def protocol(request: pytest.FixtureRequest) -> int:
+    """Each version of the transaction protocol."""
+    return int(request.param)
+
+
+@pytest.fixture
+def new_transactor(link: Link) -> Callable[..., Transactor]:
+    """A started producer, with a transactional id of its own."""
+    return lambda *protocol, **options: Transactor(link, unique_name(), *protocol).start(**options)
 
 
 @pytest.fixture

@@ -9,13 +9,14 @@ from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 
 from clients.kafka_python import group_settings, listener, note, received
 from clients.member import PACE_MS, Member
-from clients.message import Message, Options, Received
+from clients.message import Message, Options, Received, Transaction
 from polling import DEADLINE_SECONDS
 
 T = TypeVar("T")
 
 CODECS = ["gzip", "snappy", "lz4", "zstd"]
 LARGE_MESSAGE_SETTINGS = {"max_request_size": 11 << 20}
+READ_COMMITTED_SETTINGS = {"isolation_level": "read_committed"}
 
 
 def run(kind: Any, address: str, work: Callable[[Any], Awaitable[T]], **settings: Any) -> T:
@@ -42,14 +43,31 @@ def produce(address: str, topic: str, messages: list[Message], options: Options)
     return run(AIOKafkaProducer, address, send, **settings)
 
 
-def consume(address: str, topic: str, count: int, starts: dict[int, int]) -> list[Received]:
+def transact(address: str, topic: str, name: str, transactions: list[Transaction]) -> None:
+    async def send(producer: Any) -> None:
+        for each in transactions:
+            await producer.begin_transaction()
+            sent = [await producer.send(topic, m.value, m.key, m.partition) for m in each.messages]
+            await asyncio.gather(*sent)
+            if each.offset is not None:
+                offsets = {TopicPartition(topic, 0): each.offset}
+                await producer.send_offsets_to_transaction(offsets, name)
+            each.before_end()
+            await (producer.commit_transaction() if each.commits else producer.abort_transaction())
+
+    run(AIOKafkaProducer, address, send, transactional_id=name)
+
+
+def consume(
+    address: str, topic: str, count: int, starts: dict[int, int], **settings: str
+) -> list[Received]:
     async def read(consumer: Any) -> list[Received]:
         consumer.assign([TopicPartition(topic, p) for p in starts])
         for p, offset in starts.items():
             consumer.seek(TopicPartition(topic, p), offset)
         return [received(await consumer.getone()) for _ in range(count)]
 
-    return run(AIOKafkaConsumer, address, read)
+    return run(AIOKafkaConsumer, address, read, **settings)
 
 
 def watermarks(address: str, topic: str) -> tuple[int, int]:

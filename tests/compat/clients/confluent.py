@@ -8,11 +8,12 @@ from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewTopic
 
 from clients.member import PACE_MS, Member
-from clients.message import Message, Options, Received
+from clients.message import Message, Options, Received, Transaction
 from polling import DEADLINE_SECONDS, until
 
 CODECS = ["gzip", "snappy", "lz4", "zstd"]
 LARGE_MESSAGE_SETTINGS = {"message.max.bytes": 11 << 20}
+READ_COMMITTED_SETTINGS: dict[str, str] = {}
 
 
 def produce(address: str, topic: str, messages: list[Message], options: Options) -> list[int]:
@@ -36,9 +37,28 @@ def produce(address: str, topic: str, messages: list[Message], options: Options)
     return [report.offset() for report in reports]
 
 
-def _consumer(address: str) -> closing[Consumer]:
+def transact(address: str, topic: str, name: str, transactions: list[Transaction]) -> None:
+    producer = Producer({"bootstrap.servers": address, "transactional.id": name})
+    producer.list_topics(topic, DEADLINE_SECONDS)
+    producer.init_transactions(DEADLINE_SECONDS)
+    with _consumer(address, name) as consumer:
+        group = consumer.consumer_group_metadata()
+    for each in transactions:
+        producer.begin_transaction()
+        for m in each.messages:
+            producer.produce(topic, m.value, m.key, partition=m.partition or 0)
+        assert producer.flush(DEADLINE_SECONDS) == 0
+        if each.offset is not None:
+            offsets = [TopicPartition(topic, 0, each.offset)]
+            producer.send_offsets_to_transaction(offsets, group, DEADLINE_SECONDS)
+        each.before_end()
+        end = producer.commit_transaction if each.commits else producer.abort_transaction
+        end(DEADLINE_SECONDS)
+
+
+def _consumer(address: str, group: str = "unused") -> closing[Consumer]:
     # librdkafka insists on a group's name, but joins none when partitions are assigned by hand.
-    settings = {"group.id": "unused", "enable.auto.commit": False, "check.crcs": True}
+    settings = {"group.id": group, "enable.auto.commit": False, "check.crcs": True}
     return closing(Consumer({"bootstrap.servers": address, **settings}))
 
 

@@ -9,16 +9,18 @@ from kafka import (
     KafkaAdminClient,
     KafkaConsumer,
     KafkaProducer,
+    OffsetAndMetadata,
     TopicPartition,
 )
 from kafka.admin import NewTopic
 
 from clients.member import PACE_MS, Member
-from clients.message import Message, Options, Received
+from clients.message import Message, Options, Received, Transaction
 from polling import DEADLINE_SECONDS
 
 CODECS = ["gzip", "snappy", "lz4", "zstd"]
 LARGE_MESSAGE_SETTINGS = {"max_request_size": 11 << 20}
+READ_COMMITTED_SETTINGS = {"isolation_level": "read_committed"}
 
 
 def produce(address: str, topic: str, messages: list[Message], options: Options) -> list[int]:
@@ -30,9 +32,26 @@ def produce(address: str, topic: str, messages: list[Message], options: Options)
         return [future.get(DEADLINE_SECONDS).offset for future in sent]
 
 
-def _consumer(address: str) -> closing[Any]:
+def transact(address: str, topic: str, name: str, transactions: list[Transaction]) -> None:
+    with closing(KafkaProducer(bootstrap_servers=address, transactional_id=name)) as producer:
+        producer.init_transactions()
+        for each in transactions:
+            producer.begin_transaction()
+            sent = [producer.send(topic, m.value, m.key, [], m.partition) for m in each.messages]
+            for future in sent:
+                future.get(DEADLINE_SECONDS)
+            if each.offset is not None:
+                offsets = {TopicPartition(topic, 0): OffsetAndMetadata(each.offset, "", -1)}
+                producer.send_offsets_to_transaction(offsets, name)
+            each.before_end()
+            (producer.commit_transaction if each.commits else producer.abort_transaction)()
+
+
+def _consumer(address: str, **settings: str) -> closing[Any]:
     timeout = DEADLINE_SECONDS * 1000
-    return closing(KafkaConsumer(bootstrap_servers=address, consumer_timeout_ms=timeout))
+    return closing(
+        KafkaConsumer(bootstrap_servers=address, consumer_timeout_ms=timeout, **settings)
+    )
 
 
 def received(m: Any) -> Received:
@@ -40,8 +59,10 @@ def received(m: Any) -> Received:
     return Received(message, m.offset, m.timestamp_type == 1)
 
 
-def consume(address: str, topic: str, count: int, starts: dict[int, int]) -> list[Received]:
-    with _consumer(address) as consumer:
+def consume(
+    address: str, topic: str, count: int, starts: dict[int, int], **settings: str
+) -> list[Received]:
+    with _consumer(address, **settings) as consumer:
         consumer.assign([TopicPartition(topic, p) for p in starts])
         for p, offset in starts.items():
             consumer.seek(TopicPartition(topic, p), offset)

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from clients.member import PACE_MS, Member
-from clients.message import Message, Options
+from clients.message import Message, Options, Transaction
 from polling import DEADLINE_SECONDS
 
 # The others are plug-ins.
@@ -23,6 +23,26 @@ def produce(address: str, topic: str, messages: list[Message], options: Options)
         timeout=DEADLINE_SECONDS,
     )
     return [int(line) for line in output.split()]
+
+
+def transact(address: str, topic: str, name: str, transactions: list[Transaction]) -> None:
+    command = ["node", str(Path(__file__).with_name("kafkajs_transact.js")), address, topic, name]
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1
+    ) as process:
+
+        def order(**step: object) -> None:
+            assert process.stdin
+            assert process.stdout
+            process.stdin.write(json.dumps(step, default=bytes.hex) + "\n")
+            if (answer := process.stdout.readline()) != "done\n":
+                raise RuntimeError(answer)
+
+        for each in transactions:
+            order(messages=[asdict(m) for m in each.messages], offset=each.offset)
+            each.before_end()
+            order(commits=each.commits)
+    assert process.returncode == 0
 
 
 def follow(member: Member) -> None:

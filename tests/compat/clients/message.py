@@ -1,5 +1,6 @@
 """What the clients send and receive, in a form that they share."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 
@@ -18,6 +19,16 @@ class Received:
     message: Message
     offset: int
     log_append_time: bool
+
+
+@dataclass
+class Transaction:
+    messages: list[Message]
+    commits: bool = True
+    # To commit for partition 0 of the topic, in the group that has the transactional id's name.
+    offset: int | None = None
+    # Runs once the broker has all of the above.
+    before_end: Callable[[], object] = lambda: None
 
 
 @dataclass

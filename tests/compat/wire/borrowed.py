@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from kafka.protocol import admin, consumer
+from kafka.protocol import admin, consumer, metadata, producer
 
 from wire.connection import Request
 from wire.encoding import Reader, Writer
@@ -20,7 +20,7 @@ def _build(kind: Any, fields: Mapping[str, Any]) -> Any:
 
 def request(api: str, version: int, **fields: Any) -> Request[Any]:
     """A dict stands for a struct. Fields that `version` lacks are left out."""
-    module = consumer if hasattr(consumer, f"{api}Request") else admin
+    module = next(m for m in (consumer, admin, producer, metadata) if hasattr(m, f"{api}Request"))
     kind, answer = getattr(module, f"{api}Request"), getattr(module, f"{api}Response")
     flexible = kind.flexible_version_q(version)
 

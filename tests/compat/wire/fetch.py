@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from polling import DEADLINE_SECONDS
 from wire.connection import Request
 from wire.encoding import MIB, Reader, Topic, Writer, i8, i32, i64
-from wire.records import Batch, batches
+from wire.records import CONTROL, TRANSACTIONAL, Batch, Record, batches
 
 # A wait that outlasts the connection's deadline: if an answer comes, something woke the fetch.
 FOREVER_MS = 3 * DEADLINE_SECONDS * 1000
@@ -31,6 +31,19 @@ class FetchedPartition:
     @property
     def bases(self) -> list[int]:
         return [batch.base for batch in self.batches]
+
+    def visible(self) -> list[Record]:
+        """What a read_committed consumer keeps."""
+        ahead, hidden, found = sorted(self.aborted, key=lambda row: row[1]), set(), []
+        for batch in self.batches:
+            while ahead and ahead[0][1] <= batch.last:
+                hidden.add(ahead.pop(0)[0])
+            if batch.commits is False:
+                hidden.discard(batch.producer[0])
+            is_hidden = batch.flags & TRANSACTIONAL and batch.producer[0] in hidden
+            if not is_hidden and not batch.flags & CONTROL:
+                found += batch.records()
+        return found
 
 
 @dataclass

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from wire.connection import Request
 from wire.encoding import Reader, Writer, i8
 
+GROUP, TRANSACTION = 0, 1
+
 
 @dataclass
 class Coordinator:
@@ -26,8 +28,8 @@ def read_coordinator(r: Reader) -> Coordinator:
     return Coordinator(error, node)
 
 
-def find_coordinator(group: str, *, version: int) -> Request[Coordinator]:
+def find_coordinator(key: str, kind: int = GROUP, *, version: int) -> Request[Coordinator]:
     w = Writer(version, flexible=version >= 3)
     if version >= 4:
-        return Request(10, w, [i8(0), w.array([w.text(group)])], read_coordinator)
-    return Request(10, w, [w.text(group), w.since(1, i8(0))], read_coordinator)
+        return Request(10, w, [i8(kind), w.array([w.text(key)])], read_coordinator)
+    return Request(10, w, [w.text(key), w.since(1, i8(kind))], read_coordinator)

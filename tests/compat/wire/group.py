@@ -37,13 +37,16 @@ class Group:
         answer = self.link.ask("OffsetCommit", version, group_id=self.name, topics=topics, **sender)
         return int(rows_by_place(answer.topics)[topic, partition].error_code)
 
-    def fetch(self, place: Place | None = None, version: int = 9, **sender: Any) -> Any:
+    def fetch(
+        self, place: Place | None = None, version: int = 9, *, stable: bool = False, **sender: Any
+    ) -> Any:
         """The part of the answer that has the group's `error_code` and `topics`."""
         topics = place and [{"name": place[0], "partition_indexes": [place[1]]}]
         query = {"group_id": self.name, "topics": topics}
         if version < 8:
-            return self.link.ask("OffsetFetch", version, **query)
-        (only,) = self.link.ask("OffsetFetch", version, groups=[query | sender]).groups
+            return self.link.ask("OffsetFetch", version, require_stable=stable, **query)
+        groups = [query | sender]
+        (only,) = self.link.ask("OffsetFetch", version, groups=groups, require_stable=stable).groups
         return only
 
     def committed(self, topic: str, partition: int = 0, version: int = 9) -> tuple[int, int, str]:
@@ -52,6 +55,14 @@ class Group:
         row = rows_by_place(answer.topics)[topic, partition]
         assert (answer.error_code, row.error_code) == (0, 0)
         return row.committed_offset, row.committed_leader_epoch, row.metadata
+
+    def stable(self, topic: str, partition: int = 0, version: int = 9) -> tuple[int, int]:
+        """The error and the offset, for a consumer that sets `require_stable`."""
+        answer = self.fetch((topic, partition), version, stable=True)
+        if answer.error_code:
+            return answer.error_code, -1
+        row = rows_by_place(answer.topics)[topic, partition]
+        return row.error_code, row.committed_offset
 
     def offsets(self, version: int = 9) -> dict[Place, int]:
         answer = self.fetch(None, version)

@@ -19,13 +19,17 @@ def read_producer(r: Reader) -> Producer:
 
 
 def init_producer_id(
-    *, transactional_id: str | None = None, existing: tuple[int, int] = (-1, -1), version: int = 4
+    *,
+    transactional_id: str | None = None,
+    timeout_ms: int = 60_000,
+    existing: tuple[int, int] = (-1, -1),
+    version: int = 4,
 ) -> Request[Producer]:
     """`existing` is (id, epoch)."""
     w = Writer(version, flexible=version >= 2)
     fields = [
         w.text(transactional_id),
-        i32(60_000),
+        i32(timeout_ms),
         w.since(3, i64(existing[0]) + i16(existing[1])),
     ]
     return Request(22, w, fields, read_producer)

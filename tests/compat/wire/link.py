@@ -11,7 +11,7 @@ from wire.delete_topics import Deleted, delete_topics, named
 from wire.encoding import Topic
 from wire.errors import Error
 from wire.fetch import FetchedPartition, fetch
-from wire.find_coordinator import find_coordinator
+from wire.find_coordinator import GROUP, find_coordinator
 from wire.init_producer_id import Producer, init_producer_id
 from wire.list_offsets import EARLIEST, LATEST, Listed, list_offsets
 from wire.metadata import Described, metadata
@@ -23,8 +23,8 @@ class Link(Connection):
     def ask(self, api: str, version: int, **fields: Any) -> Any:
         return self.call(request(api, version, **fields))
 
-    def coordinator(self, group: str) -> int | None:
-        answer = self.call(find_coordinator(group, version=6))
+    def coordinator(self, key: str, kind: int = GROUP) -> int | None:
+        answer = self.call(find_coordinator(key, kind, version=6))
         return None if answer.error else answer.node
 
     def grow(self, topic: str, count: int, version: int = 3, **fields: Any) -> Any:
@@ -84,6 +84,11 @@ class Link(Connection):
         assert row.error == 0
         return row.offset
 
+    def stable(self, topic: str, partition: int = 0) -> int:
+        row = self.offset(topic, LATEST, partition, committed=True)
+        assert row.error == 0
+        return row.offset
+
     def start(self, topic: str, partition: int = 0) -> int:
         row = self.offset(topic, EARLIEST, partition)
         assert row.error == 0
@@ -125,3 +130,14 @@ class Link(Connection):
 
     def values(self, topic: str, partition: int = 0) -> list[bytes | None]:
         return [record.value for record in self.records(topic, partition)]
+
+    def committed(self, topic: str, partition: int = 0, **options: Any) -> dict[int, bytes | None]:
+        """The value at each offset that a read_committed consumer gets, from the start on."""
+        at, stable = self.start(topic, partition), self.stable(topic, partition)
+        found: dict[int, bytes | None] = {}
+        while at < stable:
+            row = self.fetch(topic, at, partition, committed=True, **options)
+            assert row.batches, f"nothing was returned at {at}, below the stable offset {stable}"
+            found |= {r.offset: r.value for r in row.visible() if r.offset >= at}
+            at = row.batches[-1].last + 1
+        return found

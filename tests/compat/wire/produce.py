@@ -38,9 +38,11 @@ def produce(
     by_partition: Mapping[int, bytes | None],
     *,
     acks: int = -1,
+    transactional_id: str | None = None,
     version: int = 7,
 ) -> Request[list[Produced]]:
     w = Writer(version, flexible=version >= 9)
     partitions = w.array(w.struct(i32(p), w.blob(data)) for p, data in by_partition.items())
     topics = w.array([w.struct(w.topic(topic), partitions)])
-    return Request(0, w, [w.since(3, w.text(None)), i16(acks), i32(30_000), topics], read_produced)
+    fields = [w.since(3, w.text(transactional_id)), i16(acks), i32(30_000), topics]
+    return Request(0, w, fields, read_produced)

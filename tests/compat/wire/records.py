@@ -14,6 +14,8 @@ from wire.encoding import Reader, Writer, i8, i16, i32, i64, varblob, varint
 
 CODECS = {"none": 0, "gzip": 1, "snappy": 2, "lz4": 3, "zstd": 4}
 LOG_APPEND_TIME, TRANSACTIONAL, CONTROL = 0x08, 0x10, 0x20
+# The keys of markers: a version, and then a type.
+ABORT, COMMIT = b"\0\0\0\0", b"\0\0\0\1"
 
 
 def xerial(data: bytes) -> bytes:
@@ -96,6 +98,12 @@ class Batch:
     @property
     def codec(self) -> int:
         return self.flags & 7
+
+    @property
+    def commits(self) -> bool | None:
+        """None unless it holds a marker."""
+        is_marker = self.flags & CONTROL and self.count
+        return {ABORT: False, COMMIT: True}[self.records()[0].key or b""] if is_marker else None
 
     def records(self) -> list[Record]:
         assert self.codec == 0, "compressed records are left to the real clients"
