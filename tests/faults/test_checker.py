@@ -12,6 +12,8 @@ from chaos.history import (
     Committing,
     Created,
     Deleting,
+    Ended,
+    Ending,
     Failed,
     Healed,
     History,
@@ -23,12 +25,16 @@ from chaos.history import (
     Power,
     Recalled,
     Refused,
+    Resumed,
     Sent,
+    Stable,
+    Staged,
 )
 from chaos.topics import id_of, value_of
 from chaos.verdict import Violation as V
 
 P, K, B = "plain/0", "keyed/0", "bulk/0"
+X, Y = "x/0", "y/0"
 
 
 def log(place, *records, source=None, start=0):
@@ -49,11 +55,28 @@ def keyed(record, key, offset, size=1):
     return [Sent(record, K, "w", key, size), Acked(record, offset)]
 
 
+def transaction(number, *records):
+    """Has a record in each of two partitions, and an offset."""
+    sent = [
+        Sent(it, place, "t", "k", 1, None, number)
+        for it, place in zip(records, (X, Y), strict=True)
+    ]
+    return [*sent, Staged(number, "t")]
+
+
+def outcome(number, is_committed=True):
+    return [Ending(number), Ended(number, "t", is_committed)]
+
+
+def ledgers(x, y):
+    return {"final_transactions": [log(X, *x), log(Y, *y)]}
+
+
 # Steps have names, by which a case replaces them.
 SOUND = {
     "plan": [Planned(P), Planned(K, is_compacted=True), Planned(B, retention_bytes=100)],
     "power": [Power("b1", True), Power("b2", True)],
-    "healed": [Healed(["g"]), Created("t"), Created("old"), Deleting("old")],
+    "healed": [Healed(["g"], ["t"]), Created("t"), Created("old"), Deleting("old")],
     "send": [Sent(0, P, "w"), Sent(1, P, "w"), Sent(2, P), Sent(3, P)],
     "ack": [Acked(0, 0), Acked(1, 1), Refused(3, 6)],
     "later": [Sent(4, P, broker="b1"), Acked(4, 3)],
@@ -63,15 +86,24 @@ SOUND = {
     "keys": [*keyed(10, "a", 0), *keyed(11, "b", 1), *keyed(12, "a", 2), *keyed(13, "b", 3, None)],
     "bulk": [Sent(20, B, size=100), Acked(20, 0), Sent(21, B, size=100), Acked(21, 1)],
     "others": [poll("m", K, (0, 10), (2, 12)), poll("m", B, (1, 21))],
+    "first": [Resumed("t", -1), *transaction(1, 30, 31), *outcome(1)],
+    "aborted": [*transaction(2, 32, 33)],
+    "second": [*transaction(3, 34, 35), *outcome(3)],
+    "resumed": [Resumed("t", 3)],
+    "stable": [Stable(X, 6, 6), Stable(Y, 6, 4)],
     "judged": [Judged()],
+    "compacted": [],
     "listed": [Listed(["t"])],
     "final": [log(P, 0, 1, 2, 4)],
     "final_keys": [log(K, None, None, 12, None)],
     "final_bulk": [log(B, 21, start=1)],
     "disk": [log(P, 0, 1, 2, 4, source="b1"), log(K, 10, 11, 12, 13, source="b1")],
     "recall": [Recalled("g", P, 3)],
+    **ledgers([30, None, None, None, 34], [31, None, None, None, 35]),
 }
 FINAL_ONLY = {"disk": []}
+IN_DOUBT = {"second": [*transaction(3, 34, 35), Ending(3)], "resumed": []}
+WITHOUT_SECOND = ledgers([30], [31])
 DARK = [Power("b1", False), Sent(4, P, broker="b1"), Acked(4, 3)]
 BLACKOUT = [Power("b1", False), Power("b2", False), Sent(4, P), Acked(4, 3)]
 PLANTED = {
@@ -123,6 +155,61 @@ PLANTED = {
     ),
     "committed offset falls": (V.COMMIT_BACKWARDS, {"recall": [Recalled("g", P, 1)]}),
     "offset was never committed": (V.INVENTED_COMMIT, {"recall": [Recalled("g", P, 9)]}),
+    "aborted record is polled": (
+        V.ABORTED_READ,
+        {
+            "resumed": [poll("m", X, (2, 32))],
+            **ledgers([30, None, 32, None, 34], [31, None, None, None, 35]),
+        },
+    ),
+    "aborted record is committed on one disk": (
+        V.ABORTED_READ,
+        {"after": [log(Y, 31, None, 33, None, 35, source="b1")]},
+    ),
+    "record is polled before its commit": (
+        V.ABORTED_READ,
+        {"second": [*transaction(3, 34, 35), poll("m", X, (4, 34)), *outcome(3)]},
+    ),
+    "refused commit takes effect": (
+        V.ABORTED_READ,
+        {"second": [*transaction(3, 34, 35), *outcome(3, False)], "resumed": []},
+    ),
+    "commit takes effect and is then refused": (
+        V.ABORTED_READ,
+        {**IN_DOUBT, "resumed": [poll("m", X, (4, 34)), Ended(3, "t", False)]},
+    ),
+    "aborted offset is resumed from": (V.ABORTED_READ, {"resumed": [Resumed("t", 2)]}),
+    "offset of no transaction": (V.INVENTED_COMMIT, {"resumed": [Resumed("t", 9)]}),
+    "committed transaction is gone": (V.LOST_TRANSACTION, {"resumed": [], **WITHOUT_SECOND}),
+    "committed transaction's offset is gone": (V.LOST_TRANSACTION, {"resumed": [Resumed("t", 1)]}),
+    "half of a commit is gone": (V.TORN, ledgers([30, None, None, None, 34], [31])),
+    "half of a commit in doubt is there": (
+        V.TORN,
+        IN_DOUBT | ledgers([30], [31, None, None, None, 35]),
+    ),
+    "commit in doubt has only its offset": (
+        V.TORN,
+        IN_DOUBT | WITHOUT_SECOND | {"resumed": [Resumed("t", 3)]},
+    ),
+    "commit in doubt has only its records": (V.TORN, IN_DOUBT | {"resumed": [Resumed("t", 1)]}),
+    "later record with its key hides nothing without compaction": (
+        V.TORN,
+        ledgers([30, None, None, None, 34], [None, None, None, None, 35]),
+    ),
+    "aborted record displaces a committed one": (
+        V.TORN,
+        {
+            "compacted": [Planned(Y, is_compacted=True)],
+            "aborted": [],
+            "resumed": transaction(4, 36, 37),
+        }
+        | ledgers([30, None, None, None, 34], []),
+    ),
+    "stable offset stays behind": (V.STUCK, {"stable": [Stable(X, 2, 6)]}),
+    "producer commits nothing": (
+        V.STALLED,
+        {"first": [], "second": [], "resumed": [], **ledgers([], [])},
+    ),
     "topic is not listed": (V.LOST_TOPIC, {"listed": [Listed([])]}),
     "topic is created twice": (V.LOST_TOPIC, {"judged": [Created("t")]}),
     "broker without power answers": (V.ACK_WITHOUT_DISK, {"later": DARK}),
@@ -156,6 +243,12 @@ ALLOWED = {
     "record was synced before the cut": {
         "later": [Sent(4, P, broker="b1"), Power("b1", False), Acked(4, 3)]
     },
+    "commit in doubt took effect": IN_DOUBT | {"resumed": [Resumed("t", 3)]},
+    "commit in doubt did not": IN_DOUBT | WITHOUT_SECOND | {"resumed": [Resumed("t", 1)]},
+    "commit is polled before its answer": IN_DOUBT
+    | {"resumed": [poll("m", X, (4, 34)), Ended(3, "t", True)]},
+    "compaction took half of a transaction": {"compacted": [Planned(Y, is_compacted=True)]}
+    | ledgers([30, None, None, None, 34], [None, None, None, None, 35]),
     "unanswered tombstone took the key": {
         "judged": [Sent(14, K, "w", "a", None)],
         "final_keys": [log(K, None, None, None, None, None)],

@@ -16,7 +16,7 @@ SEED = int(os.environ.get("MILLRACE_FAULT_SEED", "1"))
 def test_random_faults_lose_nothing():
     settings = f"MILLRACE_FAULT_SEED={SEED} MILLRACE_FAULT_SECONDS={SECONDS}"
     print(f"{settings} tests/faults/run -s test_random.py")
-    with running(list(FILE_SYSTEMS), seed=SEED) as trial:
+    with running(list(FILE_SYSTEMS), has_transactions=True, seed=SEED) as trial:
         nemesis = Nemesis(trial, SEED)
         nemesis.run(SECONDS)
         dropped = trial.network.dropped()
@@ -26,3 +26,4 @@ def test_random_faults_lose_nothing():
     assert dropped
     assert epochs
     assert all(trial.tally[kind] for kind in ["Acked", "Refused", "Polled", "Committed", "Log"])
+    assert all(trial.tally[kind] for kind in ["Ending", "Resumed", "Stable", "aborts"])

@@ -40,8 +40,9 @@ class Actor(threading.Thread):
         producer: str | None = None,
         key: str | None = None,
         broker: str | None = None,
+        transaction: int | None = None,
     ) -> int:
         """The id of a record that is about to be sent."""
         record = next(self._ids)
-        self.history.add(Sent(record, place, producer, key, size, broker))
+        self.history.add(Sent(record, place, producer, key, size, broker, transaction))
         return record

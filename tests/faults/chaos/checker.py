@@ -7,6 +7,7 @@ from pathlib import Path
 from chaos import history
 from chaos.check_commits import Commits
 from chaos.check_records import Records
+from chaos.check_transactions import Transactions
 from chaos.history import Created, Deleting, Event, Failed, Judged, Listed
 from chaos.progress import Progress
 from chaos.verdict import Verdict, Violation
@@ -15,10 +16,12 @@ from chaos.verdict import Verdict, Violation
 def check(events: Iterable[Event]) -> Verdict:
     verdict = Verdict()
     records, commits, progress = Records(verdict), Commits(verdict), Progress()
+    transactions = Transactions(verdict)
     topics: set[str] = set()
     for event in events:
         records.see(event)
         commits.see(event)
+        transactions.see(event)
         progress.see(event)
         match event:
             case Created():
@@ -35,6 +38,7 @@ def check(events: Iterable[Event]) -> Verdict:
             case Failed():
                 verdict.add(Violation.FAILED, event.cause)
     records.finish()
+    transactions.finish()
     return verdict
 
 

@@ -68,19 +68,47 @@ def read_disk(node: Node, places: list[str]) -> Iterator[Event]:
     for finding in inspect(node, "verify"):
         if finding.get("severity") == "damage":
             yield Failed(f"{node.name} has damage: {finding}")
-    entries: dict[str, list[Entry]] = defaultdict(list)
-    for row in inspect(node, "dump", "--records"):
-        place = f"{row['topic']}/{row['partition']}"
-        if place.startswith("__"):
-            record = zlib.crc32(json.dumps([row["key"], row["value"]]).encode())
-        else:
-            header = next((header["value"] for header in row.get("headers") or []), None)
-            record = id_of(as_bytes(row["value"]), as_bytes(header))
-        entries[place].append((row["offset"], record))
+    batches, records = dump(node, "--batches"), dump(node, "--records")
     for place in places:
-        found = entries[place]
+        if place.startswith("__"):
+            found = [(row["offset"], checksum(row)) for row in records[place]]
+        else:
+            found = [entry_in(row) for row in committed(batches[place], records[place])]
         start, end = (found[0][0], found[-1][0] + 1) if found else (0, 0)
         yield Log(place, node.name, start, end, found)
+
+
+def dump(node: Node, what: str) -> dict[str, list[Any]]:
+    rows = defaultdict(list)
+    for row in inspect(node, "dump", what):
+        rows[f"{row['topic']}/{row['partition']}"].append(row)
+    return rows
+
+
+def committed(batches: list[Any], records: list[Any]) -> list[Any]:
+    """Goes by this replica's own markers, and not by the broker's list of aborted transactions."""
+    by_offset = {row["offset"]: row for row in records}
+    found: list[Any] = []
+    unended: dict[int, list[Any]] = defaultdict(list)
+    for batch in batches:
+        rows = [by_offset[n] for n in range(batch["start"], batch["end"]) if n in by_offset]
+        if not batch["transactional"]:
+            found += rows
+        elif not batch["control"]:
+            unended[batch["producer"]["id"]] += rows
+        else:
+            ended = unended.pop(batch["producer"]["id"], [])
+            found += ended if batch["marker"] and batch["marker"]["outcome"] == "commit" else []
+    return sorted(found, key=lambda row: row["offset"])
+
+
+def checksum(row: Any) -> int:
+    return zlib.crc32(json.dumps([row["key"], row["value"]]).encode())
+
+
+def entry_in(row: Any) -> Entry:
+    header = next((header["value"] for header in row.get("headers") or []), None)
+    return row["offset"], id_of(as_bytes(row["value"]), as_bytes(header))
 
 
 def as_bytes(data: str | dict[str, str] | None) -> bytes | None:

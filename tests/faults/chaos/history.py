@@ -8,7 +8,7 @@ import json
 import threading
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import get_args
 
@@ -38,6 +38,7 @@ class Sent:
     key: str | None = None
     size: int | None = 0
     broker: str | None = None
+    transaction: int | None = None
 
     @property
     def is_tombstone(self) -> bool:
@@ -100,6 +101,47 @@ class Recalled:
 
 
 @dataclass(slots=True)
+class Staged:
+    """The transaction's id was taken, in that transaction, as the group's offset."""
+
+    transaction: int
+    group: str
+
+
+@dataclass(slots=True)
+class Resumed:
+    """That offset, or -1, as the group's true coordinator gave it under `require_stable`."""
+
+    group: str
+    transaction: int
+
+
+@dataclass(slots=True)
+class Ending:
+    """A commit is asked for, with every write acknowledged. Without this none may take effect."""
+
+    transaction: int
+
+
+@dataclass(slots=True)
+class Ended:
+    """Only an outcome that is certain."""
+
+    transaction: int
+    producer: str
+    is_committed: bool
+
+
+@dataclass(slots=True)
+class Stable:
+    """A stable offset, once it has reached an earlier high watermark or the wait has ended."""
+
+    place: str
+    offset: int
+    awaited: int
+
+
+@dataclass(slots=True)
 class Created:
     topic: str
 
@@ -134,6 +176,7 @@ class Healed:
     """From here to the next `Judged`, all the work must be seen to go on."""
 
     groups: list[str]
+    transactors: list[str] = field(default_factory=list)
 
 
 @dataclass(slots=True)
@@ -169,6 +212,11 @@ Event = (
     | Committing
     | Committed
     | Recalled
+    | Staged
+    | Resumed
+    | Ending
+    | Ended
+    | Stable
     | Created
     | Deleting
     | Failed

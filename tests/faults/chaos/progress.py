@@ -4,6 +4,7 @@ from chaos.history import (
     Acked,
     Committed,
     Created,
+    Ended,
     Event,
     Healed,
     Planned,
@@ -28,6 +29,7 @@ class Progress:
                 self.owed = {"a new topic"}
                 self.owed |= {f"an acknowledgement in {place}" for place in self._places}
                 self.owed |= {f"a commit by {group}" for group in event.groups}
+                self.owed |= {f"a transaction by {name}" for name in event.transactors}
                 self.owed |= {f"a poll of {place}" for place in self._places}
             case Sent() if self.owed:
                 self._fresh[event.id] = event.place
@@ -37,5 +39,7 @@ class Progress:
                 self.owed.discard(f"a poll of {event.place}")
             case Committed():
                 self.owed.discard(f"a commit by {event.group}")
+            case Ended(is_committed=True):
+                self.owed.discard(f"a transaction by {event.producer}")
             case Created():
                 self.owed.discard("a new topic")

@@ -15,14 +15,18 @@ from chaos.trial import Trial
 
 @contextmanager
 def running(
-    file_systems: Sequence[str] = (), *, is_standalone: bool = False, seed: int = 0
+    file_systems: Sequence[str] = (),
+    *,
+    is_standalone: bool = False,
+    has_transactions: bool = False,
+    seed: int = 0,
 ) -> Iterator[Trial]:
     """The workload runs from entry. On exit all is healed, read and checked."""
     directory = Path(mkdtemp(prefix="millrace-faults-"))
     try:
         with (
             closing(Rig(directory, file_systems, is_standalone)) as rig,
-            closing(Trial(rig, directory, seed)) as trial,
+            closing(Trial(rig, directory, seed, has_transactions)) as trial,
         ):
             try:
                 trial.begin()

@@ -16,6 +16,7 @@ from chaos.checker import check
 from chaos.clients import LOGGER, Reader, Writer
 from chaos.history import (
     Created,
+    Ended,
     Event,
     Failed,
     Fault,
@@ -28,7 +29,9 @@ from chaos.history import (
 from chaos.probes import Bookkeeper, Founder, Line, Loyalist, Mover
 from chaos.progress import Progress
 from chaos.rig import Rig
+from chaos.stability import Stability
 from chaos.topics import TOPICS, split
+from chaos.transactors import Clerk, Teller
 from chaos.verdict import Verdict
 from polling import DEADLINE_SECONDS
 from wire.errors import Error
@@ -40,19 +43,21 @@ PATIENCE_SECONDS = 60
 CONSUMER_GROUPS = ["classic", "consumer"]
 # These fall on different partitions of the offsets topic.
 LEDGERS = ["ledger-a", "ledger-b"]
+TRANSACTORS = {"teller": Teller, "clerk-1": Clerk, "clerk-2": Clerk}
 
 
 class Trial:
-    def __init__(self, rig: Rig, directory: Path, seed: int) -> None:
+    def __init__(self, rig: Rig, directory: Path, seed: int, has_transactions: bool) -> None:
         self.rig, self.network, self.path = rig, rig.network, directory / "history.jsonl"
         self.progress = Progress()
-        # Events by kind.
+        # Events by kind, and aborts.
         self.tally: Counter[str] = Counter()
         self.history = History(self.path, self._watch)
         self._client_log = logging.FileHandler(directory / "clients.log")
         self._client_log.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
         LOGGER.addHandler(self._client_log)
         self._seed = seed
+        self._transactors = TRANSACTORS if has_transactions else {}
         self._actors: list[Actor] = []
         self.mover = Mover("mover", rig, self.history, seed)
 
@@ -66,6 +71,7 @@ class Trial:
             *(Reader(group, n, *common) for group in CONSUMER_GROUPS for n in (1, 2)),
             *(Loyalist(broker, *common) for broker in self.rig.brokers),
             *(Bookkeeper(group, *common) for group in LEDGERS),
+            *(kind(name, *common) for name, kind in self._transactors.items()),
             Founder("founder", *common),
             self.mover,
         ]
@@ -156,8 +162,9 @@ class Trial:
     def recover(self) -> None:
         """Heals, and demands that every kind of work succeeds again."""
         self.heal()
-        self.history.add(Healed(CONSUMER_GROUPS + LEDGERS))
+        self.history.add(Healed(CONSUMER_GROUPS + LEDGERS, list(self._transactors)))
         try:
+            self._await_stability()
             self.wait(lambda: not self.progress.owed, "progress after healing")
         finally:
             self.history.add(Judged())
@@ -167,6 +174,7 @@ class Trial:
         if self._actors:
             self.recover()
         self.stop_clients()
+        self._await_stability()
         survey = self.settle()
         self.history.add(Listed([topic["name"] for topic in survey["topics"]]))
         places = [row["id"] for row in survey["partitions"] if not row["id"].startswith("__")]
@@ -194,6 +202,19 @@ class Trial:
     def _watch(self, event: Event) -> None:
         self.progress.see(event)
         self.tally[type(event).__name__] += 1
+        if isinstance(event, Ended) and not event.is_committed:
+            self.tally["aborts"] += 1
+
+    def _await_stability(self) -> None:
+        """Waits for the end of every transaction that is open now, though nobody may own it."""
+        if not self._transactors:
+            return
+        stability = Stability(self.rig, [topic.name for topic in TOPICS])
+        try:
+            self.wait(stability.is_reached, "the stable offsets")
+        finally:
+            for event in stability.events():
+                self.history.add(event)
 
     def _create_topics(self) -> None:
         brokers = len(self.rig.brokers)

@@ -1,0 +1,1 @@
+"""A consume-transform-produce application, and the kills that it must survive."""
