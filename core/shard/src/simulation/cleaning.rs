@@ -1,6 +1,6 @@
 //! Retention, deletion on request and compaction, which half the seeds go without.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use millrace_protocol::{Offset, batch};
@@ -98,6 +98,13 @@ impl World {
         assert!(start >= history.deleted && (self.cleaning.deletes || start.0 == 0));
         let held = batch::split(bytes).flat_map(|(it, batch)| entries(it.base_offset(), batch));
         let committed = history.committed.iter().map(|(offset, entry)| (*offset, *entry));
+        // Cleaning can remove all of a transaction before anybody has seen how it ended.
+        let is_open = |(_, entry): &(_, Entry)| self.counts(index, entry.serial).is_none();
+        let unsure = BTreeSet::from_iter(committed.clone().filter(is_open).map(|(_, it)| it.key));
+        let counts = |(_, entry): &(_, Entry)| {
+            !unsure.contains(&entry.key) && self.counts(index, entry.serial) == Some(true)
+        };
+        let (held, committed) = (held.filter(counts), committed.filter(counts));
         assert_eq!(values(held, start), values(committed, start), "committed values differ");
     }
 }

@@ -9,20 +9,24 @@ use super::node::Place;
 use super::observer::topic;
 use super::world::World;
 use crate::partition::log_id;
-use crate::{Command, Data, Fetch, Locate, Located, View, Wanted, WatcherId};
+use crate::{Command, Data, Edges, Fetch, Isolation, Locate, Located, View, Wanted, WatcherId};
 
 pub(super) struct Consumer {
     pub partition: usize,
     pub offset: Offset,
+    isolation: Isolation,
     view: Cluster,
 }
 
 impl World {
     pub(super) fn start_consumers(&mut self) {
-        for partition in 0..self.histories.len() {
-            let view = self.observer.cluster.clone();
-            self.consumers.push(Consumer { partition, offset: Offset(0), view });
-            self.run_consumer(partition);
+        let isolations = [Isolation::Uncommitted, Isolation::Committed];
+        for &isolation in &isolations[..=usize::from(self.transacting.is_on())] {
+            for partition in 0..self.histories.len() {
+                let view = self.observer.cluster.clone();
+                self.consumers.push(Consumer { partition, offset: Offset(0), isolation, view });
+                self.run_consumer(self.consumers.len() - 1);
+            }
         }
     }
 
@@ -33,7 +37,7 @@ impl World {
             self.consumers[id].view = self.refresh(&self.consumers[id].view.clone());
         }
         let (rewinds, max_bytes) = (self.is_unlucky(50), self.random.usize(1..60_000));
-        let Consumer { partition, offset, view } = &mut self.consumers[id];
+        let Consumer { partition, offset, isolation, view } = &mut self.consumers[id];
         if rewinds {
             offset.0 = self.random.i64(0..=offset.0);
         }
@@ -42,20 +46,24 @@ impl World {
             return;
         };
         let (replica, epoch) = (leader.id, Some(partition.leader_epoch));
-        let wanted = Wanted { replica, offset: *offset, max_bytes, epoch };
+        let wanted = Wanted { replica, offset: *offset, max_bytes, epoch, isolation: *isolation };
         let Some(place) = self.place(leader.broker, leader.core) else { return };
 
         self.at_replica(place, replica, Duration::ZERO, move |world, place| {
             let partitions = vec![Located { replica, epoch: None, end_of: None }];
             let locate = |reply| Command::Locate(Locate { partitions, reply });
             world.ask(place, locate, move |world, mut edges| {
-                if let Ok((watermark, epoch)) = edges.remove(0).and_then(|e| e.high_watermark) {
-                    world.histories[index].show_watermark(epoch, watermark);
+                if let Ok(Edges { start, high_watermark: Ok((watermark, epoch)), stable, .. }) =
+                    edges.remove(0)
+                {
+                    let history = &mut world.histories[index];
+                    history.show_watermark(epoch, watermark);
+                    history.show_stable(epoch, [start.0, stable.unwrap().0, watermark]);
                 }
             });
             let fetch = |reply| {
                 Command::Fetch(Fetch {
-                    watcher: WatcherId(replica.0),
+                    watcher: WatcherId(replica.0 << 8 | id as u64),
                     wanted: vec![wanted],
                     forget: Vec::new(),
                     max_bytes,
@@ -74,11 +82,11 @@ impl World {
         &mut self,
         id: usize,
         place: Place,
-        Wanted { replica, offset: from, .. }: Wanted,
+        Wanted { replica, offset: from, isolation, .. }: Wanted,
         view: Result<View<usize>, ErrorCode>,
     ) {
-        let (data, watermark) = match view {
-            Ok(View { data, high_watermark, .. }) => (data, high_watermark),
+        let View { data, high_watermark, stable, aborted, .. } = match view {
+            Ok(view) => view,
             Err(ErrorCode::OFFSET_OUT_OF_RANGE) => {
                 let Some(log) = self.shard(place).store.log(log_id(replica)) else { return };
                 let start =
@@ -105,13 +113,19 @@ impl World {
                 vec![result.unwrap()]
             }
         };
+        let is_committed = isolation == Isolation::Committed;
+        if is_committed {
+            let pieces = pieces.iter().map(|piece| &piece[..]);
+            self.read_committed(self.consumers[id].partition, pieces, from, &aborted);
+        }
+        let visible_end = if is_committed { stable } else { high_watermark };
         let (consumer, mut next) = (&mut self.consumers[id], from);
         for (header, bytes) in pieces.iter().flat_map(|piece| batch::split(piece)) {
             batch::verify(bytes).unwrap();
             let may_skip = self.cleaning.compacts && next == from;
             assert!((may_skip || header.base_offset() <= next) && next < header.next_offset());
             next = header.next_offset();
-            assert!(watermark.is_none_or(|watermark| next <= watermark));
+            assert!(visible_end.is_none_or(|end| next <= end));
             self.histories[consumer.partition].commit(header.base_offset(), bytes);
             consumer.offset = next;
         }

@@ -8,7 +8,7 @@ use millrace_metadata::{
 use millrace_storage::simulation::SimulatedDisk;
 
 use super::node::broker_of;
-use super::observer::topic;
+use super::observer::all_partitions;
 use super::world::World;
 use crate::Acks;
 
@@ -174,7 +174,8 @@ impl World {
             return;
         }
         let (cluster, random) = (&self.observer.cluster, &mut self.random);
-        let assigned = random.choice(topic(cluster).partitions()).expect("there are partitions");
+        let all = Vec::from_iter(all_partitions(cluster));
+        let (topic, assigned) = random.choice(all).expect("there are partitions");
         let broker = random.choice(&assigned.replicas).expect("and replicas").broker;
         let step = match kind {
             Fault::MoveCores => {
@@ -190,7 +191,7 @@ impl World {
                 Step::Replicas(target)
             }
         };
-        let partition = PartitionKey { topic: topic(cluster).id, index: assigned.index };
+        let partition = PartitionKey { topic: topic.id, index: assigned.index };
         let (epoch, is_manual) = (None, true);
         self.commit(Command::Rearrange(vec![Rearrangement { partition, epoch, step, is_manual }]));
     }
@@ -228,9 +229,8 @@ impl World {
     /// Whether the rules promise that no committed record goes with this broker's disk. They keep
     /// as many complete replicas as the minimum ISR, and a finished move drops one of them.
     fn can_spare(&self, broker: BrokerId) -> bool {
-        let topic = topic(&self.observer.cluster);
         !self.has_unnoticed_loss()
-            && topic.partitions().iter().all(|partition| {
+            && all_partitions(&self.observer.cluster).all(|(topic, partition)| {
                 let complete = partition.isr.len() + partition.electable.len();
                 let is_safe = topic.min_isr(partition) >= 2 && complete >= 2;
                 partition.replica_on(broker).is_none() || is_safe && !partition.is_moving()

@@ -41,8 +41,8 @@ pub(super) struct Link {
 }
 
 impl World {
-    fn is_blocked(&self, from: Place, to: Place) -> bool {
-        self.network.blocked.get(&(from.node, to.node)).is_some_and(|until| self.time < *until)
+    pub(super) fn is_blocked(&self, from: usize, to: usize) -> bool {
+        self.network.blocked.get(&(from, to)).is_some_and(|until| self.time < *until)
     }
 
     fn latency(&mut self) -> Duration {
@@ -62,7 +62,9 @@ impl World {
     }
 
     fn connect(&mut self, leader: Place, peer: Peer, id: LinkId) {
-        let is_open = |to: &Place| !self.is_blocked(leader, *to) && !self.is_blocked(*to, leader);
+        let is_open = |to: &Place| {
+            !self.is_blocked(leader.node, to.node) && !self.is_blocked(to.node, leader.node)
+        };
         let Some(follower) = self.place(peer.broker, peer.core).filter(is_open) else {
             return self.give_up(leader, peer);
         };
@@ -104,7 +106,10 @@ impl World {
             return;
         };
         let (far, time) = (&self.nodes[follower.node], self.time);
-        if far.life == follower.life && far.is_running(time) && !self.is_blocked(follower, leader) {
+        if far.life == follower.life
+            && far.is_running(time)
+            && !self.is_blocked(follower.node, leader.node)
+        {
             self.network.links.entry(id).and_modify(|link| link.heard = time);
         } else if time >= heard + SILENCE {
             return self.break_link(id);
@@ -147,7 +152,7 @@ impl World {
     fn deliver_pushes(&mut self, id: LinkId) {
         let Some(link) = self.network.links.get(&id) else { return };
         let (leader, follower, peer) = (link.leader, link.follower, link.peer);
-        if self.time < link.stalled_until || self.is_blocked(leader, follower) {
+        if self.time < link.stalled_until || self.is_blocked(leader.node, follower.node) {
             return self.on(follower, RETRANSMIT, move |world| world.deliver_pushes(id));
         }
         let is_successor = |(other, link): (&LinkId, &Link)| {
@@ -201,7 +206,7 @@ impl World {
     fn deliver_answers(&mut self, id: LinkId) {
         let Some(link) = self.network.links.get(&id).filter(|link| !link.is_broken) else { return };
         let (leader, follower, peer, now) = (link.leader, link.follower, link.peer, self.now());
-        if self.is_blocked(follower, leader) {
+        if self.is_blocked(follower.node, leader.node) {
             return self.on(leader, RETRANSMIT, move |world| world.deliver_answers(id));
         }
         let answers = self.network.links.get_mut(&id).and_then(|link| link.answers.pop_front());

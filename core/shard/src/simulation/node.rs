@@ -8,12 +8,12 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
-use futures_channel::oneshot::{self, Sender};
+use futures_channel::oneshot::{self, Receiver, Sender};
 use millrace_metadata::{BrokerEpoch, BrokerId, Cluster, CoreId, DirectoryId};
 use millrace_storage::simulation::SimulatedDisk;
 use millrace_storage::{Config, Layout, LogId, Replayed, Store, replay};
 
-use super::world::{Action, World};
+use super::world::{Action, Planted, World};
 use crate::{Command, LinkId, Peer, Shard, Signal, State};
 
 /// One core of one run of a broker.
@@ -85,6 +85,7 @@ impl Node {
             open_files: 4,
             write_jobs: 3,
             key_table_bytes: 1 << 10,
+            aborts_per_file: random.usize(2..8),
             space: Default::default(),
         };
         Self {
@@ -158,7 +159,11 @@ impl World {
             let epoch = self.nodes[node].epoch;
             let mut shard =
                 Shard::new(broker_of(node), epoch, CoreId(core), store, &logs, Default::default());
-            shard.truncates_to_watermark = self.truncates_to_watermark;
+            match self.planted {
+                Some(Planted::TruncatesToWatermark) => shard.truncates_to_watermark = true,
+                Some(Planted::InTransactions(bug)) => shard.transactions.bug = Some(bug),
+                None => {}
+            }
             if core == 0 {
                 shard.remove_orphans(&self.observer.cluster);
             }
@@ -228,8 +233,18 @@ impl World {
         command: impl FnOnce(Sender<T>) -> Command<usize>,
         then: impl FnOnce(&mut Self, T) + 'static,
     ) {
-        let ((reply, mut answer), now, mut then) = (oneshot::channel(), self.now(), Some(then));
+        let ((reply, answer), now) = (oneshot::channel(), self.now());
         self.shard(place).handle(command(reply), now);
+        self.await_answer(place, answer, then);
+    }
+
+    pub(super) fn await_answer<T: 'static>(
+        &mut self,
+        place: Place,
+        mut answer: Receiver<T>,
+        then: impl FnOnce(&mut Self, T) + 'static,
+    ) {
+        let mut then = Some(then);
         self.core(place).replies.push(Box::new(move || match answer.try_recv() {
             Ok(None) => Poll::Pending,
             Ok(Some(answer)) => Poll::Ready(
@@ -256,6 +271,15 @@ impl World {
                 world.shard(place).handle_read(read, result, now);
             });
         }
+        while let Some(read) = self.shard(place).poll_group_read() {
+            self.reach("coordinators loading from disk", true);
+            let disk = self.nodes[place.node].disk.clone();
+            let work = Box::pin(async move { (read.extent.read(&disk).await, read) });
+            self.await_disk(place, work, move |world, (result, read)| {
+                let now = world.now();
+                world.shard(place).handle_group_read(read, result, now);
+            });
+        }
         while let Some(signal) = self.shard(place).poll_signal() {
             match signal {
                 Signal::Pushes(peer) => self.wake_leader(place, peer),
@@ -266,6 +290,7 @@ impl World {
                 }
             }
         }
+        self.send_letters(place);
         self.send_handovers(place);
         self.send_proposals(place);
 

@@ -28,23 +28,35 @@ pub(super) fn topic(cluster: &Cluster) -> &Topic {
     cluster.topic_by_id(TOPIC).expect("the topic is never deleted")
 }
 
+/// Of every topic, the cluster's own included.
+pub(super) fn all_partitions(cluster: &Cluster) -> impl Iterator<Item = (&Topic, &Partition)> {
+    cluster.topics_unsorted().flat_map(|topic| topic.partitions().iter().map(|it| (&**topic, it)))
+}
+
+pub(super) fn new_topic(
+    partitions: i32,
+    (replicas, minimum): (i16, u16),
+    mut settings: Vec<(&str, String)>,
+) -> NewTopic {
+    settings.push(("min.insync.replicas", minimum.to_string()));
+    NewTopic {
+        name: "t".into(),
+        layout: Layout::Counts { partitions, replication_factor: Some(replicas) },
+        settings: settings.into_iter().map(|(name, value)| (name.into(), Some(value))).collect(),
+    }
+}
+
 impl World {
     pub(super) fn found_cluster(&mut self) {
         self.commit(Command::Found(ClusterId([1; 16])));
         (0..self.nodes.len()).for_each(|node| self.start(node));
-        let (replicas, minimum) = [(3, 2), (3, 2), (3, 2), (3, 2), (3, 3), (3, 1), (2, 1), (2, 2)]
+        let replication = [(3, 2), (3, 2), (3, 2), (3, 2), (3, 3), (3, 1), (2, 1), (2, 2)]
             [self.random.usize(..8)];
-        let partitions = self.histories.len() as i32;
-        let mut settings = self.cleaning.settings(&mut self.random);
-        settings.push(("min.insync.replicas", minimum.to_string()));
-        let topic = NewTopic {
-            name: "t".into(),
-            layout: Layout::Counts { partitions, replication_factor: Some(replicas) },
-            settings: settings
-                .into_iter()
-                .map(|(name, value)| (name.into(), Some(value)))
-                .collect(),
-        };
+        if self.transacting.is_on() {
+            self.create_internal_topics(replication);
+        }
+        let settings = self.cleaning.settings(&mut self.random);
+        let topic = new_topic(self.histories.len() as i32, replication, settings);
         self.commit(Command::CreateTopics { topics: vec![(TOPIC, topic)], validate_only: false });
         self.hold_round();
     }
@@ -58,7 +70,7 @@ impl World {
             cluster_id: None,
             broker_id: Some(broker_of(node)),
             directory: self.nodes[node].directory,
-            incarnation: Incarnation(self.random.u128(..).to_le_bytes()),
+            incarnation: Incarnation::new(self.random.u128(..).to_le_bytes()),
             reconnecting: false,
             client_address: Address::new("simulated", node as u16),
             internal_address: Address::new("simulated", node as u16),
@@ -83,11 +95,12 @@ impl World {
             return applied.outcome;
         }
         self.note(format_args!("{command:?}"));
-        if let Some(old) = before.topic_by_id(TOPIC) {
-            let new = topic(&self.observer.cluster).clone();
-            let pairs = old.partitions().iter().zip(new.partitions());
-            for (old, partition) in pairs.filter(|(old, new)| old != new) {
-                self.tally(&command, new.min_isr(partition), old, partition);
+        if before.topic_by_id(TOPIC).is_some() {
+            let after = self.observer.cluster.clone();
+            for ((_, old), (topic, new)) in all_partitions(&before).zip(all_partitions(&after)) {
+                if old != new {
+                    self.tally(&command, topic, old, new);
+                }
             }
             self.check_complete_replicas();
         }
@@ -95,9 +108,15 @@ impl World {
         applied.outcome
     }
 
-    fn tally(&mut self, command: &Command, minimum: usize, old: &Partition, new: &Partition) {
-        self.note(format_args!("    {new:?}"));
+    fn tally(&mut self, command: &Command, topic: &Topic, old: &Partition, new: &Partition) {
+        self.note(format_args!("    {}: {new:?}", topic.name));
         let elected = new.leader.filter(|_| new.leader_epoch > old.leader_epoch);
+        if topic.is_internal() {
+            let core = |it: &Partition| Some(it.replica_on(new.leader?)?.core);
+            self.reach("coordinators changing core", elected.is_none() && core(old) != core(new));
+            return self.reach("coordinators elected", elected.is_some());
+        }
+        let minimum = topic.min_isr(new);
         self.reach("elections", elected.is_some());
         let is_outsider = elected.is_some_and(|leader| !old.isr.contains(&leader));
         self.reach("elections from outside the ISR", is_outsider);

@@ -54,7 +54,10 @@ impl World {
         for partition in 0..self.histories.len() {
             self.add_producer(partition, true, Acks::All);
             let acks = if self.random.u8(..4) == 0 { Acks::All } else { Acks::Leader };
-            self.add_producer(partition, false, acks);
+            // Transactions take its share of the run's time.
+            if !self.transacting.is_on() {
+                self.add_producer(partition, false, acks);
+            }
         }
     }
 
@@ -162,7 +165,8 @@ impl World {
         let incoming = Incoming { batch: batch.clone(), buffer_bytes: batch.len() };
         let max_timestamp = header(&batch).max_timestamp();
         let appends = vec![Append { replica, incoming, max_timestamp, follows_gap }];
-        let command = |reply| Command::Produce(Produce { appends, acks, timeout: TIMEOUT, reply });
+        let (timeout, writer) = (TIMEOUT, None);
+        let command = |reply| Command::Produce(Produce { appends, acks, timeout, writer, reply });
         self.ask(place, command, move |world, mut results| {
             let result = results.remove(0);
             let is_duplicate = result.as_ref().is_ok_and(|appended| Some(appended.base) < end);

@@ -15,9 +15,18 @@ use super::network::Network;
 use super::node::{Node, Place};
 use super::observer::Observer;
 use super::producer::Producer;
+use super::transactions::Transacting;
 use crate::Now;
+use crate::transactions::Bug;
 
 pub(super) type Action = Box<dyn FnOnce(&mut World)>;
+
+/// A fault that is put back into every shard.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Planted {
+    TruncatesToWatermark,
+    InTransactions(Bug),
+}
 
 pub(super) struct World {
     pub random: fastrand::Rng,
@@ -31,9 +40,10 @@ pub(super) struct World {
     /// One for each partition.
     pub histories: Vec<History>,
     pub cleaning: Cleaning,
+    pub transacting: Transacting,
     pub harm: Harm,
     pub is_stormy: bool,
-    pub truncates_to_watermark: bool,
+    pub planted: Option<Planted>,
     pub reached: BTreeMap<&'static str, u64>,
     origin: Instant,
     /// By time, and then in the order of scheduling.
@@ -44,12 +54,16 @@ pub(super) struct World {
 }
 
 impl World {
-    pub(super) fn new(seed: u64, truncates_to_watermark: bool) -> Self {
+    pub(super) fn new(seed: u64, planted: Option<Planted>) -> Self {
         let mut random = fastrand::Rng::with_seed(seed);
         Self {
             nodes: (0..random.usize(3..=4)).map(|_| Node::new(&mut random)).collect(),
             histories: (0..random.usize(1..=4)).map(|_| History::default()).collect(),
             cleaning: Cleaning::pick(&mut random),
+            transacting: match super::has_transactions(seed) {
+                true => Transacting::pick(&mut random),
+                false => Transacting::default(),
+            },
             random,
             time: Duration::ZERO,
             network: Network::default(),
@@ -58,7 +72,7 @@ impl World {
             consumers: Vec::new(),
             harm: Harm::default(),
             is_stormy: false,
-            truncates_to_watermark,
+            planted,
             reached: BTreeMap::new(),
             origin: Instant::now(),
             agenda: BTreeMap::new(),
@@ -108,10 +122,14 @@ impl World {
     }
 
     pub(super) fn note(&mut self, what: fmt::Arguments<'_>) {
-        let line = what.to_string();
-        line.hash(&mut self.trace);
+        what.to_string().hash(&mut self.trace);
+        self.note_aside(what);
+    }
+
+    /// For what costs too much to format unless somebody reads it.
+    pub(super) fn note_aside(&self, what: fmt::Arguments<'_>) {
         if self.prints_trace {
-            println!("{:10.6} {line}", self.time.as_secs_f64());
+            println!("{:10.6} {what}", self.time.as_secs_f64());
         }
     }
 
