@@ -2,8 +2,11 @@
 
 use std::fs;
 
+use millrace_protocol::messages::*;
+
 use crate::client::Client;
-use crate::process::{Process, broker_command, check_refusal, directory};
+use crate::process::{Process, broker_command, check_refusal, directory, until};
+use crate::secure::transactions::producer::{Producer, errors, insist};
 
 fn partitions_of_a_new_topic(command: &mut std::process::Command, topic: &str) -> usize {
     let mut broker = Process::spawn(command);
@@ -47,6 +50,40 @@ fn the_advertised_address_is_what_clients_are_told() {
 }
 
 #[test]
+fn the_settings_of_transactions_hold_and_are_shown_under_kafkas_names() {
+    let data = directory();
+    let flags = ["--transaction-max-timeout", "1m", "--transactional-id-expiry", "500ms"];
+    let mut broker = Process::spawn(broker_command(data.path(), 1).args(flags));
+    let client = &mut Client::connect(&broker.address());
+    insist(client, &Producer::find("p"));
+    let init = |ms| InitProducerIdRequest { transaction_timeout_ms: ms, ..Producer::init("p") };
+    insist(client, &init(60_000));
+    assert_eq!(errors(client, &init(60_001)), "INVALID_TRANSACTION_TIMEOUT");
+    until("the id expires", || {
+        (errors(client, &Producer::describe("p")) == "TRANSACTIONAL_ID_NOT_FOUND").then_some(())
+    });
+
+    let resource = describe_configs::DescribeConfigsResource {
+        resource_type: 4,
+        resource_name: client.metadata().controller_id.to_string(),
+        configuration_keys: None,
+    };
+    let request = DescribeConfigsRequest { resources: vec![resource], ..Default::default() };
+    let settings = client.call(&request).results.remove(0).configs;
+    for (name, value) in [
+        ("transaction.max.timeout.ms", "60000"),
+        ("transactional.id.expiration.ms", "500"),
+        ("transaction.state.log.num.partitions", "50"),
+        ("transaction.state.log.replication.factor", "1"),
+        ("transaction.state.log.min.isr", "1"),
+        ("transaction.state.log.segment.bytes", "8388608"),
+    ] {
+        let shown = settings.iter().find(|it| it.name == name).and_then(|it| it.value.as_deref());
+        assert_eq!(shown, Some(value), "{name}");
+    }
+}
+
+#[test]
 fn a_bad_setting_is_named_with_its_source() {
     let data = directory();
     let command = || broker_command(data.path(), 1);
@@ -59,6 +96,8 @@ fn a_bad_setting_is_named_with_its_source() {
         (["--memory", "lots"], ["--memory", "512MiB"]),
         (["--memory", "1MiB"], ["too little", "--memory 8MiB"]),
         (["--host", "localhost:9092"], ["--host", "without a port"]),
+        (["--transaction-max-timeout", "0s"], ["--transaction-max-timeout", "30s"]),
+        (["--transactional-id-expiry", "7"], ["--transactional-id-expiry", "30s"]),
         (["--prot", "1"], ["--prot", "did you mean --port"]),
         (["--data-dir", "/dev/null/data"], ["/dev/null/data", "--data-dir"]),
         (["--config", "absent.toml"], ["absent.toml", "--config"]),

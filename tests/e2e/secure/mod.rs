@@ -14,3 +14,4 @@ pub(crate) mod rules;
 pub(crate) mod strangers;
 pub(crate) mod tasks;
 pub(crate) mod throttling;
+pub(crate) mod transactions;

@@ -6,3 +6,4 @@ pub(crate) mod logs;
 pub(crate) mod metrics;
 pub(crate) mod observer;
 pub(crate) mod probes;
+pub(crate) mod transactions;

@@ -26,14 +26,14 @@ use super::{Call, Handler, Reply, Rights, Rule, Target};
 use crate::connection::Close;
 use crate::executor::Core;
 
-fn refuse(row: &mut PartitionProduceResponse, Refusal { code, message }: Refusal) {
-    (row.error_code, row.error_message) = (code, message);
-}
-
 /// The first version that knows TRANSACTION_ABORTABLE.
 const ABORTABLE_VERSION: i16 = 11;
 /// The first whose batches add their partitions to their transaction.
 const ADDING_VERSION: i16 = 12;
+
+fn refuse(row: &mut PartitionProduceResponse, Refusal { code, message }: Refusal) {
+    (row.error_code, row.error_message) = (code, message);
+}
 
 /// Who writes the request's transactional batches, if it has any; or an error for all its partitions.
 fn screen(

@@ -1,5 +1,5 @@
-//! One row for each request that the broker advertises. A row's topic and group have the request's
-//! name. The rules are written out here from Kafka's, not taken from the broker's code.
+//! One row for each request that the broker advertises. A row's topic, group and transactional id have
+//! its name. The rules are written out here from Kafka's, not taken from the broker's code.
 
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
@@ -8,16 +8,18 @@ use millrace_protocol::messages::*;
 use millrace_protocol::{Request, TopicId};
 
 use super::requests;
-use super::scene::On::{self, Cluster, Group, Topic};
+use super::scene::On::{self, Cluster, Group, Topic, TransactionalId};
 use super::scene::Right::{self, *};
 use super::scene::{Scene, acl, acls_of, call_at, errors_in};
 use crate::secure::rig::TlsClient;
+use crate::secure::transactions::producer::{Producer, insist};
 
 #[derive(Default)]
 struct Case {
     name: &'static str,
     id: TopicId,
     member_id: String,
+    producer: Producer,
 }
 
 type Ask = Box<dyn Fn(&mut TlsClient, &Case, i16) -> String>;
@@ -29,6 +31,8 @@ struct Row {
     versions: RangeInclusive<i16>,
     /// The first is the one that is missed first.
     needs: &'static [(Right, On)],
+    /// A right that would do as well.
+    stand_in: Option<Right>,
     /// The error when it is allowed.
     outcome: &'static str,
     changes: bool,
@@ -45,6 +49,7 @@ fn row<R: Request + 'static>(needs: &'static [(Right, On)], request: fn(&Case) -
         name: R::NAME,
         versions: R::VERSIONS,
         needs,
+        stand_in: None,
         outcome: "",
         changes: false,
         silent_until: -1,
@@ -62,6 +67,11 @@ fn row<R: Request + 'static>(needs: &'static [(Right, On)], request: fn(&Case) -
 impl Row {
     fn changing(self) -> Self {
         Self { changes: true, ..self }
+    }
+
+    /// For a second row of one request.
+    fn named(self, name: &'static str) -> Self {
+        Self { name, ..self }
     }
 
     fn after(self, prepare: fn(&mut Scene, &mut Case)) -> Self {
@@ -146,6 +156,38 @@ fn group_rows() -> Vec<Row> {
     ]
 }
 
+fn writing(scene: &mut Scene, case: &mut Case) {
+    insist(&mut scene.admin, &case.producer.produce(case.name, 0, "open"));
+}
+
+fn transaction_rows() -> Vec<Row> {
+    const WRITE: (Right, On) = (Write, TransactionalId);
+    const DESCRIBE: &[(Right, On)] = &[(Describe, TransactionalId)];
+    let produce = |it: &Case| {
+        let mut request = it.producer.produce(it.name, 0, "more");
+        request.topic_data[0].topic_id = it.id;
+        request
+    };
+    let find = row(DESCRIBE, |it| Producer::find(it.name)).named("FindTransactionCoordinator");
+    let list = row(DESCRIBE, |_| ListTransactionsRequest::default())
+        .after(|scene, _| drop(insist(&mut scene.admin, &ListTransactionsRequest::default())));
+    let mark = row(&[(Alter, Cluster)], |it| it.producer.marker(it.name)).after(writing).changing();
+    vec![
+        // Version 0 has no type of key.
+        Row { versions: 1..=*find.versions.end(), ..find },
+        row(&[WRITE], |it| Producer::init(it.name)).named("InitTransactions").changing(),
+        row(&[WRITE, (Write, Topic)], produce).named("TransactionalProduce").changing(),
+        row(&[WRITE, (Write, Topic)], |it| it.producer.add(&[(it.name, 0)])).changing(),
+        row(&[WRITE, (Read, Group)], |it| it.producer.add_offsets(it.name)).changing(),
+        row(&[WRITE, (Read, Group), (Read, Topic)], |it| it.producer.commit(it.name, &[it.name]))
+            .changing(),
+        row(&[WRITE], |it| it.producer.end(true)).after(writing).changing(),
+        row(DESCRIBE, |it| Producer::describe(it.name)),
+        Row { silent_until: i16::MAX, ..list },
+        Row { stand_in: Some(ClusterAction), ..mark },
+    ]
+}
+
 fn acl_for_bob(case: &Case) -> CreateAclsRequest {
     let acl = acl(Read, Topic, case.name);
     CreateAclsRequest {
@@ -200,6 +242,7 @@ fn state(admin: &mut TlsClient, name: &str) -> String {
         format!("{:?}", admin.call(&requests::offsets(name, &[]))),
         format!("{:?}", admin.call(&requests::describe_classic(&[name]))),
         format!("{:?}", admin.call(&requests::describe_consumer(&[name]))),
+        format!("{:?}", admin.call(&Producer::describe(name))),
         format!("{:?}", admin.call(&acls_of_bob())),
         format!("{:?}", admin.call(&DescribeUserScramCredentialsRequest::default())),
         format!("{:?}", admin.call(&DescribeClientQuotasRequest::default())),
@@ -221,7 +264,7 @@ fn all_but(needed: Right) -> impl Iterator<Item = Right> {
 
 /// At every version.
 fn check_refused(scene: &mut Scene, row: &Row, case: &Case, on: On) {
-    let expected = format!("{on:?}_AUTHORIZATION_FAILED").to_uppercase();
+    let expected = format!("{on:?}_AUTHORIZATION_FAILED").replace("Id", "_Id").to_uppercase();
     for version in row.versions.clone() {
         let response = (row.ask)(&mut scene.ann, case, version);
         let is_refused = match version <= row.silent_until {
@@ -234,7 +277,8 @@ fn check_refused(scene: &mut Scene, row: &Row, case: &Case, on: On) {
 
 fn check(scene: &mut Scene, row: &Row) {
     let name = row.name;
-    let mut case = Case { name, id: scene.create(name), ..Case::default() };
+    let producer = Producer::start(&mut scene.admin, name);
+    let mut case = Case { name, id: scene.create(name), producer, ..Case::default() };
     scene.commit(name, &[name]);
     (row.prepare)(scene, &mut case);
     let before = state(&mut scene.admin, name);
@@ -245,7 +289,8 @@ fn check(scene: &mut Scene, row: &Row) {
     }
     for &(missing, on) in row.needs {
         let rest = row.needs.iter().copied().filter(|need| *need != (missing, on));
-        let nearly = rest.chain(all_but(missing).map(|right| (right, on)));
+        let others = all_but(missing).filter(|right| Some(*right) != row.stand_in);
+        let nearly = rest.chain(others.map(|right| (right, on)));
         let nearly = nearly.map(|(right, on)| acl(right, on, name));
         let elsewhere = (on != Cluster).then(|| acl(missing, on, "another"));
         scene.store(nearly.chain(elsewhere).collect());
@@ -265,7 +310,8 @@ fn check(scene: &mut Scene, row: &Row) {
 #[test]
 fn every_advertised_request_needs_just_the_rights_of_its_row() {
     let mut scene = Scene::start();
-    let rows = Vec::from_iter([topic_rows(), group_rows(), cluster_rows()].into_iter().flatten());
+    let rows = [topic_rows(), group_rows(), transaction_rows(), cluster_rows()];
+    let rows = Vec::from_iter(rows.into_iter().flatten());
     // Ann's login has used the last two with no ACL, and the first is asked with no login.
     let open = [ApiVersionsRequest::KEY, SaslHandshakeRequest::KEY, SaslAuthenticateRequest::KEY];
     let advertised = call_at(&mut scene.broker.connect(), 0, &ApiVersionsRequest::default());

@@ -8,12 +8,13 @@ use super::scene::On::{Cluster, Group, Topic, TransactionalId};
 use super::scene::Right::*;
 use super::scene::{PASSWORD, Scene, bits, call_at, errors_in};
 use crate::secure::rig::ADMIN_PASSWORD;
+use crate::secure::transactions::producer::Producer;
 
 const DENIED: &str = "TOPIC_AUTHORIZATION_FAILED";
 const UNKNOWN: &str = "UNKNOWN_TOPIC_OR_PARTITION";
 const NO_ID: TopicId = TopicId([0; 16]);
 
-fn check_no_leak<R: Request>(scene: &mut Scene, request: fn(&str) -> R) {
+fn check_no_leak<R: Request>(scene: &mut Scene, request: impl Fn(&str) -> R) {
     let [real, fake] = ["real", "fake"]
         .map(|name| format!("{:?}", scene.ann.call(&request(name))).replace(name, "NAME"));
     assert_eq!(errors_in(&real), DENIED, "{}", R::NAME);
@@ -51,6 +52,11 @@ fn a_topic_that_may_not_be_described_cannot_be_told_from_none() {
     check_no_leak(scene, |name| requests::offsets("g", &[name]));
     check_no_leak(scene, |name| requests::delete_offsets("g", &[name]));
     check_no_leak(scene, |name| requests::enter("g", &[name]));
+    let producer = Producer { name: "p".into(), ..Producer::default() };
+    scene.allow(Write, TransactionalId, "p");
+    check_no_leak(scene, |name| producer.add(&[(name, 0)]));
+    check_no_leak(scene, |name| producer.produce(name, 0, "x"));
+    check_no_leak(scene, |name| producer.commit("g", &[name]));
 
     // An id does not give the name away, nor does a guess at the name beside it.
     let topics = Some(vec![metadata::MetadataRequestTopic { topic_id: id, name: None }]);
@@ -99,6 +105,8 @@ fn topics_are_created_and_deleted_by_a_right_on_them_or_on_the_cluster() {
     scene.allow(Write, Topic, "*");
     assert_eq!(scene.errors(&using("b")), DENIED);
     assert_eq!(scene.errors(&using("__consumer_offsets")), DENIED);
+    assert_eq!(scene.errors(&using("__transaction_state")), DENIED);
+    assert_eq!(scene.errors(&Producer::find("p")), "TRANSACTIONAL_ID_AUTHORIZATION_FAILED");
     assert_eq!(scene.errors(&requests::metadata(&["b"])), UNKNOWN);
     assert_eq!(scene.errors(&requests::find_coordinator(0, &["g"])), "GROUP_AUTHORIZATION_FAILED");
     assert_eq!(scene.admin.metadata().topics, []);
@@ -154,13 +162,6 @@ fn producers_and_settings_are_checked_by_their_own_resources() {
     silent.send(&ProduceRequest { acks: 0, ..requests::produce("b", NO_ID) });
     assert!(silent.is_closed());
     scene.broker.process.line_after(r#"the ACLs do not allow User:ann to Write topic "b""#);
-
-    let begin = InitProducerIdRequest { transactional_id: Some("x".into()), ..Default::default() };
-    let find = requests::find_coordinator(1, &["x"]);
-    assert_eq!(scene.errors(&begin), "TRANSACTIONAL_ID_AUTHORIZATION_FAILED");
-    assert_eq!(scene.errors(&find), "TRANSACTIONAL_ID_AUTHORIZATION_FAILED");
-    scene.allow(Write, TransactionalId, "x");
-    assert_eq!([scene.errors(&begin), scene.errors(&find)], ["UNSUPPORTED_VERSION", ""]);
 
     let broker = scene.admin.metadata().controller_id.to_string();
     let rate = ("leader.replication.throttled.rate", "1000000");
