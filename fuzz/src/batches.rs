@@ -1,7 +1,7 @@
 //! Record batches. An input is a byte of choices, then a batch whose length and CRC are set here.
 
 use millrace_protocol::batch::{
-    self, BatchBuilder, BatchHeader, Compression, HEADER_BYTES, Record, Rules, Stamp,
+    self, BatchBuilder, BatchHeader, Compression, HEADER_BYTES, Marker, Record, Rules, Stamp,
 };
 use millrace_protocol::{LeaderEpoch, Offset, crc32c};
 
@@ -42,6 +42,9 @@ pub fn check(input: &[u8]) -> bool {
     let Some((&choices, sent)) = input.split_first() else { return false };
     assert!(batch::split(sent).map(|(_, batch)| batch.len()).sum::<usize>() <= sent.len());
     assert!(batch::validate(sent, &RULES).is_err() || batch::verify(sent).is_ok());
+    if let Some(marker) = Marker::decode(sent) {
+        assert_eq!(Marker::decode(&marker.encode(0)), Some(marker));
+    }
     if sent.len() < HEADER_BYTES {
         return false;
     }
@@ -51,12 +54,13 @@ pub fn check(input: &[u8]) -> bool {
 
     let validated = heap::within(HEAP_BYTES, || batch::validate(&batch, &RULES));
     _ = heap::within(HEAP_BYTES, || batch::visit(&batch, INFLATED_BYTES, |_| {}));
-    let read = records(&batch);
+    let (read, marker) = (records(&batch), Marker::decode(&batch));
     let Ok(validated) = validated else {
         // A follower and a stored log hold batches that no producer may send.
         read.inspect(|all| check_rewrites(&batch, all, choices));
-        return false;
+        return marker.is_some();
     };
+    assert_eq!(marker, None, "a producer can end a transaction");
 
     let stamp = Stamp {
         base_offset: Offset(1000),
@@ -111,6 +115,10 @@ pub fn seeds() -> Vec<Vec<u8>> {
             }
             seeds.push([&[0b0110_0101][..], &builder.finish()].concat());
         }
+    }
+    for commits in [false, true] {
+        let marker = Marker { producer_id: 9, producer_epoch: 1, coordinator_epoch: 2, commits };
+        seeds.push([&[u8::from(commits)][..], &marker.encode(5)].concat());
     }
     seeds
 }

@@ -42,7 +42,9 @@ pub(crate) const APIS: &[Api] = apis![
     ProduceRequest, SyncGroupRequest,
     AlterClientQuotasRequest, AlterUserScramCredentialsRequest, CreateAclsRequest,
     DeleteAclsRequest, DescribeAclsRequest, DescribeClientQuotasRequest,
-    DescribeUserScramCredentialsRequest, SaslAuthenticateRequest, SaslHandshakeRequest
+    DescribeUserScramCredentialsRequest, SaslAuthenticateRequest, SaslHandshakeRequest,
+    AddOffsetsToTxnRequest, AddPartitionsToTxnRequest, DescribeTransactionsRequest, EndTxnRequest,
+    ListTransactionsRequest, TxnOffsetCommitRequest, WriteTxnMarkersRequest
 ];
 
 pub fn check(input: &[u8]) -> bool {
