@@ -17,6 +17,7 @@ mod table;
 mod tasks;
 mod time;
 mod topic;
+mod transaction;
 mod user;
 
 use std::process::ExitCode;
@@ -47,6 +48,8 @@ enum Command {
     Topic(topic::Command),
     /// List consumer groups, show their lag, reset their offsets, and delete them
     Group(group::Command),
+    /// List, describe and abort transactions
+    Transaction(transaction::Command),
     /// List users, set their passwords, and delete them
     User(user::Command),
     /// List, add and remove the rules of who may do what
@@ -67,6 +70,7 @@ async fn run(Arguments { command, connect }: Arguments) -> Result<(), Failure> {
         Command::Consume(command) => consume::run(command, &connect).await,
         Command::Topic(command) => topic::run(command, &connect).await,
         Command::Group(command) => group::run(command, &connect).await,
+        Command::Transaction(command) => transaction::run(command, &connect).await,
         Command::User(command) => user::run(command, &connect).await,
         Command::Acl(command) => acl::run(command, &connect).await,
         Command::Quota(command) => quota::run(command, &connect).await,

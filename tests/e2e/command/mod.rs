@@ -9,6 +9,7 @@ pub(crate) mod repair;
 mod tasks;
 mod tasks_rig;
 mod topic;
+mod transaction;
 
 use std::io::{Read, Write};
 use std::process::{Child, Command, ExitStatus, Stdio};

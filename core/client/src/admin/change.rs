@@ -8,6 +8,7 @@ use tokio::time::{sleep, timeout};
 
 use super::Admin;
 use crate::backoff::Backoff;
+use crate::client::Coordinated;
 use crate::connection::Connection;
 use crate::{Error, ErrorKind, Result};
 
@@ -16,6 +17,7 @@ use crate::{Error, ErrorKind, Result};
 pub(super) enum Recipient<'a> {
     AnyBroker,
     Coordinator(&'a str),
+    TransactionCoordinator(&'a str),
 }
 
 /// Whether an attempt may have taken effect although it failed.
@@ -31,7 +33,7 @@ impl Doubt {
         })
     }
 
-    fn exists(&self) -> bool {
+    pub(super) fn exists(&self) -> bool {
         self.0.load(Ordering::Relaxed)
     }
 
@@ -60,6 +62,10 @@ impl Admin {
             let connection = match recipient {
                 Recipient::AnyBroker => self.some_broker(doubt.exists()).await?,
                 Recipient::Coordinator(group) => self.coordinator(group).await?,
+                Recipient::TransactionCoordinator(id) => {
+                    let node = self.client.find_coordinator(Coordinated::Transaction, id).await?;
+                    self.client.connection(node).await?
+                }
             };
             doubt.note(connection.send(request).await.and_then(&read))
         };

@@ -1,24 +1,28 @@
-//! Managing topics, their settings, consumer groups, and who may do what.
+//! Managing topics, their settings, consumer groups, transactions, and who may do what.
 
 mod acl;
 mod acls;
 mod change;
 mod groups;
+mod hanging;
 mod layout;
 mod offsets;
 mod quotas;
 mod records;
 mod settings;
 mod topics;
+mod transactions;
 mod users;
 
 pub use acl::{Acl, Operation, Permission, Resource, ResourceKind};
 pub use groups::{GroupDescription, GroupMember, GroupSummary};
+pub use hanging::OpenTransaction;
 pub use layout::{PartitionDescription, TopicDescription, TopicSummary};
 pub use offsets::PartitionLag;
 pub use quotas::{Quota, QuotaEntity, QuotaName};
 pub use settings::{Setting, SettingChange, SettingSource};
 pub use topics::NewTopic;
+pub use transactions::{TransactionDescription, TransactionFilter, TransactionSummary};
 pub use users::{Credential, NewUser, User};
 
 use crate::connection::Connection;
@@ -26,7 +30,7 @@ use crate::{Client, Error, ErrorKind, Result};
 
 const MAX_STRING_BYTES: usize = i16::MAX as usize;
 
-/// Manages topics, their settings, consumer groups, users, ACLs and quotas.
+/// Manages topics, their settings, consumer groups, transactions, users, ACLs and quotas.
 ///
 /// Each call is retried for up to the client's retry timeout. A change whose answer was lost is
 /// sent again, and finding it already made counts as success. If its outcome cannot be learned,

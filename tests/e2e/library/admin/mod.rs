@@ -4,6 +4,8 @@ mod cluster;
 mod groups;
 mod lost;
 mod topics;
+mod transactions;
+mod writer;
 
 use std::fmt::Debug;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
@@ -14,6 +16,7 @@ use millrace_client::{
 use millrace_protocol::ErrorCode;
 use millrace_protocol::messages::{ConsumerGroupHeartbeatRequest, FindCoordinatorRequest};
 
+pub(crate) use self::writer::Writer;
 use super::unique;
 use crate::process::until;
 
