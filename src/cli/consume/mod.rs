@@ -11,7 +11,7 @@ use clap::builder::{
     NonEmptyStringValueParser, PossibleValue, PossibleValuesParser, TypedValueParser,
 };
 use millrace::values;
-use millrace_client::{Assignor, Consumer, ConsumerConfig, OffsetReset};
+use millrace_client::{Assignor, Consumer, ConsumerConfig, Isolation, OffsetReset};
 
 use super::stop::Stop;
 use super::{Connect, Failure};
@@ -32,6 +32,7 @@ Examples:
   millrace consume logs -o -10 --follow
   millrace consume logs --since -2h --json
   millrace consume orders --group billing --follow
+  millrace consume payments --isolation committed
   millrace consume photos -o -1 -D '' > cat.jpg")]
 pub(crate) struct Command {
     #[command(flatten)]
@@ -45,6 +46,9 @@ pub(crate) struct Command {
     /// How the group divides partitions
     #[arg(long, default_value = "range", value_parser = assignor(), requires = "group")]
     assignor: Assignor,
+    /// Whether to print messages of open and aborted transactions, or only of committed ones
+    #[arg(long, value_name = "LEVEL", default_value = "uncommitted", value_parser = isolation())]
+    isolation: Isolation,
     /// Print each assignment of partitions on standard error
     #[arg(short, long)]
     verbose: bool,
@@ -59,9 +63,22 @@ fn assignor() -> impl TypedValueParser<Value = Assignor> {
         .map(|name| if name == "range" { Assignor::Range } else { Assignor::RoundRobin })
 }
 
+/// Kafka's own names are taken too.
+fn isolation() -> impl TypedValueParser<Value = Isolation> {
+    let names = [
+        PossibleValue::new("uncommitted").aliases(["read_uncommitted", "read-uncommitted"]),
+        PossibleValue::new("committed").aliases(["read_committed", "read-committed"]),
+    ];
+    PossibleValuesParser::new(names).map(|name| match name.ends_with("uncommitted") {
+        true => Isolation::Uncommitted,
+        false => Isolation::Committed,
+    })
+}
+
 pub(crate) async fn run(command: Command, connect: &Connect) -> Result<(), Failure> {
     let range = &command.range;
     let config = ConsumerConfig::new().auto_commit(None).max_poll_records(BATCH_MESSAGES);
+    let config = config.isolation(command.isolation);
     let config = match &command.group {
         Some(group) => {
             config.group(group).assignor(command.assignor).offset_reset(range.group_reset()?)

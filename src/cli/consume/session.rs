@@ -95,7 +95,7 @@ impl Session<'_> {
         self.ends.as_ref().map_or(i64::MAX, |ends| ends.get(partition).copied().unwrap_or(0))
     }
 
-    /// It goes by positions and not by messages: the last offsets may be compacted away, or be a
+    /// It goes by positions and not by messages: the last offsets may be compacted away, aborted, or a
     /// transaction's marker.
     async fn is_done(&mut self) -> Result<bool, Failure> {
         if self.left == Some(0) {

@@ -3,7 +3,7 @@
 use std::io::{Read, Write};
 use std::process::Stdio;
 
-use millrace_client::{Admin, TopicPartition};
+use millrace_client::{Admin, ProducerConfig, Record, TopicPartition, TransactionalProducer};
 
 use super::produce::produce;
 use super::{Running, feed, millrace, run};
@@ -100,6 +100,47 @@ fn it_ends_though_the_last_offsets_are_compacted_away() {
     assert_eq!(values(&server, "t -o 1"), "");
     assert_eq!(values(&server, "t -g g"), "1");
     assert_eq!(committed(&server, "g"), [3]);
+}
+
+#[test]
+fn it_reads_transactions_as_told_and_ends_though_the_last_is_aborted_or_open() {
+    let server = Server::own(&[]);
+    block_on(async {
+        let client = server.client().await;
+        let init = TransactionalProducer::init(&client, "id", ProducerConfig::new());
+        let mut producer = init.await.unwrap();
+        for (value, commits) in [("a", true), ("b", false)] {
+            let transaction = producer.begin().await.unwrap();
+            transaction.send(Record::new("t", value)).await.unwrap();
+            match commits {
+                true => transaction.commit().await.unwrap(),
+                false => transaction.abort().await.unwrap(),
+            }
+        }
+        let mut wire = Client::connect(server.address());
+        until("both markers are in", || {
+            (wire.fetch("t", 0, 0).last_stable_offset == 4).then_some(())
+        });
+        for (arguments, expected) in [
+            ("t", "a b"),
+            ("t -o -1", ""),
+            ("t --isolation committed", "a"),
+            ("t --isolation read_committed -o 1", ""),
+            ("t --isolation read-uncommitted -g all", "a b"),
+            ("t --isolation committed -g some", "a"),
+        ] {
+            assert_eq!(values(&server, arguments), expected, "{arguments}");
+        }
+
+        let open = producer.begin().await.unwrap();
+        open.send(Record::new("t", "c")).await.unwrap();
+        produce(&server, "t", &[], "d").ok();
+        assert_eq!(values(&server, "t"), "a b c d");
+        assert_eq!(values(&server, "t --isolation committed"), "a");
+        assert_eq!(values(&server, "t --isolation committed --since -1d"), "a");
+    });
+    assert_eq!([committed(&server, "all"), committed(&server, "some")], [[4], [4]]);
+    run(server.address(), &["consume", "t", "--isolation", "1"]).fails(&["committed"]);
 }
 
 #[test]

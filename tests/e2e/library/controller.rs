@@ -9,7 +9,7 @@ use millrace_client::controller::{
 };
 use millrace_client::{
     Admin, Client, Consumer, ConsumerConfig, ErrorKind, NewTopic, OffsetReset, Producer,
-    ProducerConfig, Record, TopicPartition,
+    ProducerConfig, Record, TopicPartition, TransactionalProducer,
 };
 use tokio::sync::{mpsc, oneshot};
 
@@ -98,6 +98,35 @@ fn clusters_that_share_topics_keep_apart_and_skip_what_is_not_theirs() {
         assert_eq!(places(applied(&their_client, last).await), [("y".into(), None)]);
         our_client.stop("x").await.unwrap();
         assert_eq!(events.recv().await.unwrap(), "stop x");
+    });
+}
+
+#[test]
+fn topics_that_end_in_a_transactions_marker_are_read_to_their_ends() {
+    let (server, name) = (Server::start(), unique("marked"));
+    let config = config(&server, &name, &name);
+    block_on(async {
+        let (tasks, client) =
+            (TaskClient::connect(config.clone()).await.unwrap(), server.client().await);
+        let last = tasks.start("x").await.unwrap();
+        let init = TransactionalProducer::init(&client, &name, ProducerConfig::new());
+        let mut producer = init.await.unwrap();
+        let topics =
+            ["in", "out", "beats"].map(|it| TopicPartition::new(format!("{name}-{it}"), 0));
+        let (transaction, mut ends) = (producer.begin().await.unwrap(), Vec::new());
+        for partition in &topics {
+            let junk = Record::new(partition.topic.clone(), "{junk").key("k");
+            ends.push(transaction.send(junk).await.unwrap().offset() + 2);
+        }
+        transaction.commit().await.unwrap();
+        let mut consumer = Consumer::new(&client, ConsumerConfig::new()).unwrap();
+        while consumer.end_offsets(&topics).await.unwrap() != ends {
+            tokio::time::sleep(TICK).await;
+        }
+
+        assert!(tasks.assignment().await.unwrap().is_none());
+        tokio::spawn(LeaderController::new(config, EvenSpread::new()).unwrap().run(pending()));
+        assert_eq!(applied(&tasks, last).await.tasks[0].name, "x");
     });
 }
 

@@ -11,5 +11,6 @@ mod handler;
 mod producer;
 mod quickstart;
 mod server;
+mod transactions;
 
 pub(crate) use server::{Server, block_on, unique};

@@ -34,7 +34,7 @@ impl RebalanceListener for Notes {
     }
 }
 
-pub(super) struct Member {
+pub(in crate::library) struct Member {
     pub consumer: Consumer,
     /// What [`Self::turn`] has been handed.
     pub messages: Vec<Message>,
@@ -43,33 +43,33 @@ pub(super) struct Member {
 
 impl Member {
     /// It joins at its first poll.
-    pub(super) async fn join(topic: &Topic, config: ConsumerConfig) -> Self {
+    pub(in crate::library) async fn join(topic: &Topic, config: ConsumerConfig) -> Self {
         let (mut consumer, notes) =
             (Consumer::new(&topic.client, config).unwrap(), Notes::default());
         consumer.subscribe_with([&topic.name], notes.clone()).await.unwrap();
         Self { consumer, messages: Vec::new(), notes }
     }
 
-    pub(super) fn heard(&self) -> Vec<String> {
+    pub(in crate::library) fn heard(&self) -> Vec<String> {
         self.notes.0.lock().unwrap().clone()
     }
 
-    pub(super) fn partitions(&self) -> Vec<i32> {
+    pub(in crate::library) fn partitions(&self) -> Vec<i32> {
         self.consumer.assignment().iter().map(|it| it.partition).collect()
     }
 
-    pub(super) async fn turn(&mut self) {
+    pub(in crate::library) async fn turn(&mut self) {
         self.messages.extend(self.consumer.poll(Duration::from_millis(5)).await.unwrap());
     }
 
-    pub(super) async fn until(&mut self, is_done: impl Fn(&Self) -> bool) {
+    pub(in crate::library) async fn until(&mut self, is_done: impl Fn(&Self) -> bool) {
         while !is_done(self) {
             self.turn().await;
         }
     }
 
     /// Polls them all until each has partitions, and returns these in order.
-    pub(super) async fn settle(members: &mut [Self]) -> Vec<Vec<i32>> {
+    pub(in crate::library) async fn settle(members: &mut [Self]) -> Vec<Vec<i32>> {
         while members.iter().any(|member| member.partitions().is_empty()) {
             for member in &mut *members {
                 member.turn().await;
@@ -81,7 +81,7 @@ impl Member {
     }
 
     /// Returns all that it heard.
-    pub(super) async fn close(self) -> Vec<String> {
+    pub(in crate::library) async fn close(self) -> Vec<String> {
         self.consumer.close().await.unwrap();
         self.notes.0.lock().unwrap().clone()
     }

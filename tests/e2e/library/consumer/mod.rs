@@ -3,8 +3,8 @@
 mod commits;
 mod faults;
 mod groups;
-mod member;
+pub(super) mod member;
 mod reading;
-mod relay;
+pub(super) mod relay;
 mod relayed;
-mod topic;
+pub(super) mod topic;

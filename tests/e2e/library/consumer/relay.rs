@@ -76,13 +76,13 @@ async fn pass(mut near: TcpStream, mut far: TcpStream, tap: Arc<Mutex<Tap>>) -> 
     }
 }
 
-async fn receive(stream: &mut TcpStream) -> io::Result<Bytes> {
+pub(in crate::library) async fn receive(stream: &mut TcpStream) -> io::Result<Bytes> {
     let mut frame = vec![0; stream.read_u32().await? as usize];
     stream.read_exact(&mut frame).await?;
     Ok(frame.into())
 }
 
-async fn forward(stream: &mut TcpStream, frame: Bytes) -> io::Result<()> {
+pub(in crate::library) async fn forward(stream: &mut TcpStream, frame: Bytes) -> io::Result<()> {
     let size = (frame.len() as u32).to_be_bytes();
     stream.write_all_buf(&mut Buf::chain(&size[..], frame)).await
 }
