@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use millrace_metadata::ReplicaId;
+use millrace_protocol::Offset;
 use millrace_protocol::batch::{BatchHeader, HEADER_BYTES};
 use millrace_storage::inspect::Source;
 use millrace_storage::{Disk, LogId, Pace, distrust};
@@ -71,19 +72,22 @@ impl World {
         }
     }
 
-    /// In a sealed segment's first batch, and often in a field that its checksum leaves out.
+    /// In a file of aborts, or in a sealed segment's first batch, and there often in a field that
+    /// its checksum leaves out.
     pub(super) fn flip_bit(&mut self, node: usize) -> Option<()> {
         let held = self.held_by(node);
         let (id, disk) = (self.random.choice(held)?, self.nodes[node].disk.clone());
         let mut cores = self.nodes[node].cores.iter();
         let end = cores.find_map(|core| core.shard.store.log(log_id(id)))?.settled_end();
         let mut names = disk.names(&directory_of(id)).ok()?;
+        let is_aborts = names.iter().any(|name| name.ends_with(".aborts")) && self.random.bool();
         names.retain(|name| {
-            name.ends_with(".log") && name[..20].parse().is_ok_and(|at: i64| at < end.0)
+            name.ends_with(if is_aborts { ".aborts" } else { ".log" })
+                && name[..20].parse().is_ok_and(|at: i64| at < end.0)
         });
         let path = directory_of(id).join(self.random.choice(names)?);
         let size = BatchHeader::view(&disk.bytes(&path, 0, HEADER_BYTES).ok()?)?.size();
-        let limit = if self.random.bool() { 17 } else { size };
+        let limit = if is_aborts || self.random.bool() { 17 } else { size };
         let (byte, bit, mut value) = (self.random.usize(..limit), self.random.u8(..8), 0);
         disk.edit(&path, |data| {
             data[byte] ^= 1 << bit;
@@ -91,6 +95,10 @@ impl World {
         });
         self.note_harm(node, vec![id], Some((path, byte as u64, value)));
         self.reach("flipped bits", true);
+        // Otherwise the scrubber is nearly always the first to meet it.
+        if self.random.bool() {
+            self.consumers.iter_mut().for_each(|consumer| consumer.offset = Offset(0));
+        }
         Some(())
     }
 

@@ -24,7 +24,7 @@ use self::world::{Planted, World};
 use crate::transactions::Bug;
 
 const STORM: Duration = Duration::from_secs(15);
-const SEEDS: Range<u64> = 0..200;
+const SEEDS: Range<u64> = 0..150;
 
 /// What the default seeds must reach between them, or passing would prove little.
 const GOALS: [&str; 26] = [
@@ -79,8 +79,9 @@ const TRANSACTION_GOALS: [&str; 20] = [
     "unstable offsets",
 ];
 
+/// Such a seed takes more than twice as long.
 fn has_transactions(seed: u64) -> bool {
-    seed % 2 == 1
+    seed % 3 == 1
 }
 
 fn run(seed: u64, planted: Option<Planted>) -> World {

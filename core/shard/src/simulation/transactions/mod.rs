@@ -1,4 +1,4 @@
-//! Transactions, which every second seed has: their topics, their clients and their checks.
+//! Transactions, which every third seed has: their topics, their clients and their checks.
 
 mod letters;
 mod logs;

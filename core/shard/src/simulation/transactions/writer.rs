@@ -83,7 +83,8 @@ impl World {
         let Writer { id, step, .. } = self.transacting.writers[number];
         if self.transacting.is_stopping && (step == Step::Begin || self.random.u8(..3) == 0) {
             self.transacting.writers[number].step = Step::Gone;
-            return self.reach("transactions left to time out", matches!(step, Step::End { .. }));
+            let is_open = matches!(step, Step::AddOffsets | Step::CommitOffsets | Step::End { .. });
+            return self.reach("transactions left to time out", is_open);
         }
         if self.is_unlucky(100) {
             return self.retire(number, 3000);
