@@ -35,6 +35,7 @@ pub use admin::{
 pub use config::Config;
 pub use coordinator::Coordinator;
 pub use group::{GroupState, GroupType};
+pub use limits::ID_BYTES;
 pub use loader::Loader;
 pub use machine::{Machine, partition_of};
 pub use offsets::{EndOffsets, FetchStable};

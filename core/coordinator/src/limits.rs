@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 /// Any id, or a protocol's name. Each is repeated in many records.
-pub(crate) const ID_BYTES: usize = 1024;
+pub const ID_BYTES: usize = 1024;
 /// A longer client id is cut. It is only shown to operators.
 pub(crate) const CLIENT_ID_BYTES: usize = 255;
 /// In one group. A join takes time in proportion to them.

@@ -128,6 +128,7 @@ impl<D: Disk> Shard<D> {
             }
             // They wait for another broker. Clients try again by themselves on this code.
             self.abandon_inquiries(id, ErrorCode::NOT_ENOUGH_REPLICAS);
+            self.abandon_relayed_marks(id);
             self.dismiss(id);
             self.handle_loaded(id);
             let coordinator = self.coordinators.take(id);

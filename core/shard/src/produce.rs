@@ -6,7 +6,7 @@ use futures_channel::oneshot::Sender;
 use millrace_metadata::{CoreId, ReplicaId, TimestampType};
 use millrace_protocol::batch::{BatchHeader, Stamp};
 use millrace_protocol::{ErrorCode, Offset};
-use millrace_replica::Admission;
+use millrace_replica::{Admission, SequenceError};
 use millrace_storage::{Claim, Disk};
 use slab::Slab;
 
@@ -246,7 +246,9 @@ impl<D: Disk> Shard<D> {
         let has_followers = partition.replica.leader().is_some_and(|it| !it.followers.is_empty());
         let lacks_start =
             has_followers && leader_epoch.0 > 0 && ledger.producers.lacks_start_of(header);
-        if !is_known && (partition.gaps.precedes((), header) || follows_gap || lacks_start) {
+        // A marker that fences a producer also makes its sequence unknown.
+        let may_have_gap = !is_known && !matches!(admission, Err(SequenceError::StaleEpoch { .. }));
+        if may_have_gap && (partition.gaps.precedes((), header) || follows_gap || lacks_start) {
             let message = Some("an earlier batch of this producer must come first".into());
             return Err(Refusal { code: ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER, message });
         }

@@ -8,6 +8,7 @@ use std::hash::BuildHasher;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use millrace_coordinator::ID_BYTES;
 use millrace_metadata::{Cluster, Operation, QuotaKind, Replica};
 use millrace_protocol::batch::{BatchHeader, Validated};
 use millrace_protocol::messages::produce::{
@@ -50,6 +51,10 @@ fn screen(
         let id = request.transactional_id.as_deref();
         let id = id.ok_or(ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED)?;
         rights.check(Operation::Write, Target::TransactionalId(id))?;
+        // The coordinator would refuse it too, but only after a letter from each partition.
+        if !(1..=ID_BYTES).contains(&id.len()) {
+            return Err(ErrorCode::INVALID_REQUEST);
+        }
         match producers.all(|other| other == first) {
             true => Ok(Writer { transactional_id: id.into(), adds: version >= ADDING_VERSION }),
             false => Err(ErrorCode::INVALID_PRODUCER_ID_MAPPING),

@@ -1,5 +1,7 @@
 //! Putting partitions into a transaction, which opens it, and telling a partition that it is in.
 
+use std::sync::Arc;
+
 use millrace_metadata::PartitionKey;
 use millrace_protocol::{ErrorCode, LeaderEpoch};
 use serde::{Deserialize, Serialize};
@@ -25,7 +27,7 @@ pub struct AddPartitions {
 /// A partition asks whether it is in the producer's open transaction. It may ask many times.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Enlist {
-    pub transactional_id: String,
+    pub transactional_id: Arc<str>,
     pub producer_id: i64,
     pub producer_epoch: i16,
     pub partition: PartitionKey,

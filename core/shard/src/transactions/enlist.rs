@@ -38,7 +38,22 @@ pub(super) struct Ticket {
 #[derive(Debug)]
 enum Write {
     Append(Queued),
-    Offsets(Writer, Request),
+    Offsets(Request),
+}
+
+#[derive(Debug)]
+struct Held {
+    writer: Writer,
+    producer_epoch: i16,
+    write: Write,
+}
+
+impl Held {
+    /// Anyone can give a producer's id, and what a stranger is told must not reach its owner.
+    fn is_asked_by(&self, enlist: &Enlist) -> bool {
+        (&self.writer.transactional_id, self.writer.adds, self.producer_epoch)
+            == (&enlist.transactional_id, enlist.adds, enlist.producer_epoch)
+    }
 }
 
 #[derive(Debug)]
@@ -47,8 +62,8 @@ struct Inquiry {
     enlist: Enlist,
     ask_at: Instant,
     give_up_at: Instant,
-    /// In order, each with its producer's epoch.
-    held: Vec<(i16, Write)>,
+    /// In order.
+    held: Vec<Held>,
 }
 
 /// Bounded by the memory that connections reserve for the requests that they hold.
@@ -135,8 +150,8 @@ impl<D: Disk> Shard<D> {
             let code = ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED;
             return self.refuse_held(append, Refusal { code, message }, Some(now.instant));
         };
-        let key = (id, header.producer_id());
-        self.inquire(key, &writer, header.producer_epoch(), Write::Append(append), now);
+        let (producer_epoch, write) = (header.producer_epoch(), Write::Append(append));
+        self.inquire((id, header.producer_id()), Held { writer, producer_epoch, write }, now);
     }
 
     /// The log lags behind a group coordinator's markers, so only a grant will do.
@@ -157,14 +172,14 @@ impl<D: Disk> Shard<D> {
         if is_granted {
             return self.submit(id, request, None, now);
         }
-        let write = Write::Offsets(writer.clone(), request);
-        self.inquire((id, producer_id), &writer, epoch, write, now);
+        let held = Held { writer, producer_epoch: epoch, write: Write::Offsets(request) };
+        self.inquire((id, producer_id), held, now);
     }
 
-    fn inquire(&mut self, key: Key, writer: &Writer, producer_epoch: i16, write: Write, now: Now) {
+    fn inquire(&mut self, key: Key, held: Held, now: Now) {
         let inquiries = &mut self.transactions.inquiries;
         if let Some(inquiry) = inquiries.open.get_mut(&key) {
-            return inquiry.held.push((producer_epoch, write));
+            return inquiry.held.push(held);
         }
         inquiries.tickets += 1;
         let partition = &self.partitions[&key.0];
@@ -175,15 +190,15 @@ impl<D: Disk> Shard<D> {
                 number: inquiries.tickets,
             },
             enlist: Enlist {
-                transactional_id: writer.transactional_id.to_string(),
+                transactional_id: held.writer.transactional_id.clone(),
                 producer_id: key.1,
-                producer_epoch,
+                producer_epoch: held.producer_epoch,
                 partition: partition.key(),
-                adds: writer.adds,
+                adds: held.writer.adds,
             },
             ask_at: now.instant,
             give_up_at: now.instant + PATIENCE,
-            held: vec![(producer_epoch, write)],
+            held: vec![held],
         };
         inquiries.open.insert(key, inquiry);
         self.ask(key, now);
@@ -255,18 +270,20 @@ impl<D: Disk> Shard<D> {
         self.conclude(key, refusal, now);
     }
 
-    /// The writes that are not refused begin again, since some may be of another epoch.
+    /// The writes that are not refused begin again, since the answer may not be for them.
     fn conclude(&mut self, key: Key, refusal: Option<Refusal>, now: Now) {
         let Some(Inquiry { enlist, held, .. }) = self.transactions.inquiries.close(key) else {
             return;
         };
         let mut appends = Vec::new();
-        for (epoch, write) in held {
-            match (write, refusal.as_ref().filter(|_| epoch == enlist.producer_epoch)) {
+        for held in held {
+            let refusal = refusal.as_ref().filter(|_| held.is_asked_by(&enlist));
+            match (held.write, refusal) {
                 (write, Some(refusal)) => self.refuse_write(write, refusal, Some(now.instant)),
                 (Write::Append(append), None) => appends.push(append),
-                (Write::Offsets(writer, request), None) => {
-                    self.admit_offsets(key.0, writer, (key.1, epoch), request, now);
+                (Write::Offsets(request), None) => {
+                    let producer = (key.1, held.producer_epoch);
+                    self.admit_offsets(key.0, held.writer, producer, request, now);
                 }
             }
         }
@@ -280,14 +297,14 @@ impl<D: Disk> Shard<D> {
             self.transactions.inquiries.open.range(of_partition.clone()).next()
         {
             let held = self.transactions.inquiries.close(key).into_iter().flat_map(|it| it.held);
-            held.for_each(|(_, write)| self.refuse_write(write, &code.into(), None));
+            held.for_each(|held| self.refuse_write(held.write, &code.into(), None));
         }
     }
 
     fn refuse_write(&mut self, write: Write, refusal: &Refusal, now: Option<Instant>) {
         match write {
             Write::Append(append) => self.refuse_held(append, refusal.clone(), now),
-            Write::Offsets(_, request) => request.refuse(match refusal.code {
+            Write::Offsets(request) => request.refuse(match refusal.code {
                 TRY_AGAIN => ErrorCode::COORDINATOR_LOAD_IN_PROGRESS,
                 ErrorCode::NOT_LEADER_OR_FOLLOWER => ErrorCode::NOT_COORDINATOR,
                 code => code,

@@ -48,7 +48,7 @@ impl Letter {
 #[derive(Debug)]
 pub(super) enum Awaited {
     Enlisted(Peer, Ticket, Answer<Enlisted>),
-    Marked(Asker, Answer<()>),
+    Marked(ReplicaId, Asker, Answer<()>),
 }
 
 #[derive(Debug, Default)]
@@ -140,6 +140,16 @@ impl<D: Disk> Shard<D> {
         }
     }
 
+    /// For an offsets partition that leaves the core, which would not hear of their commit.
+    pub(crate) fn abandon_relayed_marks(&mut self, id: ReplicaId) {
+        let is_for_it = |it: &mut Awaited| matches!(it, Awaited::Marked(of, ..) if *of == id);
+        for awaited in Vec::from_iter(self.transactions.post.awaited.extract_if(.., is_for_it)) {
+            if let Awaited::Marked(_, asker, _) = awaited {
+                self.tell(asker, Err(ErrorCode::NOT_LEADER_OR_FOLLOWER));
+            }
+        }
+    }
+
     pub(crate) fn relay_answers(&mut self) {
         for awaited in std::mem::take(&mut self.transactions.post.awaited) {
             match awaited {
@@ -150,9 +160,9 @@ impl<D: Disk> Shard<D> {
                     }
                     None => self.transactions.post.expect(Awaited::Enlisted(to, ticket, answer)),
                 },
-                Awaited::Marked(asker, mut answer) => match arrived(&mut answer) {
+                Awaited::Marked(id, asker, mut answer) => match arrived(&mut answer) {
                     Some(result) => self.tell(asker, result.map_err(|error| error.code)),
-                    None => self.transactions.post.expect(Awaited::Marked(asker, answer)),
+                    None => self.transactions.post.expect(Awaited::Marked(id, asker, answer)),
                 },
             }
         }

@@ -105,7 +105,10 @@ impl<D: Disk> Shard<D> {
         let Marking { replica: id, marker, asker } = marking;
         let partition = self.partitions.get_mut(&id).expect("it was just judged");
         let standing = partition.standing.get_or_insert_default();
-        if verdict == Verdict::New {
+        let is_over = |mark: &Mark| !standing.is_past(marker.producer_id, mark.serial);
+        // A grant must not outlast its transaction, even if that needs no marker.
+        if verdict == Verdict::New || verdict == Verdict::Late && asker.mark().is_some_and(is_over)
+        {
             standing.revoke(marker.producer_id);
             asker.mark().into_iter().for_each(|mark| standing.note(mark));
             self.transactions.inquiries.void((id, marker.producer_id), now.instant);
@@ -117,7 +120,7 @@ impl<D: Disk> Shard<D> {
             }
             let (request, answer) = Request::new(EndOffsets(marker), Caller::default());
             self.submit(id, request, None, now);
-            return self.transactions.post.expect(Awaited::Marked(asker, answer));
+            return self.transactions.post.expect(Awaited::Marked(id, asker, answer));
         }
         if verdict == Verdict::Repeated
             && standing.waiters.iter().any(|(_, waiting)| waiting.mark() == asker.mark())

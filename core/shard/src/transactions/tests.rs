@@ -26,6 +26,14 @@ type Pending = Receiver<Vec<Result<Appended, Refusal>>>;
 struct Leader {
     rig: Rig,
     transactional_id: String,
+    follows_gap: bool,
+}
+
+fn ids_elsewhere(rig: &Rig) -> impl Iterator<Item = String> {
+    let homes = rig.cluster.topic(TRANSACTIONS_TOPIC).unwrap().partitions();
+    (0..).map(|number| format!("x{number}")).filter(|id| {
+        homes[partition_of(id, homes.len()) as usize].leader == Some(COORDINATOR.broker)
+    })
 }
 
 impl Leader {
@@ -35,21 +43,20 @@ impl Leader {
         let mut rig = Rig::leading(2, NewTopic { layout, ..NewTopic::new("t", 1) }, 1 << 20);
         rig.cluster.apply(&Order::CreateTransactionsTopic(TopicId([5; 16])));
         rig.shard.reconcile(&rig.cluster, rig.now);
-        let homes = rig.cluster.topic(TRANSACTIONS_TOPIC).unwrap().partitions();
-        let is_elsewhere = |id: &String| {
-            homes[partition_of(id, homes.len()) as usize].leader == Some(COORDINATOR.broker)
-        };
-        let transactional_id = (0..).map(|number| format!("x{number}")).find(is_elsewhere).unwrap();
-        Self { rig, transactional_id }
+        let transactional_id = ids_elsewhere(&rig).next().unwrap();
+        Self { rig, transactional_id, follows_gap: false }
     }
 
     fn write(&mut self, epoch: i16, sequence: i32) -> Pending {
-        let mut builder = BatchBuilder::new().producer(PRODUCER, epoch, sequence).transactional();
+        self.append(BatchBuilder::new().producer(PRODUCER, epoch, sequence).transactional())
+    }
+
+    fn append(&mut self, mut builder: BatchBuilder) -> Pending {
         builder.push(5, None, None, &[]);
         let batch = builder.finish();
-        let incoming = Incoming { buffer_bytes: batch.len(), batch };
-        let appends =
-            vec![Append { replica: FIRST, incoming, max_timestamp: 5, follows_gap: false }];
+        let (incoming, follows_gap) =
+            (Incoming { buffer_bytes: batch.len(), batch }, self.follows_gap);
+        let appends = vec![Append { replica: FIRST, incoming, max_timestamp: 5, follows_gap }];
         let transactional_id = self.transactional_id.as_str().into();
         let writer = Some(Writer { transactional_id, adds: false });
         let (acks, timeout) = (Acks::All, Duration::ZERO);
@@ -240,4 +247,47 @@ fn deleting_the_topic_answers_the_batches_that_wait() {
     assert_eq!(base(&mut pending), Some(Err(ErrorCode::NOT_LEADER_OR_FOLLOWER)));
     leader.grant(ticket, 1, 1);
     assert!(leader.rig.shard.produces.is_empty() && leader.letters(1000).is_empty());
+}
+
+#[test]
+fn a_fenced_producer_is_told_so_and_not_of_a_gap() {
+    let mut leader = Leader::new();
+    leader.open(1, 0);
+    let mut mark = leader.mark(1);
+    mark.marker.producer_epoch = 1;
+    assert_eq!(leader.end(mark), Ok(()));
+    leader.follows_gap = true;
+    assert_eq!(base(&mut leader.write(0, 1)), Some(Err(ErrorCode::INVALID_PRODUCER_EPOCH)));
+}
+
+#[test]
+fn the_refusal_of_a_stranger_with_the_producers_id_does_not_reach_the_producer() {
+    let mut leader = Leader::new();
+    let mut strangers = leader.write(0, 0);
+    let ticket = leader.question(0);
+    leader.transactional_id = ids_elsewhere(&leader.rig).nth(1).unwrap();
+    let mut own = leader.write(0, 0);
+    leader.deny(ticket, ErrorCode::INVALID_PRODUCER_ID_MAPPING);
+    assert_eq!(base(&mut strangers), Some(Err(ErrorCode::INVALID_PRODUCER_ID_MAPPING)));
+    let ticket = leader.question(0);
+    leader.grant(ticket, 1, 1);
+    assert_eq!(leader.outcome(&mut own), Some(Ok(0)));
+}
+
+#[test]
+fn a_mark_that_needs_no_marker_still_ends_its_grant() {
+    let mut leader = Leader::new();
+    leader.follows_gap = true;
+    let mut refused = leader.write(0, 1);
+    let ticket = leader.question(0);
+    leader.grant(ticket, 1, 1);
+    assert!(leader.outcome(&mut refused).unwrap().is_err());
+    leader.follows_gap = false;
+    let mut plain = leader.append(BatchBuilder::new().producer(PRODUCER, 5, 0));
+    assert_eq!(leader.outcome(&mut plain), Some(Ok(0)));
+
+    assert_eq!((leader.end(leader.mark(1)), leader.edges()), (Ok(()), (1, 1)));
+    assert!(
+        !leader.rig.shard.partitions[&FIRST].standing.as_ref().unwrap().is_granted(PRODUCER, 0)
+    );
 }

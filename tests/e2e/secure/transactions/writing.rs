@@ -154,3 +154,15 @@ fn a_broker_tells_of_transactions_before_it_has_any() {
     let topic = client.call(&ask).topics.remove(0);
     assert_eq!((topic.is_internal, topic.partitions.len()), (true, 50));
 }
+
+#[test]
+fn nothing_transactional_reaches_a_log_before_there_is_a_transactions_topic() {
+    let broker = Secured::start(&[]);
+    let client = &mut broker.admin();
+    client.create("t", 1, &[]);
+    let producer = Producer { name: "x".repeat(1025), id: 5, epoch: 0 };
+    assert_eq!(errors(client, &producer.produce("t", 0, "x")), "INVALID_REQUEST");
+    assert!(client.partitions("__transaction_state").is_empty());
+    assert_eq!(errors(client, &producer.marker("t")), "");
+    assert!(!client.partitions("__transaction_state").is_empty());
+}

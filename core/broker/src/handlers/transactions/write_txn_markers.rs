@@ -2,7 +2,7 @@
 //! Coordinators send letters instead. A partition is answered once its marker is committed.
 
 use futures_channel::oneshot::Receiver;
-use millrace_metadata::Operation;
+use millrace_metadata::{Operation, TRANSACTIONS_TOPIC};
 use millrace_protocol::ErrorCode;
 use millrace_protocol::batch::Marker;
 use millrace_protocol::messages::write_txn_markers::{
@@ -13,6 +13,7 @@ use millrace_protocol::messages::{WriteTxnMarkersRequest, WriteTxnMarkersRespons
 use millrace_shard::Command;
 use millrace_shard::transactions::TransactionCommand;
 
+use crate::handlers::consult::provide;
 use crate::handlers::{Call, Handler, Reply, Rights, Rule, Target, route};
 
 type Begun = Result<Receiver<Result<(), ErrorCode>>, ErrorCode>;
@@ -43,7 +44,11 @@ fn begin(call: &Call, asked: &WritableTxnMarker, topic: &str, index: i32) -> Beg
 }
 
 async fn write(request: &WriteTxnMarkersRequest, call: &Call) -> Vec<WritableTxnMarkerResult> {
-    let allowed = check(&call.rights());
+    let mut allowed = check(&call.rights());
+    // The topic's being there is what keeps out brokers that could not read a log with markers.
+    if allowed.is_ok() && provide(&call.client, TRANSACTIONS_TOPIC).await.is_err() {
+        allowed = Err(ErrorCode::COORDINATOR_NOT_AVAILABLE);
+    }
     let (mut markers, mut begun) = (Vec::new(), Vec::new());
     for asked in &request.markers {
         let topics = asked.topics.iter().map(|topic| {

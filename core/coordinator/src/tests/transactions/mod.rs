@@ -146,6 +146,7 @@ impl Script {
             }
             "verify" | "enlist" => {
                 let (partition, adds) = (self.key(&places[0]), step.verb == "enlist");
+                let transactional_id = transactional_id.into();
                 let enlist =
                     Enlist { transactional_id, producer_id, producer_epoch, partition, adds };
                 self.send(step, enlist, |_, enlisted| format!("serial {}", enlisted.serial));
