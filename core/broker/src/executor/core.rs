@@ -17,6 +17,7 @@ use rustc_hash::FxHashSet;
 use slab::Slab;
 
 use super::cold::ColdReads;
+use super::missed::Missed;
 use super::timers::Timers;
 use super::{Budget, CoreHandle, Message, Pool, Shared};
 use crate::connection::Warnings;
@@ -56,9 +57,10 @@ pub(crate) struct Core {
     pub is_stopped: Cell<bool>,
     /// This broker's replicas that lead in name only.
     pub cut_off: RefCell<FxHashSet<ReplicaId>>,
+    pub missed: RefCell<Missed>,
 
     pub(super) shard: RefCell<Shard<LocalDisk>>,
-    pub(super) cluster: RefCell<Arc<Cluster>>,
+    cluster: RefCell<Arc<Cluster>>,
     /// For each core, the messages that its mailbox had no room for. Their requests hold memory,
     /// which bounds them.
     pub(super) unsent: RefCell<Vec<VecDeque<Message>>>,
@@ -80,6 +82,8 @@ impl Core {
     ) -> Self {
         let shares = shared.shares;
         shard.limit_producers(shares.state_bytes());
+        let mut missed = Missed::default();
+        missed.note(&cluster, Instant::now());
         Self {
             id,
             timers,
@@ -100,6 +104,7 @@ impl Core {
             stranger_warnings: Warnings::default(),
             drain_deadline: Cell::new(None),
             shard: RefCell::new(shard),
+            missed: RefCell::new(missed),
             cluster: RefCell::new(cluster),
             unsent: RefCell::new(shared.cores.iter().map(|_| VecDeque::new()).collect()),
             batches: Default::default(),
@@ -130,6 +135,11 @@ impl Core {
 
     pub(crate) fn cluster(&self) -> Arc<Cluster> {
         self.cluster.borrow().clone()
+    }
+
+    pub(super) fn route_by(&self, cluster: Arc<Cluster>) {
+        self.missed.borrow_mut().note(&cluster, Instant::now());
+        self.cluster.replace(cluster);
     }
 
     /// Returns once every core knows of `version`, so that a client finds what it was told of.

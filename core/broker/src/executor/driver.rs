@@ -136,11 +136,11 @@ impl Driver {
                 let _ = done.send(core.shard().is_handing_over());
             }
             Message::Route(cluster, done) => {
-                core.cluster.replace(cluster);
+                core.route_by(cluster);
                 let _ = done.send(());
             }
             Message::Reroute(cluster, done) => {
-                core.cluster.replace(cluster);
+                core.route_by(cluster);
                 core.tell_every_core(|| Message::Rerouted);
                 self.handed_over = Some(done);
             }

@@ -5,6 +5,7 @@ mod cold;
 mod core;
 mod driver;
 mod mailbox;
+mod missed;
 mod pool;
 mod threads;
 mod timers;

@@ -4,6 +4,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::time::Instant;
 
 use millrace_metadata::{
     BrokerId, Cluster, NewTopic, OFFSETS_TOPIC, Operation, TRANSACTIONS_TOPIC, Topic,
@@ -149,8 +150,19 @@ fn describe(call: &Call, cluster: &Cluster, topic: &Topic) -> MetadataResponseTo
     }
 }
 
-fn brokers(call: &Call, cluster: &Cluster) -> Vec<MetadataResponseBroker> {
-    let shown = cluster.brokers().filter(|broker| directions::is_shown(call.core(), broker));
+/// Whether a transactional producer may be asking. If its group's coordinator leaves the list of
+/// brokers before librdkafka has found the next, it stops looking, and never sends its offsets.
+fn may_be_for_transactions(cluster: &Cluster, asked: Option<&[Found<'_>]>) -> bool {
+    let mut topics = asked.into_iter().flatten().flatten();
+    cluster.topic(TRANSACTIONS_TOPIC).is_some() && topics.any(|topic| !topic.is_internal())
+}
+
+fn brokers(call: &Call, cluster: &Cluster, with_late: bool) -> Vec<MetadataResponseBroker> {
+    let (core, now) = (call.core(), Instant::now());
+    let shown = cluster.brokers().filter(|broker| {
+        directions::is_shown(core, broker)
+            || with_late && core.missed.borrow().went_lately(broker.id, now)
+    });
     let rows = shown.filter_map(|broker| {
         let address = directions::address(&call.client, cluster, broker.id)?;
         Some(MetadataResponseBroker {
@@ -196,6 +208,7 @@ impl Handler for MetadataRequest {
                 Some(found) => found.iter().flatten().map(|topic| size(topic)).sum(),
                 None => cluster.topics_unsorted().filter(is_listed).map(size).sum(),
             };
+            let with_late = may_be_for_transactions(&cluster, found.as_deref());
             let memory = call.reserve_response(bytes).await;
             let found =
                 found.unwrap_or_else(|| cluster.topics().filter(is_listed).map(Ok).collect());
@@ -210,7 +223,7 @@ impl Handler for MetadataRequest {
                 row
             });
             let response = MetadataResponse {
-                brokers: brokers(&call, &cluster),
+                brokers: brokers(&call, &cluster, with_late),
                 cluster_id: cluster.id().map(|id| id.to_string()),
                 // Any broker takes admin requests.
                 controller_id: call.core().shared.broker.0,

@@ -5,6 +5,8 @@ use std::io::{Read, Write};
 
 use millrace_metadata::ClusterId;
 use millrace_protocol::Request;
+use millrace_protocol::messages::MetadataRequest;
+use millrace_protocol::messages::metadata::MetadataRequestTopic;
 
 use super::producer::{Producer, insist, settled};
 use crate::client::Client;
@@ -41,6 +43,17 @@ fn finish(rig: &mut Rig, producer: &mut Producer, committed: bool, expected: &[&
     }
 }
 
+/// For a broker that has just died.
+fn check_listed_only_to_producers(client: &mut Client) {
+    until("it is missed", || (client.metadata().brokers.len() == 2).then_some(()));
+    let listed = ["t", "__transaction_state"].map(|name| {
+        let topic = MetadataRequestTopic { name: Some(name.into()), ..Default::default() };
+        let request = MetadataRequest { topics: Some(vec![topic]), ..Default::default() };
+        client.call(&request).brokers.len()
+    });
+    assert_eq!(listed, [3, 2]);
+}
+
 fn check_transactions_across_failures(mut rig: Rig) {
     let rig = &mut rig;
     rig.cores = 2;
@@ -69,6 +82,7 @@ fn check_transactions_across_failures(mut rig: Rig) {
 
     write(rig, &producer, "c");
     rig.kill_broker(coordinator);
+    check_listed_only_to_producers(&mut rig.client(other));
     finish(rig, &mut producer, true, &["a", "b", "c"]);
     for process in rig.brokers.values() {
         assert!(!process.output().contains("refused an internal"), "{}", process.output());
