@@ -63,6 +63,8 @@ pub enum ErrorKind {
     UserNotFound = 23,
     /// The transaction has been aborted, or can only be.
     Aborted = 24,
+    /// No producer has used the transactional id, or it has expired.
+    TransactionNotFound = 25,
 }
 
 /// What to do about a failure of a [`TransactionalProducer`](crate::TransactionalProducer).
@@ -127,6 +129,7 @@ impl ErrorKind {
             | C::POLICY_VIOLATION => Self::InvalidArgument,
             C::TOPIC_ALREADY_EXISTS => Self::TopicExists,
             C::GROUP_ID_NOT_FOUND => Self::GroupNotFound,
+            C::TRANSACTIONAL_ID_NOT_FOUND => Self::TransactionNotFound,
             C::NON_EMPTY_GROUP | C::GROUP_SUBSCRIBED_TO_TOPIC => Self::GroupNotEmpty,
             C::ILLEGAL_GENERATION
             | C::UNKNOWN_MEMBER_ID

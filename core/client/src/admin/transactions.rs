@@ -128,7 +128,7 @@ impl Admin {
     }
 
     /// If no producer has used the id, or it has expired, this fails with
-    /// [`ErrorKind::InvalidArgument`] and Kafka's code 105.
+    /// [`ErrorKind::TransactionNotFound`].
     pub async fn describe_transaction(&self, id: &str) -> Result<TransactionDescription> {
         Coordinated::Transaction.check(id)?;
         self.client.retrying(|| self.ask_coordinator(id)).await
@@ -160,7 +160,7 @@ impl Admin {
     pub(super) async fn ask_coordinator(&self, id: &str) -> Result<TransactionDescription> {
         let missing = || {
             let message = format!("transactional id {id} does not exist");
-            Error::new(ErrorKind::InvalidArgument, message)
+            Error::new(ErrorKind::TransactionNotFound, message)
                 .with_kafka_code(ErrorCode::TRANSACTIONAL_ID_NOT_FOUND)
         };
         // Looking for a coordinator would create the topic, which shuts earlier brokers out.

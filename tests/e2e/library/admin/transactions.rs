@@ -23,7 +23,7 @@ fn asking_creates_neither_an_id_nor_the_topic() {
     block_on(async {
         let admin = Admin::new(&server.client().await);
         for has_topic in [false, true] {
-            let missing = ErrorKind::InvalidArgument;
+            let missing = ErrorKind::TransactionNotFound;
             refused(admin.describe_transaction("none").await, missing, "none does not exist");
             refused(admin.abort_transaction("none").await, missing, "none does not exist");
             assert_eq!(ids(&admin, TransactionFilter::new()).await.len(), usize::from(has_topic));
