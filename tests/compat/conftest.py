@@ -24,6 +24,10 @@ BOOTSTRAP = os.environ.get("BOOTSTRAP")
 SHAPES = {"external": 0} if BOOTSTRAP else {"one-core": 1, "four-executors": 4}
 
 
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    items[:] = [it for it in items if not (it.get_closest_marker("once") and "one-core" in it.name)]
+
+
 def unique_name() -> str:
     return f"compat-{uuid.uuid4().hex[:12]}"
 

@@ -181,6 +181,7 @@ def test_each_partition_has_its_own_list(link, new_topic, new_transactor):
     assert [row.aborted for row in rows] == [[(producer.id, 0)], [(producer.id, 1)], []]
 
 
+@pytest.mark.once
 def test_a_random_history_reads_the_same_in_fetches_of_any_size(link, new_topic, new_transactor):
     topic, random = new_topic(settings={"segment.bytes": str(1 << 20)}), Random(1)
     producers = [new_transactor(1 + n % 2) for n in range(5)]

@@ -8,6 +8,7 @@ from wire.configs import SET, Configs
 from wire.records import CONTROL, batch, now_ms
 from wire.transactor import markers
 
+pytestmark = pytest.mark.once
 both_ends = pytest.mark.parametrize("commits", [True, False], ids=["commit", "abort"])
 OLD = now_ms() - 2 * HOUR_MS
 

@@ -14,6 +14,7 @@ from wire.transactor import Transactor, markers
 READERS = {"confluent": confluent, "kafka-python": kafka_python, "aiokafka": aio}
 CLIENTS = READERS | {"kafkajs": kafkajs}
 
+pytestmark = pytest.mark.once
 every_client = pytest.mark.parametrize("client", CLIENTS.values(), ids=CLIENTS)
 
 

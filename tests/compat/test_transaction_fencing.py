@@ -60,6 +60,7 @@ def test_a_partition_of_the_last_transaction_is_not_in_this_one(link, new_topic,
     assert untouched(link, topic, 2)
 
 
+@pytest.mark.once
 def test_a_write_that_races_the_abort_is_aborted_or_refused(
     link, other_link, topic, new_transactor, protocol
 ):
@@ -208,6 +209,7 @@ def test_a_replaced_producer_cannot_raise_its_epoch(new_transactor):
     assert old.describe().producer_epoch == new.epoch
 
 
+@pytest.mark.once
 def test_a_timeout_aborts_fences_and_wakes_readers(link, new_topic, group, new_transactor):
     """Both protocols share the wait."""
     topics = {protocol: new_topic() for protocol in (1, 2)}

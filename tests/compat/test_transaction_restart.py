@@ -64,6 +64,7 @@ def test_transactions_at_every_stage_survive(broker, connect, executors, end, pr
     assert Transactor(link, "new").start().id not in {producer.id for producer in it.values()}
 
 
+@pytest.mark.once
 def test_old_segments_keep_their_aborts_and_an_orphan_times_out(broker, connect, executors):
     link = connect(broker.address)
     assert link.create("t", 1, settings=SMALL).error == 0

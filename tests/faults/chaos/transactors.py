@@ -3,7 +3,7 @@
 import itertools
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 from confluent_kafka import KafkaException, Producer
 
@@ -21,6 +21,8 @@ from wire.transactor import Transactor
 TOPICS = {place: it for it in (PLAIN, KEYED, ROAMING, ROAMING_KEYED) for place in it.places}
 HOT_KEYS, SIZE = 5, 40
 COMMIT_SHARE = 0.7
+# Too long for a busy machine to reach, and short of the patience for a stable offset.
+TIMEOUT_MS = 20_000
 # With these a coordinator says that it has not committed, and will not.
 REFUSALS = {Error.PRODUCER_FENCED, Error.INVALID_TXN_STATE}
 
@@ -56,8 +58,12 @@ class Teller(Actor):
             if producer and self._transact(producer) and time.monotonic() < began + PROMPT_SECONDS:
                 self.producer = producer
 
+    def finish(self) -> None:
+        """Aborts what it may have left open, or the final read would wait for the timeout."""
+        self.producer = self.producer or self._new_producer()
+
     def _new_producer(self) -> Producer | None:
-        own = {"transactional.id": self.name, "transaction.timeout.ms": 4000, "debug": "eos"}
+        own = {"transactional.id": self.name, "transaction.timeout.ms": TIMEOUT_MS, "debug": "eos"}
         producer = Producer(settings(self.rig) | own)
         try:
             producer.init_transactions(self.PATIENCE_SECONDS)
@@ -98,47 +104,41 @@ class Clerk(Probe):
     """
 
     PAUSE_SECONDS = 0.1
-    TIMEOUT_MS = 2000
-    # The share of transactions left for the timeout to end, by moving on to another id.
-    ORPHAN_SHARE = 0.02
+    # Some transactions are left open under an id that is never used again.
+    ORPHAN_SHARE, ORPHAN_TIMEOUT_MS = 0.02, 1500
 
     def __init__(self, name: str, rig: Rig, history: History, seed: int) -> None:
         super().__init__(name, rig, history, seed)
-        self.orphans = 0
-        # None unless the last transaction ended for certain. The second is from before that end.
-        self.producers: tuple[Transactor, Transactor | None] | None = None
+        # None unless the last transaction ended for certain.
+        self.producer: Transactor | None = None
+        # As it was before that end.
+        self.late: Transactor | None = None
 
     def probe(self) -> None:
-        self._lines: dict[int, Line] = {}
-        with ExitStack() as self._open, self.line() as self._guide:
+        with self._connected():
             self._transact()
+            if self.random.random() < self.ORPHAN_SHARE:
+                number = next(_numbers)
+                if orphan := self._start(f"orphan-{number}", self.ORPHAN_TIMEOUT_MS):
+                    self._fill(orphan, number)
+
+    def finish(self) -> None:
+        """Aborts what it may have left open, or the final read would wait for the timeout."""
+        with suppress(OSError), self._connected():
+            self._start(self.name, TIMEOUT_MS)
+
+    def _start(self, name: str, timeout_ms: int) -> Transactor | None:
+        producer = Transactor(self._coordinator(name, TRANSACTION), name, protocol=2)
+        return None if producer.init(timeout_ms=timeout_ms).error else producer
 
     def _transact(self) -> None:
-        name = f"{self.name}-{self.orphans}"
-        link = self._coordinator(name, TRANSACTION)
-        group = Ledger(self._coordinator(self.name, GROUP), self.name)
-        producer, late = self.producers or (Transactor(link, name, protocol=2), None)
-        producer.link, is_started, self.producers = link, bool(self.producers), None
-        if not is_started and producer.init(timeout_ms=self.TIMEOUT_MS).error:
-            return
-
+        producer, self.producer = self.producer or self._start(self.name, TIMEOUT_MS), None
         number = next(_numbers)
-        for place, key, value in draw_records(self, number):
-            if not self._send(producer, place, key, value):
-                return
-        error, resumed = group.stable(PLAIN.name)
-        if producer.commit_offset(group, PLAIN.name, number):
+        if not producer or not self._fill(producer, number):
             return
-        # As in Kafka, a deposed coordinator may answer a read. It cannot take a write.
-        if not error:
-            self.history.add(Resumed(self.name, resumed))
-        self.history.add(Staged(number, self.name))
-        if late and self.random.random() < 0.3:
-            self._haunt(late.copy(link=link), group)
-        if self.random.random() < self.ORPHAN_SHARE:
-            self.orphans += 1
-            return
-
+        producer.link = self._coordinator(self.name, TRANSACTION)
+        if self.late and self.random.random() < 0.3:
+            self._haunt(self.late.copy(link=producer.link))
         late = producer.copy()
         if commits := self.random.random() < COMMIT_SHARE:
             self.history.add(Ending(number))
@@ -146,13 +146,27 @@ class Clerk(Probe):
         if not error or error in REFUSALS:
             self.history.add(Ended(number, self.name, commits and not error))
         if not error:
-            self.producers = producer, late
+            self.producer, self.late = producer, late
 
-    def _haunt(self, late: Transactor, group: Ledger) -> None:
-        """Requests of the last transaction arrive in the middle of this one."""
+    def _fill(self, producer: Transactor, number: int) -> bool:
+        """Whether every write was acknowledged."""
+        if not all(self._send(producer, *record) for record in draw_records(self, number)):
+            return False
+        group = self._group()
+        error, resumed = group.stable(PLAIN.name)
+        if producer.commit_offset(group, PLAIN.name, number):
+            return False
+        # As in Kafka, a deposed coordinator may answer a read. It cannot take a write.
+        if not error:
+            self.history.add(Resumed(self.name, resumed))
+        self.history.add(Staged(number, self.name))
+        return True
+
+    def _haunt(self, late: Transactor) -> None:
+        """Requests of an earlier transaction arrive in the middle of this one."""
         number = next(_numbers)
         self._send(late, *next(draw_records(self, number)))
-        late.commit_offset(group, PLAIN.name, number)
+        late.commit_offset(self._group(), PLAIN.name, number)
         late.end(self.random.random() < 0.5)
 
     def _send(self, producer: Transactor, place: str, key: bytes | None, value: bytes) -> bool:
@@ -160,6 +174,16 @@ class Clerk(Probe):
         rows = [row for row in self._guide.describe(topic).partitions if row.index == index]
         leader = self._line_to(rows[0].leader if rows else None)
         return not producer.send(topic, value, partition=index, via=leader, key=key).error
+
+    @contextmanager
+    def _connected(self) -> Iterator[None]:
+        """The guide says who leads and who coordinates. Other lines open as they are needed."""
+        self._lines: dict[int, Line] = {}
+        with ExitStack() as self._open, self.line() as self._guide:
+            yield
+
+    def _group(self) -> Ledger:
+        return Ledger(self._coordinator(self.name, GROUP), self.name)
 
     def _coordinator(self, key: str, kind: int) -> Line:
         return self._line_to(self._guide.coordinator(key, kind))
