@@ -13,6 +13,10 @@ use crate::layout::LogDirectory;
 use crate::scan::read_around_faults;
 use crate::{Disk, LogState, StorageError, aborts, roster};
 
+/// The version of one with aborts or markers' horizons. An earlier build then refuses the log, where
+/// it would otherwise take the checkpoint for torn and rebuild it without them.
+const WITH_TRANSACTIONS: u32 = 2;
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Checkpoint {
     pub sequence: u64,
@@ -31,6 +35,7 @@ pub(crate) struct Checkpoint {
 /// After its log's id, so that a write that went to the wrong log counts as damage.
 impl<C: Borrow<Checkpoint>> Stored for (u64, C) {
     const MAGIC: [u8; 4] = *b"MRcp";
+    const NEWEST: u32 = WITH_TRANSACTIONS;
 }
 
 impl Stored for (u64, &Checkpoint, &aborts::List) {
@@ -69,9 +74,11 @@ impl Checkpoint {
     }
 
     fn encode(&self, directory: &LogDirectory) -> Vec<u8> {
-        match &self.contents.aborts {
-            aborts if aborts.is_empty() => envelope::seal(&(directory.id.0, self)),
-            aborts => envelope::seal(&(directory.id.0, self, aborts)),
+        let (id, Contents { aborts, history, .. }) = (directory.id.0, &self.contents);
+        match history.last_horizon() {
+            _ if !aborts.is_empty() => envelope::seal_as(&(id, self, aborts), WITH_TRANSACTIONS),
+            Some(_) => envelope::seal_as(&(id, self), WITH_TRANSACTIONS),
+            None => envelope::seal(&(id, self)),
         }
     }
 
@@ -159,4 +166,30 @@ pub(crate) async fn open_slots<D: Disk>(
     let start = newest.as_ref().map(|newest| newest.contents.start);
     let is_unsafe = |other: &Checkpoint| other.cutting || Some(other.contents.start) != start;
     Ok(Slots { newest, other_is_unsafe: found.iter().any(is_unsafe) })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use millrace_protocol::Offset;
+
+    use super::*;
+    use crate::compaction::Passed;
+    use crate::{Layout, LogId};
+
+    #[test]
+    fn only_what_an_earlier_build_would_misread_has_the_second_version() {
+        let directory = Layout::new(Path::new("/")).log(LogId(1));
+        for (horizon, version) in [(None, 1), (Some(5), 2)] {
+            let (mut checkpoint, cleaned) = (Checkpoint::first(Vec::new()), Offset(0));
+            let purged = Default::default();
+            let passed = Passed { cleaned, purged, has_new_tombstones: true, horizon };
+            checkpoint.contents.history.note_pass(passed);
+            let stored = checkpoint.encode(&directory);
+            assert_eq!(stored[4..8], [version, 0, 0, 0]);
+            let decoded = Checkpoint::decode(&stored, &directory, 0).unwrap().unwrap();
+            assert_eq!(decoded.contents.history.last_horizon(), horizon);
+        }
+    }
 }

@@ -10,11 +10,13 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use crate::StorageError;
 
-const VERSION: u32 = 1;
+const FIRST_VERSION: u32 = 1;
 
 /// A value that is stored in an envelope.
 pub(crate) trait Stored {
     const MAGIC: [u8; 4];
+    /// The highest version that can be read.
+    const NEWEST: u32 = FIRST_VERSION;
 }
 
 #[derive(FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
@@ -36,7 +38,7 @@ impl Header {
 }
 
 pub(crate) fn seal<T: Stored + Serialize>(value: &T) -> Vec<u8> {
-    seal_as(value, VERSION)
+    seal_as(value, FIRST_VERSION)
 }
 
 pub(crate) fn seal_as<T: Stored + Serialize>(value: &T, version: u32) -> Vec<u8> {
@@ -71,7 +73,7 @@ pub(crate) fn unseal_first<'a, T: Stored + DeserializeOwned>(
     if header.magic != T::MAGIC || header.checksum != header.expected_checksum(body) {
         return Ok(None);
     }
-    if header.version > VERSION {
+    if header.version > T::NEWEST {
         return Err(StorageError::NewerFormat { path: path.into(), version: header.version.get() });
     }
     Ok(decode(body))

@@ -139,6 +139,12 @@ impl<S: LogState> Log<S> {
         self.contents.history.edition > 0
     }
 
+    /// Where a cut at `offset` would leave it, at most. A rewritten segment goes whole.
+    pub fn cut_end(&self, offset: Offset) -> Offset {
+        let segment = self.contents.segment_of(offset);
+        if segment.edition > 0 { segment.base.min(offset) } else { offset }
+    }
+
     /// The size of its segments.
     pub fn bytes(&self) -> u64 {
         self.contents.segments().map(|segment| segment.size).sum()

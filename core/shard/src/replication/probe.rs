@@ -81,7 +81,7 @@ impl Probe {
         let misses_values = common < follower.replica.high_watermark()
             && (follower.topic.settings.compacts || log.was_compacted());
         // Committed markers that it takes back would reopen transactions that are forgotten.
-        let misses_transactions = !log.state().ledger.transactions.can_undo(common);
+        let misses_transactions = !log.state().ledger.transactions.can_undo(log.cut_end(common));
         let is_incomplete = misses_tombstones || misses_values || misses_transactions;
         if common >= self.base.max(log.start()) && !is_incomplete {
             return if common < log.end() { Verdict::Cut } else { Verdict::Continue };

@@ -82,7 +82,7 @@ impl History {
     }
 
     /// The highest that a finished pass has given to markers that are still there.
-    pub(super) fn last_horizon(&self) -> Option<i64> {
+    pub(crate) fn last_horizon(&self) -> Option<i64> {
         self.marks.iter().filter_map(|mark| mark.horizon).max()
     }
 

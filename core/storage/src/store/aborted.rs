@@ -16,8 +16,9 @@ use crate::{Config, Disk, LogId, LogState, StorageError};
 
 /// An answer ends with this many markers. It also has the transactions that were open by then.
 const ANSWER_MARKERS: usize = 1024;
-/// Each holds about one file. The least recently used goes first.
-const WINDOWS: NonZeroUsize = NonZeroUsize::new(32).unwrap();
+/// Each holds about one file. The least recently used goes first. One fetch may need 64, and with
+/// fewer than twice that its partitions would put each other's out, and some would never be served.
+const WINDOWS: NonZeroUsize = NonZeroUsize::new(128).unwrap();
 
 /// The result of [`Store::aborted`].
 #[derive(Debug, PartialEq, Eq)]

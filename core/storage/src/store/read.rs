@@ -116,6 +116,9 @@ impl<D: Disk, S: LogState> Store<D, S> {
         let Some((file, index)) = self.open_segment(id, segment)? else { return Ok(Read::Loading) };
         // Ending on an index entry lets the next read start exactly there, so none is wasted.
         let (first, later) = index.entries_from(from).split_first().expect("it has a batch");
+        // What lies past the limit is not worth reading, now or ahead.
+        let past = later.get(later.partition_point(|entry| entry.offset < limit.until));
+        let on_disk = past.map_or(on_disk, |entry| entry.byte.min(on_disk));
         let end_from = |start: u64| {
             let after = &later[later.partition_point(|entry| entry.byte <= start)..];
             let ends = after.iter().map(|entry| entry.byte).take_while(|byte| *byte < on_disk);

@@ -240,8 +240,8 @@ fn damage_below_the_checkpoint_is_never_served() {
 #[test]
 fn a_newer_format_is_refused() {
     let mut rig = closed(&[SMALL]);
-    let newer = envelope::seal_as(&(LOG.0, Checkpoint::first(Vec::new())), 2);
+    let newer = envelope::seal_as(&(LOG.0, Checkpoint::first(Vec::new())), 3);
     rig.disk.edit(&layout().log(LOG).checkpoint(0), |data| *data = newer);
     assert!(rig.restart(1).unwrap());
-    assert!(matches!(rig.models[&LOG].failure, Some(StorageError::NewerFormat { version: 2, .. })));
+    assert!(matches!(rig.models[&LOG].failure, Some(StorageError::NewerFormat { version: 3, .. })));
 }

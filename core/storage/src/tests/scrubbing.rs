@@ -106,7 +106,7 @@ fn nothing_is_read_or_written_between_passes_even_after_a_restart() {
 fn a_log_that_cannot_be_scrubbed_waits_for_the_next_round() {
     let mut rig = closed(&[LARGE]);
     start(&mut rig);
-    let newer = envelope::seal_as(&(LOG.0, Checkpoint::first(Vec::new())), 2);
+    let newer = envelope::seal_as(&(LOG.0, Checkpoint::first(Vec::new())), 3);
     rig.disk.edit(&layout().log(LOG).checkpoint(0), |data| *data = newer);
     assert_eq!((run_for(&mut rig, INTERVAL), failed(&rig)), (4, vec![]));
 }
