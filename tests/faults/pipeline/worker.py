@@ -47,16 +47,11 @@ class Worker:
             "bootstrap.servers": brokers,
             "reconnect.backoff.max.ms": 200,
             "retry.backoff.max.ms": 200,
-            "topic.metadata.refresh.interval.ms": 3000,
-            "metadata.max.age.ms": 900_000,
         }
         writing = {
             "transactional.id": name,
             # Longer than a session, so that only its group's generation stops a zombie.
             "transaction.timeout.ms": 5 * SESSION_MS,
-            # When the group's coordinator leaves the metadata, librdkafka looks for the next only
-            # once another connection opens or closes. Until then it holds back the offsets.
-            "connections.max.idle.ms": 2000,
             "debug": "eos",
         }
         self.producer = Producer(common | writing)
