@@ -32,8 +32,8 @@ mod tests;
 pub mod transactions;
 
 pub use command::{
-    Acks, Append, Appended, Command, Data, Deletion, Edges, Fetch, Isolation, Locate, Located, LogSummary,
-    Now, Produce, Refusal, Search, Searched, Traffic, View, Views, Wanted, WatcherId,
+    Acks, Append, Appended, Command, Data, Deletion, Edges, Fetch, Isolation, Locate, Located,
+    LogSummary, Now, Produce, Refusal, Search, Searched, Traffic, View, Views, Wanted, WatcherId,
 };
 pub use figures::{Figures, Flow, Totals};
 pub use handover::Handover;

@@ -4,7 +4,7 @@
 use std::fmt::Write;
 
 use millrace_client::{
-    Admin, Client, Consumer, ConsumerConfig, Message, SettingSource, TopicPartition,
+    Admin, Client, Consumer, ConsumerConfig, Isolation, Message, SettingSource, TopicPartition,
 };
 use millrace_protocol::crc32c;
 
@@ -15,8 +15,12 @@ pub(super) async fn end(client: &Client, topic: &str, partition: usize) -> i64 {
     topic.partitions[partition].end_offset.unwrap()
 }
 
-pub(super) async fn records(client: &Client, partition: &TopicPartition) -> (i64, Vec<Message>) {
-    let mut consumer = Consumer::new(client, ConsumerConfig::new()).unwrap();
+pub(super) async fn records(
+    client: &Client,
+    partition: &TopicPartition,
+    isolation: Isolation,
+) -> (i64, Vec<Message>) {
+    let mut consumer = Consumer::new(client, ConsumerConfig::new().isolation(isolation)).unwrap();
     let end = consumer.end_offsets(std::slice::from_ref(partition)).await.unwrap()[0];
     consumer.assign([partition.clone()]).await.unwrap();
     let (start, mut found) = (consumer.position(partition).await.unwrap(), Vec::new());
@@ -46,8 +50,14 @@ pub(super) async fn describe(client: &Client) -> String {
             writeln!(text, "  {}={}", setting.name, setting.value.unwrap()).unwrap();
         }
         for index in 0..topic.partitions as i32 {
-            let (start, found) = records(client, &TopicPartition::new(&*topic.name, index)).await;
+            let partition = TopicPartition::new(&*topic.name, index);
+            let (start, found) = records(client, &partition, Isolation::Uncommitted).await;
             writeln!(text, "  partition {index} from {start}").unwrap();
+            let (_, committed) = records(client, &partition, Isolation::Committed).await;
+            if committed.len() != found.len() {
+                let offsets = Vec::from_iter(committed.iter().map(Message::offset));
+                writeln!(text, "    committed are {offsets:?}").unwrap();
+            }
             for it in found {
                 let (key, value) = (field(it.key()), field(it.value()));
                 write!(text, "    {} at {}: {key} {value}", it.offset(), it.timestamp_ms())

@@ -6,8 +6,8 @@ use std::process::Command;
 use std::time::Duration;
 
 use millrace_client::{
-    Admin, Client, Consumer, ConsumerConfig, Header, NewTopic, Producer, ProducerConfig, Record,
-    SettingChange, TopicPartition,
+    Admin, Client, Consumer, ConsumerConfig, Header, Isolation, NewTopic, Producer, ProducerConfig,
+    Record, SettingChange, TopicPartition, TransactionalProducer,
 };
 
 use super::{EXPECTED, Site, check, contents, fixtures, run};
@@ -16,8 +16,14 @@ use crate::process::{PATIENCE, directory};
 
 /// Nothing in a fixture may expire, however old it gets.
 fn lasting(name: &str) -> NewTopic {
+    lasting_in(name, "4096")
+}
+
+fn lasting_in(name: &str, segment_bytes: &str) -> NewTopic {
     let topic = NewTopic::new(name).setting("retention.ms", "-1");
-    topic.setting("internal.segment.bytes", "4096").setting("segment.ms", i64::MAX.to_string())
+    topic
+        .setting("internal.segment.bytes", segment_bytes)
+        .setting("segment.ms", i64::MAX.to_string())
 }
 
 /// A batch to each record, so that small segments roll.
@@ -33,6 +39,21 @@ async fn write(client: &Client, topic: &str, numbers: Range<u32>, codec: &str) {
     }
 }
 
+/// Every `period`th is committed, and the others are aborted.
+async fn transact(client: &Client, numbers: Range<u32>, period: u32) -> TransactionalProducer {
+    let init = TransactionalProducer::init(client, "clerk", ProducerConfig::new());
+    let mut producer = init.await.unwrap();
+    for number in numbers {
+        let transaction = producer.begin().await.unwrap();
+        transaction.send(Record::new("ledger", number.to_string())).await.unwrap();
+        match number % period {
+            0 => transaction.commit().await.unwrap(),
+            _ => transaction.abort().await.unwrap(),
+        }
+    }
+    producer
+}
+
 /// What a clean stop then leaves in segments and checkpoints.
 async fn write_settled(client: &Client) {
     let admin = Admin::new(client);
@@ -43,6 +64,7 @@ async fn write_settled(client: &Client) {
         lasting("trimmed"),
         lasting("empty"),
         lasting("gone"),
+        lasting_in("ledger", "100000"),
         compacted,
     ] {
         admin.create_topic(topic).await.unwrap();
@@ -53,11 +75,14 @@ async fn write_settled(client: &Client) {
             write(client, topic, round * 20..round * 20 + 20, codec).await;
         }
     }
+    // Enough to fill a file of aborted transactions.
+    transact(client, 0..2_200, 50).await;
     admin.delete_topic("gone").await.unwrap();
     admin.delete_records([(TopicPartition::new("trimmed", 0), 45)]).await.unwrap();
 
     // Compaction is then switched off, so that the contents are the same whenever they are read.
-    while contents::records(client, &TopicPartition::new("table", 0)).await.1.len() > 60 {
+    let table = TopicPartition::new("table", 0);
+    while contents::records(client, &table, Isolation::Uncommitted).await.1.len() > 60 {
         tokio::time::sleep(Duration::from_millis(50)).await;
     }
     let switch = SettingChange::set("cleanup.policy", "delete");
@@ -102,9 +127,13 @@ fn make(archive: &Path, has_own_observer: bool) {
     let expected = block_on(async {
         let client = site.client().await;
         write_fresh(&client).await;
-        contents::describe(&client).await
+        let mut producer = transact(&client, 2_200..2_206, 2).await;
+        let open = producer.begin().await.unwrap();
+        open.send(Record::new("ledger", "open")).await.unwrap();
+        let expected = contents::describe(&client).await;
+        drop(site);
+        expected
     });
-    drop(site);
     std::fs::write(folder.join(EXPECTED), expected).unwrap();
     let flags = ["--sort=name", "--numeric-owner", "--owner=0", "--group=0", "--sparse", "-czf"];
     run(Command::new("tar")

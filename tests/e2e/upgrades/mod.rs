@@ -7,7 +7,7 @@ mod make;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use millrace_client::{Client, Producer, ProducerConfig, Record};
+use millrace_client::{Client, Producer, ProducerConfig, Record, TransactionalProducer};
 
 use crate::command::MILLRACE;
 use crate::library::block_on;
@@ -74,6 +74,12 @@ fn check(archive: &Path) {
                 let producer = Producer::new(&client, ProducerConfig::new()).unwrap();
                 let receipt = producer.send(Record::new("events", "new").partition(0)).await;
                 assert_eq!(receipt.unwrap().offset(), end);
+                let init = TransactionalProducer::init(&client, "clerk", ProducerConfig::new());
+                let mut producer = init.await.unwrap();
+                let transaction = producer.begin().await.unwrap();
+                let receipt = transaction.send(Record::new("events", "newer").partition(0)).await;
+                assert_eq!(receipt.unwrap().offset(), end + 1);
+                transaction.commit().await.unwrap();
             }
         });
         site.broker.stop();
