@@ -17,6 +17,8 @@ pub(crate) const PATTERN_BYTES: usize = 4096;
 pub(crate) const COMPILED_PATTERN_BYTES: usize = 128 << 10;
 /// Records are packed into batches of up to this size, if the topic allows it.
 pub(crate) const BATCH_BYTES: usize = 1 << 20;
+/// That go to the log in one turn of the core.
+pub(crate) const FLIGHT_BATCHES: usize = 256;
 /// With this much waiting for the log, clients are told to try again.
 pub(crate) const UNWRITTEN_BYTES: usize = 16 << 20;
 pub(crate) const HELD_ANSWERS: usize = 50_000;

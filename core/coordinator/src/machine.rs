@@ -46,10 +46,10 @@ pub trait Machine: Debug + Send + Sized + 'static {
 
     fn handle_time(&mut self, now: Now);
 
-    /// The next batch for the log, once the one before is committed.
+    /// The next batch for the log, which must take it only if it has taken all before it.
     fn poll_batch(&mut self, now: Now) -> Option<Bytes>;
 
-    /// Says that every in-sync replica has the last batch.
+    /// Says that every in-sync replica has the oldest batch that was under way.
     fn handle_committed(&mut self);
 
     /// Whether the log has all that is in memory.

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use millrace_protocol::batch::{BatchBuilder, Marker};
 
 use crate::GroupError;
-use crate::limits::{HELD_ANSWERS, UNWRITTEN_BYTES};
+use crate::limits::{FLIGHT_BATCHES, HELD_ANSWERS, UNWRITTEN_BYTES};
 use crate::request::Reply;
 
 /// The most that a record takes in a batch, apart from its key and value.
@@ -59,6 +59,10 @@ pub(crate) struct Outbox {
     made: u64,
     given: u64,
     committed: u64,
+    /// The batches under way, each as the count of records that were given with it and its size.
+    flight: VecDeque<(u64, usize)>,
+    /// The count of records when the first of them was given. Later ones gather for the next flight.
+    flight_end: u64,
     /// Answers of the current step, which may yet write what they show.
     fresh: Vec<Box<dyn Held>>,
     /// Each with the count of records that it waits for.
@@ -124,9 +128,22 @@ impl Outbox {
         self.unwritten_bytes >= UNWRITTEN_BYTES || self.held.len() >= HELD_ANSWERS
     }
 
-    /// One batch is under way at a time, so the log always holds a prefix of the records.
+    /// Each producer's offsets and each marker need a batch of their own, so several go together
+    /// and share a sync.
     pub(crate) fn poll_batch(&mut self, max_bytes: usize, timestamp: i64) -> Option<Bytes> {
-        let kind = self.unwritten.front().filter(|_| self.given == self.committed)?.kind;
+        if self.flight.is_empty() {
+            self.flight_end = self.made;
+        }
+        let has_room = self.given < self.flight_end
+            && self.flight.len() < FLIGHT_BATCHES
+            && self.flight.iter().map(|(_, bytes)| bytes).sum::<usize>() <= max_bytes / 2;
+        let batch = has_room.then(|| self.build(max_bytes, timestamp))??;
+        self.flight.push_back((self.given, batch.len()));
+        Some(batch)
+    }
+
+    fn build(&mut self, max_bytes: usize, timestamp: i64) -> Option<Bytes> {
+        let kind = self.unwritten.front()?.kind;
         let mut batch = match kind {
             Kind::Plain => BatchBuilder::new(),
             Kind::Pending(by) => BatchBuilder::new().producer(by.id, by.epoch, 0).transactional(),
@@ -150,7 +167,7 @@ impl Outbox {
     }
 
     pub(crate) fn handle_committed(&mut self) {
-        self.committed = self.given;
+        self.committed = self.flight.pop_front().map_or(self.committed, |(given, _)| given);
         self.end_step();
     }
 }

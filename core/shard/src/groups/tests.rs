@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use millrace_coordinator::{Config, Operation, partition_of};
+use millrace_coordinator::{Config, EndOffsets, Operation, partition_of};
 use millrace_metadata::{BrokerId, Command as Order, NewTopic, OFFSETS_TOPIC, TopicRef};
+use millrace_protocol::batch::Marker;
 use millrace_protocol::messages::join_group::JoinGroupRequestProtocol;
 use millrace_protocol::messages::offset_commit::{
     OffsetCommitRequestPartition, OffsetCommitRequestTopic,
@@ -14,6 +15,7 @@ use millrace_protocol::{ErrorCode, TopicId};
 
 use super::*;
 use crate::Command;
+use crate::partition::log_id;
 use crate::tests::{FIRST, Rig};
 
 const CACHE_BYTES: usize = 1 << 20;
@@ -240,4 +242,20 @@ fn timers_wake_the_shard_until_it_stops() {
     host.rig.shard.stop_groups();
     assert_eq!((outcome(&mut second), outcome(&mut host.join())), (MOVED, MOVED));
     assert_eq!(host.rig.shard.coordinators.deadline(), None);
+}
+
+#[test]
+fn the_markers_of_many_producers_share_one_sync() {
+    let mut host = Host::new(1);
+    host.run();
+    let mut answers = Vec::from_iter((0..20).map(|producer_id| {
+        let marker = Marker { producer_id, producer_epoch: 0, coordinator_epoch: 0, commits: true };
+        host.ask(EndOffsets(marker))
+    }));
+    host.rig.shard.drive_coordinators(host.rig.now);
+    let log = host.rig.shard.store.log(log_id(host.replica)).unwrap();
+    assert_eq!((log.durable().0, log.end().0), (0, 20));
+    assert!(answers.iter_mut().all(|answer| answer.try_recv() == Ok(None)));
+    host.run();
+    assert!(answers.iter_mut().all(|answer| answer.try_recv() == Ok(Some(Ok(())))));
 }

@@ -31,16 +31,18 @@ pub(super) enum Stage<M: Machine> {
     Waiting(Option<Instant>),
     Reading(Reading<M>),
     Building(M::Loader, Box<M>),
-    Serving(Box<M>, Append),
+    Serving(Box<M>, Appends),
 }
 
-/// The batch on its way to the log.
-#[derive(Debug)]
-pub(super) enum Append {
-    None,
+pub(super) type Outcome = Receiver<Vec<Result<Appended, Refusal>>>;
+
+/// The batches on their way to the log.
+#[derive(Debug, Default)]
+pub(super) struct Appends {
     /// The store has no room for it yet.
-    Unsent(Bytes),
-    Sent(Receiver<Vec<Result<Appended, Refusal>>>),
+    pub unsent: Option<Bytes>,
+    /// In the log, in order, and not yet committed.
+    pub sent: VecDeque<Outcome>,
 }
 
 #[derive(Debug)]

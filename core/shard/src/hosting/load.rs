@@ -9,7 +9,7 @@ use millrace_protocol::{Offset, batch};
 use millrace_storage::{Disk, Extent, ReadLimit, StorageError};
 use rustc_hash::FxBuildHasher;
 
-use super::hosted::{Append, Hosted, Stage};
+use super::hosted::{Appends, Hosted, Stage};
 use super::{Coordinators, Hosts};
 use crate::{Data, Now, Shard, fetch};
 
@@ -105,7 +105,7 @@ impl<D: Disk> Shard<D> {
                     if let Some(error) = M::unreadable(&loader) {
                         tracing::warn!("in {}, {error} and is ignored", self.partitions[&id]);
                     }
-                    Stage::Serving(coordinator, Append::None)
+                    Stage::Serving(coordinator, Appends::default())
                 } else {
                     Stage::Building(loader, coordinator)
                 }
