@@ -91,8 +91,10 @@ fn a_replica_that_comes_back_first_and_short_makes_nobody_truncate() {
 
 #[track_caller]
 fn return_first(rig: &mut Rig, id: usize, replica: &Path) {
-    rig.console()
-        .until("the others are missed", |all| all.leader("t/0").is_none_or(|leader| leader == id));
+    // One that still counted as alive would be elected, and the replica replaced instead of marked.
+    rig.console().until("all are missed", |all| {
+        all.rows("brokers").iter().all(|row| row["state"] != "alive")
+    });
     rig.start_broker(id);
     rig.brokers.get_mut(&id).unwrap().line_after("partition t-0 is offline: ");
     rig.console().until("it is marked, and nobody leads", |all| {
