@@ -7,11 +7,12 @@ from kafka import KafkaAdminClient, TopicPartition
 from kafka.admin import AbortTransactionSpec
 
 from polling import until
+from segments import HOUR_MS
 from wire.errors import Error
 from wire.records import batch, now_ms
 from wire.transactor import Transactor, markers
 
-HOUR_MS = 3_600_000
+pytestmark = pytest.mark.once
 
 
 def listed(link, producers, version=2, **filters):

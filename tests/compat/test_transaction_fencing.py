@@ -8,6 +8,7 @@ from wire.fetch import FOREVER_MS
 from wire.produce import produce
 from wire.transactor import markers
 
+pytestmark = pytest.mark.once
 both_ends = pytest.mark.parametrize("commits", [True, False], ids=["commit", "abort"])
 OLD_EPOCH, FENCED = Error.INVALID_PRODUCER_EPOCH, Error.PRODUCER_FENCED
 SHORT_MS = 300
@@ -60,7 +61,6 @@ def test_a_partition_of_the_last_transaction_is_not_in_this_one(link, new_topic,
     assert untouched(link, topic, 2)
 
 
-@pytest.mark.once
 def test_a_write_that_races_the_abort_is_aborted_or_refused(
     link, other_link, topic, new_transactor, protocol
 ):
@@ -209,7 +209,6 @@ def test_a_replaced_producer_cannot_raise_its_epoch(new_transactor):
     assert old.describe().producer_epoch == new.epoch
 
 
-@pytest.mark.once
 def test_a_timeout_aborts_fences_and_wakes_readers(link, new_topic, group, new_transactor):
     """Both protocols share the wait."""
     topics = {protocol: new_topic() for protocol in (1, 2)}

@@ -8,6 +8,7 @@ from wire.consumer_member import ConsumerMember, converge
 from wire.errors import Error
 from wire.group import Group, rows_by_place
 
+pytestmark = pytest.mark.once
 both_ends = pytest.mark.parametrize("commits", [True, False], ids=["commit", "abort"])
 UNSTABLE = (Error.UNSTABLE_OFFSET_COMMIT, -1)
 

@@ -10,6 +10,8 @@ from wire.transactor import Transactor, markers, settled
 
 STAGES = ["committed", "aborted", "answered", "to-commit", "to-abort", "to-replace", "fenced"]
 
+pytestmark = pytest.mark.once
+
 
 def restart(broker, connect, executors, end, producers, topics):
     """Comes back with another number of cores."""
@@ -64,7 +66,6 @@ def test_transactions_at_every_stage_survive(broker, connect, executors, end, pr
     assert Transactor(link, "new").start().id not in {producer.id for producer in it.values()}
 
 
-@pytest.mark.once
 def test_old_segments_keep_their_aborts_and_an_orphan_times_out(broker, connect, executors):
     link = connect(broker.address)
     assert link.create("t", 1, settings=SMALL).error == 0

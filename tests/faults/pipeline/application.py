@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 WORKERS = ["worker-1", "worker-2", "worker-3"]
 # Enough for each transaction to reach every partition of the output.
-RECORDS_PER_STEP, STEP_SECONDS = PARTITIONS**2, 0.05
+RECORDS_PER_STEP, STEP_SECONDS = PARTITIONS**2, 0.1
 
 
 class Process:

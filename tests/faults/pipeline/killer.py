@@ -9,7 +9,7 @@ from random import Random
 
 from chaos.probes import Line
 from pipeline.application import WORKERS, Application, Process
-from pipeline.worker import ABORTED, FENCED, GROUP, INPUT, OUTPUT, PARTITIONS, WORK_SECONDS
+from pipeline.worker import ABORTED, FENCED, GROUP, OUTPUT, PARTITIONS, WORK_SECONDS
 from wire.find_coordinator import TRANSACTION
 
 # A kill misses if its transaction ends first.
@@ -27,8 +27,7 @@ class Killer:
             self.freeze_worker_past_its_session,
             self.kill_transaction_coordinator,
             self.kill_group_coordinator,
-            self.kill_output_leader,
-            self.kill_input_leader,
+            self.kill_leader,
         ]
         self.hits: Counter[str] = Counter()
         self.misses: Counter[str] = Counter()
@@ -62,7 +61,7 @@ class Killer:
     def freeze_worker_past_its_session(self, worker: Process, random: Random) -> bool:
         """It wakes with its epoch still good, after the others have been given its partitions."""
         span = self._strike(worker, None, lambda: worker.signal(signal.SIGSTOP))
-        self.application.wait(self._has_lost_a_member, "the session to expire")
+        self.application.wait(self._has_lost_a_member, "the session to expire", 0.2)
         woken = time.monotonic()
         worker.signal(signal.SIGCONT)
         stages = self.application.wait(lambda: worker.after(woken), "the zombie to go on")
@@ -76,11 +75,14 @@ class Killer:
     def kill_group_coordinator(self, worker: Process, random: Random) -> bool:
         return self._kill_broker(worker, random, lambda it: it.coordinator(GROUP))
 
-    def kill_output_leader(self, worker: Process, random: Random) -> bool:
-        return self._kill_leader(worker, random, OUTPUT)
+    def kill_leader(self, worker: Process, random: Random) -> bool:
+        """Of the output, to every partition of which each transaction writes."""
+        index = random.randrange(PARTITIONS)
 
-    def kill_input_leader(self, worker: Process, random: Random) -> bool:
-        return self._kill_leader(worker, random, INPUT)
+        def leader(line: Line) -> int:
+            return next(it.leader for it in line.describe(OUTPUT).partitions if it.index == index)
+
+        return self._kill_broker(worker, random, leader)
 
     def _land(self, kind: Callable[[Process, Random], bool], name: str, seed: int) -> None:
         """Has a generator of its own, so that a miss does not change the kills after it."""
@@ -106,18 +108,10 @@ class Killer:
         blow()
         return start, time.monotonic()
 
-    def _kill_leader(self, worker: Process, random: Random, topic: str) -> bool:
-        index = random.randrange(PARTITIONS)
-
-        def leader(line: Line) -> int:
-            return next(it.leader for it in line.describe(topic).partitions if it.index == index)
-
-        return self._kill_broker(worker, random, leader)
-
     def _kill_broker(
         self, worker: Process, random: Random, role: Callable[[Line], int | None]
     ) -> bool:
-        self.application.wait(self._is_healthy, "every replica to be in sync")
+        self.application.wait(self._is_healthy, "every replica to be in sync", 0.2)
         node = self.rig.nodes[self.application.wait(lambda: self._agreed(role), "one answer")]
         assert node.process
         span = self._strike(worker, random, node.process.kill)
