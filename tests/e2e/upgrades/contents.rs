@@ -2,13 +2,12 @@
 //! is printed for old kinds of state must never change.
 
 use std::fmt::Write;
+use std::time::Duration;
 
 use millrace_client::{
     Admin, Client, Consumer, ConsumerConfig, Isolation, Message, SettingSource, TopicPartition,
 };
 use millrace_protocol::crc32c;
-
-use crate::process::PATIENCE;
 
 pub(super) async fn end(client: &Client, topic: &str, partition: usize) -> i64 {
     let topic = Admin::new(client).describe_topic(topic).await.unwrap();
@@ -25,7 +24,8 @@ pub(super) async fn records(
     consumer.assign([partition.clone()]).await.unwrap();
     let (start, mut found) = (consumer.position(partition).await.unwrap(), Vec::new());
     while consumer.position(partition).await.unwrap() < end {
-        found.extend(consumer.poll(PATIENCE).await.unwrap());
+        // A poll that only passes markers and aborted records waits for all of its time.
+        found.extend(consumer.poll(Duration::from_millis(20)).await.unwrap());
     }
     (start, found)
 }
