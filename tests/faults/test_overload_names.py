@@ -16,8 +16,9 @@ from wire.group import Group
 from wire.produce import produce
 from wire.records import batch
 
-# Heartbeat, SASL's two, ApiVersions, InitProducerId, DescribeAcls and DescribeCluster.
-WITHOUT_LISTS = {12, 17, 18, 22, 29, 36, 60}
+# Heartbeat, SASL's two, ApiVersions, InitProducerId, AddOffsetsToTxn, EndTxn, DescribeAcls and
+# DescribeCluster.
+WITHOUT_LISTS = {12, 17, 18, 22, 25, 26, 29, 36, 60}
 
 
 def answer(address, frame):

@@ -53,6 +53,8 @@ def listings(topic: str, group: str) -> dict[str, Listing]:
     joining = text("joiners") + TIMEOUT + text("") + text("consumer")
     beating = short("beaters") + short("m") + NONE + b"\0\0" + TIMEOUT
     acl = i8(3) + text("User:ann") + text("*") + i8(3) + i8(3)
+    producer = i64(1 << 40) + i16(0)
+    marking = b"\2" + producer + i8(0) + b"\2" + short("absent")
     return {
         "Produce": Listing(0, 3, NULL + i16(1) + TIMEOUT + in_topic, then(i32(-1))),
         "Fetch": Listing(1, 4, fetching + in_topic, then(i64(0) + i32(1000))),
@@ -70,6 +72,11 @@ def listings(topic: str, group: str) -> dict[str, Listing]:
         "DeleteTopics": Listing(20, 1, b"", named("absent"), TIMEOUT),
         "DeleteRecords": Listing(21, 0, in_topic, then(i64(0)), TIMEOUT),
         "OffsetForLeaderEpoch": Listing(23, 2, in_topic, then(i32(-1) + NONE)),
+        "AddPartitionsToTxn": Listing(24, 0, text("t") + producer + in_topic, i32),
+        "WriteTxnMarkers": Listing(27, 1, marking, i32, b"\0" + NONE + b"\0", flexible=True),
+        "TxnOffsetCommit": Listing(
+            28, 0, text("t") + text(group) + producer + in_topic, then(i64(0) + text(""))
+        ),
         "CreateAcls": Listing(30, 1, b"", named(topic, acl, i8(2))),
         "DeleteAcls": Listing(31, 1, b"", named(topic, acl, i8(2))),
         "DescribeConfigs": Listing(32, 3, b"", named(group, i32(-1), i8(32)), i8(1) + i8(1)),
@@ -95,6 +102,8 @@ def listings(topic: str, group: str) -> dict[str, Listing]:
             51, 0, b"", named("ann", b"\1\0", write=short), b"\1", flexible=True
         ),
         "DescribeProducers": Listing(61, 0, in_flexible_topic, i32, b"\0", flexible=True),
+        "DescribeTransactions": Listing(65, 0, b"", named("t", write=short), flexible=True),
+        "ListTransactions": Listing(66, 0, b"\1", i64, flexible=True),
         "ConsumerGroupHeartbeat": Listing(
             68, 0, beating, named(topic, write=short), b"\0\1", flexible=True
         ),
