@@ -12,13 +12,15 @@ use millrace_protocol::batch::{self, Aborted, BatchBuilder, Marker};
 
 use super::inspection::{byte_of, inspect, readable};
 use super::model::header;
-use super::recovery::{LOG, append, check_whole, contents, delete, first_segment, flip, written};
+use super::recovery::{
+    LOG, SMALL, append, base, check_whole, closed, contents, delete, first_segment, flip, written,
+};
 use super::rig::{Rig, layout};
 use super::salvage::{lose_checkpoints, repair_from};
 use crate::inspect::{Severity, Source};
 use crate::layout::{ABORTS, named};
 use crate::salvage::Proof;
-use crate::{Aborts, Bounds, Compaction, Disk, LogId, Policy};
+use crate::{Aborts, Bounds, Compaction, Disk, LogId, Policy, Read, ReadLimit};
 
 fn batch_of(producer_id: i64) -> Bytes {
     let mut builder = BatchBuilder::new().producer(producer_id, 0, 0).transactional();
@@ -368,4 +370,37 @@ fn a_lost_commit_marker_does_not_abort_its_transaction_with_the_next() {
     let rig = without_marker(6);
     assert_eq!(repair(&rig), Some(vec![Offset(6)..Offset(7)]));
     assert_eq!(reopen(&rig).0, SEVEN_LISTED);
+}
+
+#[test]
+fn the_windows_of_a_fetch_over_many_logs_do_not_put_each_other_out() {
+    let mut rig = written(&[]);
+    let ids = Vec::from_iter((0..64).map(|_| rig.create()));
+    let offsets = Offset(0)..Offset(6);
+    for &id in &ids {
+        for batch in [(); 3].into_iter().flat_map(|()| [batch_of(0), marker_of(0, false)]) {
+            while !rig.append_batch(id, batch.clone(), 0) {
+                rig.settle();
+            }
+        }
+    }
+    rig.settle();
+    assert!(ids.iter().all(|id| rig.ask_for_aborts(*id, offsets.clone()).is_none()));
+    rig.settle();
+    assert!(ids.iter().all(|id| rig.ask_for_aborts(*id, offsets.clone()).is_some()));
+}
+
+#[test]
+fn a_cold_read_that_the_list_cuts_short_reads_no_further() {
+    let mut rig = check_whole(closed(&[SMALL; 40]));
+    let mut extent_until = |batch| loop {
+        let limit = ReadLimit { until: base(&rig, batch), bytes: 1 << 20, at_least_one: true };
+        match rig.store(LOG).read(LOG, Offset(0), limit).unwrap() {
+            Read::Cold(extent) => return extent,
+            Read::Loading => rig.settle(),
+            Read::Cached(_) => panic!("nothing is cached after a start"),
+        }
+    };
+    let (short, long) = (extent_until(1), extent_until(39));
+    assert!(short.buffer_bytes() < long.buffer_bytes() && short.following().is_none());
 }
