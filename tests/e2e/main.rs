@@ -14,5 +14,6 @@ mod running;
 mod secure;
 mod settings;
 mod startup;
+mod transactions;
 mod upgrades;
 mod watching;

@@ -6,7 +6,7 @@ use millrace_protocol::messages::*;
 
 use crate::client::Client;
 use crate::process::{Process, broker_command, check_refusal, directory, until};
-use crate::secure::transactions::producer::{Producer, errors, insist};
+use crate::transactions::producer::{Producer, errors, insist};
 
 fn partitions_of_a_new_topic(command: &mut std::process::Command, topic: &str) -> usize {
     let mut broker = Process::spawn(command);

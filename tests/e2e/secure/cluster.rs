@@ -39,7 +39,7 @@ fn certificate(name: &str, signer: &Authority, trusted: &Path) -> Vec<String> {
     vec![chain, key, flag("cluster-tls-ca", trusted)]
 }
 
-pub(super) fn secret_and_certificate(keys: &Keys) -> Vec<String> {
+pub(crate) fn secret_and_certificate(keys: &Keys) -> Vec<String> {
     [secret(keys, SECRET), certificate("member", &keys.authority, &keys.authority.path)].concat()
 }
 

@@ -14,4 +14,3 @@ pub(crate) mod rules;
 pub(crate) mod strangers;
 pub(crate) mod tasks;
 pub(crate) mod throttling;
-pub(crate) mod transactions;

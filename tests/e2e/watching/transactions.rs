@@ -3,7 +3,7 @@
 use super::http::{Metrics, url_of};
 use crate::client::Client;
 use crate::process::{Process, broker_command, directory, until};
-use crate::secure::transactions::producer::{Producer, insist};
+use crate::transactions::producer::{Producer, insist};
 
 #[test]
 fn a_held_stable_offset_shows_until_its_transaction_ends() {

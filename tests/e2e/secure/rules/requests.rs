@@ -41,7 +41,7 @@ pub(super) fn topic_partitions(names: &[&str]) -> DescribeTopicPartitionsRequest
     DescribeTopicPartitionsRequest { topics, ..Default::default() }
 }
 
-pub(in crate::secure) fn list_offsets(name: &str, timestamp: i64) -> ListOffsetsRequest {
+pub(crate) fn list_offsets(name: &str, timestamp: i64) -> ListOffsetsRequest {
     let partitions = vec![list_offsets::ListOffsetsPartition { timestamp, ..Default::default() }];
     let topics = vec![list_offsets::ListOffsetsTopic { name: name.into(), partitions }];
     ListOffsetsRequest { replica_id: -1, topics, ..Default::default() }
@@ -53,7 +53,7 @@ pub(super) fn epoch_end(name: &str) -> OffsetForLeaderEpochRequest {
     OffsetForLeaderEpochRequest { replica_id: -1, topics }
 }
 
-pub(in crate::secure) fn producers(name: &str) -> DescribeProducersRequest {
+pub(crate) fn producers(name: &str) -> DescribeProducersRequest {
     let topic = describe_producers::TopicRequest { name: name.into(), partition_indexes: vec![0] };
     DescribeProducersRequest { topics: vec![topic] }
 }
@@ -134,7 +134,7 @@ pub(super) fn elect(name: &str) -> ElectLeadersRequest {
     ElectLeadersRequest { topic_partitions: Some(vec![topic]), ..Default::default() }
 }
 
-pub(in crate::secure) fn find_coordinator(key_type: i8, keys: &[&str]) -> FindCoordinatorRequest {
+pub(crate) fn find_coordinator(key_type: i8, keys: &[&str]) -> FindCoordinatorRequest {
     FindCoordinatorRequest { key: keys[0].into(), key_type, coordinator_keys: strings(keys) }
 }
 
@@ -148,7 +148,7 @@ pub(super) fn commit(group: &str, topics: &[&str], committed_offset: i64) -> Off
 }
 
 /// With no topics, it asks for all.
-pub(in crate::secure) fn offsets(group: &str, topics: &[&str]) -> OffsetFetchRequest {
+pub(crate) fn offsets(group: &str, topics: &[&str]) -> OffsetFetchRequest {
     let names = || (!topics.is_empty()).then(|| strings(topics).into_iter());
     let old = |name| offset_fetch::OffsetFetchRequestTopic { name, partition_indexes: vec![0] };
     let new = |name| offset_fetch::OffsetFetchRequestTopics { name, partition_indexes: vec![0] };

@@ -69,7 +69,7 @@ pub(super) fn acls_of(principal: &str) -> DeleteAclsFilter {
     }
 }
 
-pub(in crate::secure) fn call_at<R: Request>(
+pub(crate) fn call_at<R: Request>(
     client: &mut Client<impl Read + Write>,
     version: i16,
     request: &R,
@@ -84,7 +84,7 @@ pub(in crate::secure) fn call_at<R: Request>(
 }
 
 /// The names of the errors anywhere in a response as `{:?}` shows it, in order and without runs.
-pub(in crate::secure) fn errors_in(shown: &str) -> String {
+pub(crate) fn errors_in(shown: &str) -> String {
     let shown = shown.replace(" partition_error_code: ", " error_code: ");
     let codes = shown.split(" error_code: ").skip(1).filter_map(|it| it.split([',', ' ']).next());
     let mut codes: Vec<_> = codes.filter(|code| *code != "NONE").collect();

@@ -12,7 +12,7 @@ use super::scene::On::{self, Cluster, Group, Topic, TransactionalId};
 use super::scene::Right::{self, *};
 use super::scene::{Scene, acl, acls_of, call_at, errors_in};
 use crate::secure::rig::TlsClient;
-use crate::secure::transactions::producer::{Producer, insist};
+use crate::transactions::producer::{Producer, insist};
 
 #[derive(Default)]
 struct Case {

@@ -8,7 +8,7 @@ use super::scene::On::{Cluster, Group, Topic, TransactionalId};
 use super::scene::Right::*;
 use super::scene::{PASSWORD, Scene, bits, call_at, errors_in};
 use crate::secure::rig::ADMIN_PASSWORD;
-use crate::secure::transactions::producer::Producer;
+use crate::transactions::producer::Producer;
 
 const DENIED: &str = "TOPIC_AUTHORIZATION_FAILED";
 const UNKNOWN: &str = "UNKNOWN_TOPIC_OR_PARTITION";

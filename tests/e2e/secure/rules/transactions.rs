@@ -8,7 +8,7 @@ use super::scene::Right::*;
 use super::scene::Scene;
 use crate::process::until;
 use crate::secure::rig::TlsClient;
-use crate::secure::transactions::producer::{Producer, insist, settled};
+use crate::transactions::producer::{Producer, insist, settled};
 
 const DENIED: &str = "TOPIC_AUTHORIZATION_FAILED";
 
