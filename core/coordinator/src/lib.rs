@@ -37,7 +37,7 @@ pub use coordinator::Coordinator;
 pub use group::{GroupState, GroupType};
 pub use limits::ID_BYTES;
 pub use loader::Loader;
-pub use machine::{Machine, partition_of};
+pub use machine::{Machine, home, partition_of};
 pub use offsets::{EndOffsets, FetchStable};
 pub use records::UnreadableRecord;
 pub use request::{Answer, Caller, GroupError, Operation, Request};

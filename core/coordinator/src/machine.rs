@@ -4,7 +4,7 @@ use std::fmt::Debug;
 use std::time::Instant;
 
 use bytes::Bytes;
-use millrace_metadata::Cluster;
+use millrace_metadata::{Cluster, Partition};
 use millrace_protocol::LeaderEpoch;
 use millrace_protocol::batch::BatchError;
 
@@ -16,6 +16,12 @@ pub fn partition_of(id: &str, partitions: usize) -> i32 {
     let step = |hash: i32, unit: u16| hash.wrapping_mul(31).wrapping_add(unit.into());
     let hash = id.encode_utf16().fold(0, step).checked_abs().unwrap_or(0);
     hash % partitions.max(1) as i32
+}
+
+/// The partition of an internal topic whose leader coordinates `id`.
+pub fn home<'a>(cluster: &'a Cluster, topic: &str, id: &str) -> Option<&'a Partition> {
+    let topic = cluster.topic(topic)?;
+    topic.partition(partition_of(id, topic.partitions().len()))
 }
 
 /// The coordinator of one partition of an internal topic.

@@ -150,7 +150,7 @@ impl Cluster {
 
     /// The values in force for a topic that has these of its own.
     pub(crate) fn resolve(&self, topic: &str, own: Overrides) -> TopicSettings {
-        if name::is_internal(topic) {
+        if name::is_internal_name(topic) {
             TopicSettings::internal(own, &self.defaults)
         } else {
             TopicSettings::new(own, self.defaults.clone())

@@ -45,7 +45,7 @@ pub use ids::{
     PartitionEpoch, ReplicaId, Version,
 };
 pub use moving::Move;
-pub use name::{NameError, OFFSETS_TOPIC, TRANSACTIONS_TOPIC, check_topic_name};
+pub use name::{NameError, OFFSETS_TOPIC, TRANSACTIONS_TOPIC, check_topic_name, is_internal_name};
 pub use settings::{
     Edit, EffectiveSetting, GroupSettings, GroupTimes, SettingError, SettingLayer, SettingSource,
     SettingType, TimestampType, TopicSettings,

@@ -43,7 +43,7 @@ pub fn check_topic_name(name: &str) -> Result<(), NameError> {
     }
 }
 
-pub(crate) fn is_internal(name: &str) -> bool {
+pub fn is_internal_name(name: &str) -> bool {
     matches!(name, OFFSETS_TOPIC | TRANSACTIONS_TOPIC)
 }
 

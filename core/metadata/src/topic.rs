@@ -26,7 +26,7 @@ pub struct Topic {
 impl Topic {
     /// Whether it is the cluster's own, which clients may only read.
     pub fn is_internal(&self) -> bool {
-        name::is_internal(&self.name)
+        name::is_internal_name(&self.name)
     }
 
     /// Clients take partitions to be numbered from 0 without a break, so gaps count too.

@@ -7,11 +7,10 @@ use std::task::{Context, Poll};
 
 use futures_channel::oneshot;
 use millrace_coordinator::{
-    Answer, Caller, GroupError, Machine, Operation, Request, TransactionCoordinator, partition_of,
+    Answer, Caller, GroupError, Machine, Operation, Request, TransactionCoordinator, home,
 };
 use millrace_metadata::{
-    Cluster, CreateTopicError, OFFSETS_TOPIC, Operation as Right, Partition, Replica, ReplicaId,
-    TRANSACTIONS_TOPIC,
+    CreateTopicError, OFFSETS_TOPIC, Operation as Right, Replica, ReplicaId, TRANSACTIONS_TOPIC,
 };
 use millrace_observer::{Results, Versioned};
 use millrace_protocol::ErrorCode;
@@ -23,12 +22,6 @@ use super::admin::decision::decide;
 use super::{Call, Client, Target};
 use crate::disk::File;
 use crate::executor::Core;
-
-/// The partition of an internal topic whose leader coordinates `key`.
-pub(super) fn home<'a>(cluster: &'a Cluster, topic: &str, key: &str) -> Option<&'a Partition> {
-    let topic = cluster.topic(topic)?;
-    topic.partition(partition_of(key, topic.partitions().len()))
-}
 
 /// Asks the observer for each of these internal topics.
 pub(super) async fn create_internal(

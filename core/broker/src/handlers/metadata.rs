@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use millrace_metadata::{
-    BrokerId, Cluster, NewTopic, OFFSETS_TOPIC, Operation, TRANSACTIONS_TOPIC, Topic,
-    check_topic_name,
+    BrokerId, Cluster, NewTopic, Operation, TRANSACTIONS_TOPIC, Topic, check_topic_name,
+    is_internal_name,
 };
 use millrace_protocol::messages::metadata::{
     MetadataRequestTopic, MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
@@ -27,17 +27,13 @@ const LISTENER_ERROR_VERSION: i16 = 6;
 
 type Found<'a> = Result<&'a Arc<Topic>, MetadataResponseTopic>;
 
-fn is_internal(name: &str) -> bool {
-    matches!(name, OFFSETS_TOPIC | TRANSACTIONS_TOPIC)
-}
-
 /// Tells a name that no topic has from one that none could have.
 pub(super) fn find_topic<'a>(
     cluster: &'a Cluster,
     name: &str,
 ) -> Result<&'a Arc<Topic>, ErrorCode> {
     match check_topic_name(name) {
-        Err(_) if !is_internal(name) => Err(ErrorCode::INVALID_TOPIC_EXCEPTION),
+        Err(_) if !is_internal_name(name) => Err(ErrorCode::INVALID_TOPIC_EXCEPTION),
         _ => route::by_name(cluster, name),
     }
 }
@@ -55,7 +51,7 @@ async fn auto_create(call: &Call, asked: &[MetadataRequestTopic]) -> HashMap<Str
         .filter(|name| {
             matches!(find_topic(&cluster, name), Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION))
         })
-        .partition(|name| is_internal(name));
+        .partition(|name| is_internal_name(name));
     let own = own.into_iter().map(|name| (name, Ok(name)));
     let own = decide(core, own, |topics| create_internal(core, topics)).await;
     let partitions = core.shared.settings.partitions;

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use millrace_coordinator::{Enlist, Enlisted, GroupError, Request, partition_of};
+use millrace_coordinator::{Enlist, Enlisted, GroupError, Request, home};
 use millrace_metadata::{ReplicaId, TRANSACTIONS_TOPIC};
 use millrace_protocol::batch::BatchHeader;
 use millrace_protocol::{ErrorCode, LeaderEpoch};
@@ -206,10 +206,8 @@ impl<D: Disk> Shard<D> {
 
     fn ask(&mut self, key: Key, now: Now) {
         let Inquiry { ticket, enlist, .. } = &self.transactions.inquiries.open[&key];
-        let coordinator = self.cluster.topic(TRANSACTIONS_TOPIC).and_then(|topic| {
-            let index = partition_of(&enlist.transactional_id, topic.partitions().len());
-            leader_of(topic.partition(index)?)
-        });
+        let coordinator =
+            home(&self.cluster, TRANSACTIONS_TOPIC, &enlist.transactional_id).and_then(leader_of);
         if let Some((to, home)) = coordinator {
             let content = Content::Enlist { home, ticket: *ticket, enlist: enlist.clone().into() };
             self.post(to, content);

@@ -1,13 +1,14 @@
 //! FindCoordinator 0-6. The coordinator of a group or a transactional id is the leader of its
 //! partition of an internal topic, which the first such request creates.
 
+use millrace_coordinator::home;
 use millrace_metadata::{Cluster, OFFSETS_TOPIC, Operation, TRANSACTIONS_TOPIC};
 use millrace_protocol::ErrorCode;
 use millrace_protocol::messages::find_coordinator::Coordinator;
 use millrace_protocol::messages::{FindCoordinatorRequest, FindCoordinatorResponse};
 
 use crate::handlers::admin::decision::{Failure, invalid};
-use crate::handlers::consult::{home, provide};
+use crate::handlers::consult::provide;
 use crate::handlers::{Call, Handler, Reply, Rights, Rule, Target, directions};
 
 const GROUP: i8 = 0;

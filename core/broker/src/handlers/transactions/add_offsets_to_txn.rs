@@ -2,11 +2,12 @@
 //! may be the first to use any group, so this too creates that topic.
 
 use millrace_coordinator::AddPartitions;
+use millrace_coordinator::home;
 use millrace_metadata::{OFFSETS_TOPIC, Operation};
 use millrace_protocol::ErrorCode;
 use millrace_protocol::messages::{AddOffsetsToTxnRequest, AddOffsetsToTxnResponse};
 
-use crate::handlers::consult::{home, provide};
+use crate::handlers::consult::provide;
 use crate::handlers::{Call, Handler, Reply, Rule, Target};
 
 async fn add(request: AddOffsetsToTxnRequest, call: &Call) -> Result<(), ErrorCode> {

@@ -1,6 +1,7 @@
 //! TxnOffsetCommit 0-5. The offsets count once their transaction commits. The group's partition must
 //! be in that transaction already, until from version 5 on the request adds it.
 
+use millrace_coordinator::ID_BYTES;
 use millrace_metadata::Operation;
 use millrace_protocol::ErrorCode;
 use millrace_protocol::messages::txn_offset_commit::{
@@ -68,7 +69,7 @@ async fn submit(request: TxnOffsetCommitRequest, call: &Call) -> Result<Topics, 
     match (request.group_id.as_str(), request.transactional_id.as_str()) {
         _ if request.topics.is_empty() => return Ok(Vec::new()),
         ("", _) => return Err(ErrorCode::INVALID_GROUP_ID),
-        (_, "") => return Err(ErrorCode::INVALID_REQUEST),
+        (_, id) if !(1..=ID_BYTES).contains(&id.len()) => return Err(ErrorCode::INVALID_REQUEST),
         _ => {}
     }
     let transactional_id = request.transactional_id.as_str().into();
