@@ -166,8 +166,9 @@ def test_another_program_takes_everything(new_site, file_system, resource):
     for _ in range(30):
         assert site.link.produce("bulk", batch([bytes(MIB * 3 // 4)])).error == 0
     Group(site.link, "readers")
-    # These are only in the journal, and their logs have no directory yet.
-    values = [os.urandom(30_000) for _ in range(5)]
+    # The broker owes the disk these records, and their logs' files. Large records soon get
+    # checkpoints, which would make those files before any inodes are reserved for them.
+    values = [os.urandom(30_000 if resource == "bytes" else 100) for _ in range(5)]
     for value in values:
         rows = site.link.call(produce("small", dict.fromkeys(range(20), batch([value]))))
         assert not any(row.error for row in rows)
