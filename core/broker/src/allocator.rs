@@ -1,4 +1,4 @@
-//! Huge pages for the buffers of direct I/O, and ordinary pages for the rest.
+//! Huge pages for the buffers of direct I/O, ordinary pages for the rest, and when they are given back.
 //!
 //! A device takes a buffer that is physically in one piece much faster. The cache does without: it
 //! grows on demand, and the first touch of a huge page can hold a core up for milliseconds.
@@ -7,9 +7,11 @@ use std::alloc::{GlobalAlloc, Layout};
 use std::sync::OnceLock;
 
 use millrace_storage::BLOCK;
-use mimalloc::{Arena, Heap, MiMalloc, ReserveOptions};
+use mimalloc::{Arena, Heap, MiMalloc, ReserveOptions, sys};
 
 const LARGE_BYTES: usize = 64 << 10;
+/// A virtual machine can take longer to provide a page than the broker takes to fill it.
+const FREED_MEMORY_KEPT_MS: libc::c_long = 120_000;
 
 static HUGE: OnceLock<Option<Heap>> = OnceLock::new();
 
@@ -24,6 +26,12 @@ pub(crate) fn use_huge_pages(bytes: usize) {
     if mode.is_ok_and(|mode| mode.contains("[madvise]")) && reserve(bytes).is_some() {
         let _ = rustix::thread::disable_transparent_huge_pages(false);
     }
+}
+
+/// So that a lull, or a topic's deletion, does not make the next load start on new pages.
+pub(crate) fn keep_freed_memory() {
+    mimalloc::option_set(sys::mi_option_arena_purge_mult, 1);
+    mimalloc::option_set(sys::mi_option_purge_delay, FREED_MEMORY_KEPT_MS);
 }
 
 fn reserve(bytes: usize) -> Option<&'static Heap> {

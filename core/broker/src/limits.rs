@@ -25,6 +25,11 @@ pub(crate) const PAGE_PARTITIONS: i32 = 2000;
 pub(crate) const READ_AHEAD_BYTES: usize = 64 << 10;
 /// What a connection receives or sends before the core looks for other I/O again.
 pub(crate) const TRANSFER_STEP_BYTES: usize = MIB;
+/// What it receives in one system call, which nothing interrupts. Memory that is touched for the first
+/// time takes a virtual machine up to 6 ms for each MiB.
+pub(crate) const RECEIVE_CALL_BYTES: usize = 256 << 10;
+/// After a call that took this long, the core looks for other I/O at once.
+pub(crate) const SLOW_CALL: Duration = Duration::from_micros(250);
 /// Ciphertext in one system call, and so the most that waits for a peer that does not read.
 pub(crate) const TLS_STEP_BYTES: usize = 128 << 10;
 /// What a core reads from segments at once for those who lag. A commit may queue behind it.
@@ -82,8 +87,9 @@ pub(crate) const PREDECESSOR_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The least memory with which a core works.
 pub(crate) const MIN_CORE_MEMORY_BYTES: usize = 8 * MIB;
-/// With less than this for each core, buffers on pages of their own would take too much beside the budget.
-pub(crate) const HUGE_PAGE_CORE_MEMORY_BYTES: usize = 512 * MIB;
+/// With less than this for each core, buffers on pages of their own, and freed memory that is kept,
+/// would take too much beside the budget.
+pub(crate) const AMPLE_CORE_MEMORY_BYTES: usize = 512 * MIB;
 /// The most memory that a core gets by default.
 pub(crate) const DEFAULT_CORE_MEMORY_BYTES: usize = 1024 * MIB;
 

@@ -21,4 +21,4 @@ pub use frame::{
     weigh_request,
 };
 pub use ids::{LeaderEpoch, Offset, TopicId};
-pub use wire::{DecodeError, Output};
+pub use wire::{DecodeError, Output, with_slices};

@@ -18,7 +18,7 @@ use crate::cluster::{Broker, BrokerIndex};
 use crate::error::Failure;
 use crate::login::{LoggingIn, Step};
 use crate::network::{Network, Owner};
-use crate::socket::{Received, Socket};
+use crate::socket::{MAX_CALL_BYTES, Received, Socket};
 use crate::versions::{CLIENT_ID, MAX_RESPONSE_BYTES, Versions};
 
 /// After this much silence, other brokers are asked whether leadership has moved.
@@ -27,8 +27,6 @@ const SUSPICION: Duration = Duration::from_millis(250);
 pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 const RECONNECT_BACK_OFF: Duration = Duration::from_millis(20);
 const MIN_READ_BYTES: usize = 16 << 10;
-/// A kernel may not interrupt a read, and another load may be waiting for this CPU.
-const MAX_READ_BYTES: usize = 512 << 10;
 
 /// A connection that remembers a `T` for each unanswered request.
 #[derive(Debug)]
@@ -290,7 +288,7 @@ impl Open {
                 self.input.first_chunk().map(|&prefix| frame_size(prefix, MAX_RESPONSE_BYTES));
             let missing = (SIZE_BYTES + frame.unwrap_or(Ok(0))?).saturating_sub(self.input.len());
             self.input.reserve(missing + MIN_READ_BYTES);
-            let room = MAX_READ_BYTES.min(self.input.capacity() - self.input.len());
+            let room = MAX_CALL_BYTES.min(self.input.capacity() - self.input.len());
             match self.socket.receive(&mut self.input, room) {
                 Ok(Received::End) => {
                     return Err(Failure::Passing("the broker closed the connection".into()));

@@ -1,15 +1,16 @@
 //! A non-blocking socket, with or without TLS.
 
-use std::io::{self, BufRead, IoSlice, Write};
+use std::io::{self, BufRead, Write};
 use std::mem::MaybeUninit;
 use std::os::fd::AsRawFd;
 
 use bytes::{Buf, BytesMut};
-use millrace_protocol::Output;
+use millrace_protocol::{Output, with_slices};
 use mio::net::TcpStream;
 use rustls::ClientConnection;
 
-const SLICES_PER_WRITE: usize = 256;
+/// A kernel may not interrupt a read or a write, and another load may be waiting for this CPU.
+pub(crate) const MAX_CALL_BYTES: usize = 256 << 10;
 /// Left to itself, rustls would make a system call for every 4 KiB.
 const TLS_READ_BYTES: usize = 64 << 10;
 
@@ -43,14 +44,14 @@ impl Socket {
     /// Writes as much of `output` as the socket takes.
     pub(crate) fn send(&mut self, output: &mut Output) -> io::Result<()> {
         while self.writable && !(output.is_empty() && self.is_flushed()) {
-            let mut slices = [IoSlice::new(&[]); SLICES_PER_WRITE];
-            let count = output.chunks_vectored(&mut slices);
-            let taken = match &mut self.tls {
-                None => self.stream.write_vectored(&slices[..count]),
+            if self.tls.as_ref().is_some_and(|tls| tls.is_handshaking() && !tls.wants_write()) {
+                break;
+            }
+            let taken = with_slices(output, MAX_CALL_BYTES, |slices| match &mut self.tls {
+                None => self.stream.write_vectored(slices),
                 Some(tls) if tls.wants_write() => tls.write_tls(&mut self.stream).map(|_| 0),
-                Some(tls) if tls.is_handshaking() => break,
-                Some(tls) => tls.writer().write_vectored(&slices[..count]),
-            };
+                Some(tls) => tls.writer().write_vectored(slices),
+            });
             match taken {
                 Ok(bytes) => output.advance(bytes),
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => self.writable = false,

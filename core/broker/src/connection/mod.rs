@@ -57,7 +57,7 @@ pub(crate) fn spawn(core: Rc<Core>, arrival: Arrival) {
         let gate = Gate::new(core.clone(), listener, seat);
         let client = Rc::new(Client::new(core.clone(), address.map(|address| address.ip()), gate));
         let socket = (tls.map(ServerConnection::new).transpose().map_err(io::Error::other))
-            .and_then(|session| Socket::new(stream, session.map(Into::into)));
+            .and_then(|session| Socket::new(&core.poller, stream, session.map(Into::into)));
         let close = match socket {
             Ok(socket) => serve(client.clone(), slot, &socket).await,
             Err(error) => error.into(),

@@ -70,12 +70,26 @@ impl Outbound {
         self.pace.get_or_insert_with(begin);
         if self.unreserved_bytes > KEPT_BYTES {
             // The buffer grows by doubling.
-            let bytes = 2 * std::mem::take(&mut self.unreserved_bytes);
+            let bytes = 2 * self.unreserved_bytes;
             let memory = responses.main.try_charge(bytes);
             let memory = memory.or_else(|| responses.small.try_charge(bytes));
             self.memory.push(memory.ok_or(Close::Unread)?);
+            self.unreserved_bytes = 0;
         }
         Ok(())
+    }
+
+    /// Tells whether all has been sent.
+    fn send(
+        &mut self,
+        socket: &Socket,
+        responses: &Pool,
+        context: &mut Context<'_>,
+    ) -> Result<bool, Close> {
+        match socket.poll_send(&mut self.output, context) {
+            Poll::Pending => self.keep(socket, responses).map(|()| false),
+            Poll::Ready(sent) => sent.map(|()| true).map_err(Close::from),
+        }
     }
 
     /// Sends what is ready, many small responses at a time. It can be called again after an error.
@@ -110,10 +124,12 @@ impl Outbound {
                     false => continue,
                 }
             }
-            let sent = match socket.poll_send(&mut self.output, context) {
-                Poll::Pending => self.keep(socket, responses).map(|()| false),
-                Poll::Ready(sent) => sent.map(|()| true).map_err(Close::from),
-            };
+            let mut sent = self.send(socket, responses, context);
+            if matches!(sent, Err(Close::Unread)) {
+                // The socket may only have given way to others, and not be full.
+                socket.tcp.try_again();
+                sent = self.send(socket, responses, context);
+            }
             if !sent.inspect_err(|_| self.abandon())? {
                 return Ok(());
             }

@@ -12,8 +12,8 @@ use rustls::pki_types::CertificateDer;
 
 use super::tcp::Tcp;
 use super::tls::Tls;
-use crate::executor::Timer;
-use crate::limits::TRANSFER_STEP_BYTES;
+use crate::executor::{Poller, Timer};
+use crate::limits::RECEIVE_CALL_BYTES;
 
 #[derive(Debug)]
 pub(crate) struct Socket {
@@ -24,8 +24,12 @@ pub(crate) struct Socket {
 
 impl Socket {
     /// A session that is not established yet needs [`Socket::handshake`] first.
-    pub(crate) fn new(stream: TcpStream, tls: Option<rustls::Connection>) -> io::Result<Self> {
-        let tcp = Tcp::new(stream)?;
+    pub(crate) fn new(
+        poller: &Poller,
+        stream: TcpStream,
+        tls: Option<rustls::Connection>,
+    ) -> io::Result<Self> {
+        let tcp = Tcp::new(poller, stream)?;
         let tls = tls.map(|session| Tls::new(session, &tcp)).transpose()?;
         Ok(Self { tcp, tls: tls.map(|tls| Box::new(RefCell::new(tls))) })
     }
@@ -80,7 +84,7 @@ impl Socket {
                 (readable, _) => readable,
             })
             .await?;
-            self.try_receive(buffer, (length - buffer.len()).min(TRANSFER_STEP_BYTES))?;
+            self.try_receive(buffer, (length - buffer.len()).min(RECEIVE_CALL_BYTES))?;
             glommio::yield_if_needed().await;
         }
         Ok(())

@@ -5,18 +5,18 @@ use std::io::{self, ErrorKind, IoSlice};
 use std::mem::MaybeUninit;
 use std::net::{Shutdown, TcpStream};
 use std::os::fd::AsRawFd;
+use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
 use bytes::{Buf, BytesMut};
 use glommio::io::{PollState, PollableFd};
+use millrace_protocol::with_slices;
 use socket2::TcpKeepalive;
 
-use crate::executor::Timer;
-use crate::limits::TRANSFER_STEP_BYTES;
+use crate::executor::{Poller, Timer, Watch};
+use crate::limits::{SLOW_CALL, TRANSFER_STEP_BYTES};
 
-/// Slices in one send. The kernel takes up to 1,024.
-const SEND_SLICES: usize = 256;
 /// A silent peer is probed after this long, so that a vanished one is noticed.
 const KEEPALIVE: Duration = Duration::from_secs(60);
 /// How long a closing connection discards what its client is still sending.
@@ -27,7 +27,6 @@ const LINGER: Duration = Duration::from_secs(1);
 struct Readiness {
     /// The last call found the socket empty or full, so the next would only waste a system call.
     must_wait: bool,
-    poll: PollState,
     moved_bytes: u64,
     /// What `moved_bytes` was at the last wait.
     waited_at: u64,
@@ -36,10 +35,11 @@ struct Readiness {
 impl Readiness {
     /// glommio looks for I/O only once no task is ready, or when it preempts them all. So a long
     /// transfer waits after each step, whether or not it has to.
-    fn note(&mut self, moved: usize, offered: usize) {
+    fn note(&mut self, moved: usize, offered: usize, time: Duration) {
         self.moved_bytes += moved as u64;
-        self.must_wait =
-            moved < offered || self.moved_bytes - self.waited_at >= TRANSFER_STEP_BYTES as u64;
+        self.must_wait = moved < offered
+            || time >= SLOW_CALL
+            || self.moved_bytes - self.waited_at >= TRANSFER_STEP_BYTES as u64;
         if self.must_wait {
             self.waited_at = self.moved_bytes;
         }
@@ -48,23 +48,27 @@ impl Readiness {
 
 #[derive(Debug)]
 pub(super) struct Tcp {
-    // The polls come first, so that they are cancelled before the descriptor closes.
     reading: RefCell<Readiness>,
     writing: RefCell<Readiness>,
-    fd: PollableFd<socket2::Socket>,
+    arrivals: Watch,
+    // It comes before the descriptor, so that it is cancelled before that closes.
+    room: RefCell<PollState>,
+    fd: PollableFd<Rc<socket2::Socket>>,
     last_active: Cell<Instant>,
 }
 
 impl Tcp {
-    pub(super) fn new(stream: TcpStream) -> io::Result<Self> {
-        let socket = socket2::Socket::from(stream);
+    pub(super) fn new(poller: &Poller, stream: TcpStream) -> io::Result<Self> {
+        let socket = Rc::new(socket2::Socket::from(stream));
         socket.set_nonblocking(true)?;
         socket.set_tcp_nodelay(true)?;
         socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE))?;
-        let (reading, writing) = Default::default();
+        let (reading, writing, room) = Default::default();
         Ok(Self {
             reading,
             writing,
+            arrivals: poller.watch(socket.clone()),
+            room,
             fd: PollableFd::new(socket)?,
             last_active: Cell::new(Instant::now()),
         })
@@ -128,7 +132,7 @@ impl Tcp {
     pub(super) fn poll_readable(&self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
         let mut reading = self.reading.borrow_mut();
         if reading.must_wait {
-            ready!(self.fd.poll_readable(context, &mut reading.poll))?;
+            ready!(self.arrivals.poll_readable(context))?;
             reading.must_wait = false;
         }
         Poll::Ready(Ok(()))
@@ -136,6 +140,7 @@ impl Tcp {
 
     /// Adds up to `limit` bytes to `buffer`, within its capacity. The end of the stream is an error.
     pub(super) fn try_receive(&self, buffer: &mut BytesMut, limit: usize) -> io::Result<()> {
+        let began = Instant::now();
         let received = match self.fd.get_ref().recv(&mut buffer.spare_capacity_mut()[..limit]) {
             Ok(0) => return Err(ErrorKind::UnexpectedEof.into()),
             Ok(received) => received,
@@ -144,9 +149,10 @@ impl Tcp {
         };
         // SAFETY: the kernel has initialised that many bytes of the spare capacity.
         unsafe { buffer.set_len(buffer.len() + received) };
-        self.reading.borrow_mut().note(received, limit);
+        let now = Instant::now();
+        self.reading.borrow_mut().note(received, limit, now - began);
         if received > 0 {
-            self.touch();
+            self.last_active.set(now);
         }
         Ok(())
     }
@@ -166,9 +172,8 @@ impl Tcp {
 
     /// Ready when [`Tcp::try_send`] is worth calling.
     pub(super) fn poll_writable(&self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let mut writing = self.writing.borrow_mut();
-        if writing.must_wait {
-            ready!(self.fd.poll_writable(context, &mut writing.poll))?;
+        if self.writing.borrow().must_wait {
+            ready!(self.fd.poll_writable(context, &mut self.room.borrow_mut()))?;
         }
         Poll::Ready(Ok(()))
     }
@@ -184,7 +189,8 @@ impl Tcp {
             Err(error) if error.kind() == ErrorKind::WouldBlock => 0,
             result => result?,
         };
-        self.writing.borrow_mut().note(sent, slices.iter().map(|slice| slice.len()).sum());
+        let offered = slices.iter().map(|slice| slice.len()).sum();
+        self.writing.borrow_mut().note(sent, offered, self.last_active().elapsed());
         Ok(sent)
     }
 
@@ -237,23 +243,20 @@ impl Tcp {
     }
 }
 
-/// Calls `take` with the first `limit` bytes of `output`, or as many as lie in one send's slices.
-pub(super) fn with_slices<T>(
-    output: &impl Buf,
-    limit: usize,
-    take: impl FnOnce(&[IoSlice<'_>]) -> T,
-) -> T {
-    let first = output.chunk();
-    if first.len() >= output.remaining().min(limit) {
-        return take(&[IoSlice::new(&first[..first.len().min(limit)])]);
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_transfer_gives_way_after_a_step_a_slow_call_or_a_short_one() {
+        let (mut readiness, whole) = (Readiness::default(), TRANSFER_STEP_BYTES / 4);
+        let (quick, slow, short) =
+            ((whole, SLOW_CALL / 2), (whole, SLOW_CALL), (1, Duration::ZERO));
+        let calls = [quick, quick, quick, quick, quick, slow, quick, short, quick];
+        let waits = calls.map(|(moved, time)| {
+            readiness.note(moved, whole, time);
+            u8::from(readiness.must_wait)
+        });
+        assert_eq!(waits, [0, 0, 0, 1, 0, 1, 0, 1, 0]);
     }
-    let mut whole = [IoSlice::new(&[]); SEND_SLICES];
-    let (mut step, count) = (whole, output.chunks_vectored(&mut whole));
-    let (mut used, mut offered) = (0, 0);
-    while used < count && offered < limit {
-        let length = whole[used].len().min(limit - offered);
-        step[used] = IoSlice::new(&whole[used][..length]);
-        (used, offered) = (used + 1, offered + length);
-    }
-    take(&step[..used])
 }

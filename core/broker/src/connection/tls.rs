@@ -9,9 +9,10 @@ use std::io::{self, BufRead, ErrorKind, IoSlice, Write};
 use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, BytesMut};
+use millrace_protocol::with_slices;
 use rustls::Connection;
 
-use super::tcp::{Tcp, with_slices};
+use super::tcp::Tcp;
 use crate::limits::TLS_STEP_BYTES;
 
 /// The most plaintext in one record.

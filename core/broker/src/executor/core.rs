@@ -19,7 +19,7 @@ use slab::Slab;
 use super::cold::ColdReads;
 use super::missed::Missed;
 use super::timers::Timers;
-use super::{Budget, CoreHandle, Message, Pool, Shared};
+use super::{Budget, CoreHandle, Message, Poller, Pool, Shared};
 use crate::connection::Warnings;
 use crate::disk::{File, LocalDisk};
 use crate::limits::{UNSIZED_ANSWERS, WAITING_LETTER_BYTES};
@@ -31,6 +31,7 @@ pub(crate) struct Core {
     pub id: CoreId,
     pub shared: Arc<Shared>,
     pub timers: Timers,
+    pub poller: Poller,
     pub meter: Meter,
     /// For work that no producer waits for.
     pub background: TaskQueueHandle,
@@ -78,6 +79,7 @@ impl Core {
         mut shard: Shard<LocalDisk>,
         cluster: Arc<Cluster>,
         timers: Timers,
+        poller: Poller,
         background: TaskQueueHandle,
     ) -> Self {
         let shares = shared.shares;
@@ -87,6 +89,7 @@ impl Core {
         Self {
             id,
             timers,
+            poller,
             meter: Meter::default(),
             background,
             requests: Pool::new(shares.requests, shares.small),

@@ -8,7 +8,8 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use futures_channel::oneshot::{self, Receiver, Sender};
-use glommio::{Latency, LocalExecutorBuilder, Placement, PoolPlacement, Shares};
+use glommio::{Latency, LocalExecutor, LocalExecutorBuilder, Placement, PoolPlacement, Shares};
+use io_uring::IoUring;
 use millrace_metadata::{Cluster, CoreId};
 use millrace_shard::{Shard, State};
 use millrace_space::Room;
@@ -16,7 +17,7 @@ use millrace_storage::{Config, JournalPlan, Layout, LogId, Pace, Replayed, Store
 use rustc_hash::FxHashMap;
 
 use super::timers::Timers;
-use super::{Core, Message, Shared, driver};
+use super::{Core, Message, Poller, Shared, driver};
 use crate::disk::LocalDisk;
 use crate::startup::machine::{self, Resources};
 use crate::{BrokerError, limits};
@@ -31,6 +32,10 @@ const BACKGROUND_SHARES: usize = 250;
 /// glommio's least. Registered buffers are locked memory, and all but the smallest I/O is
 /// too large for them anyway.
 const REGISTERED_BYTES: usize = 64 << 10;
+
+/// The most threads that the kernel starts to open, extend and sync a core's files. Bypasses and
+/// checkpoints can occupy 32, and a commit must not wait for one of those.
+const KERNEL_WORKERS: u32 = 40;
 
 /// The running executors.
 #[derive(Debug)]
@@ -76,6 +81,23 @@ struct Boot {
     /// It must first distrust everything.
     has_lost_track: bool,
     start: Receiver<Start>,
+}
+
+fn make_executor(cpu: usize) -> glommio::Result<LocalExecutor, ()> {
+    // A thread gets no more workers than its first ring has entries. glommio's first is a probe with
+    // one, which would put all of the core's syncs and appends in single file. Before Linux 5.15
+    // the limit cannot be set, and coming first has to do.
+    let limited = IoUring::new(KERNEL_WORKERS)
+        .and_then(|ring| ring.submitter().register_iowq_max_workers(&mut [KERNEL_WORKERS, 0]));
+    if let Err(error) = limited {
+        tracing::debug!("cannot set the number of a core's kernel workers: {error}");
+    }
+    LocalExecutorBuilder::new(Placement::Fixed(cpu))
+        .preempt_timer(PREEMPTION)
+        .io_memory(REGISTERED_BYTES)
+        // One may be inflating a large batch while the other renames a journal.
+        .blocking_thread_pool_placement(PoolPlacement::Unbound(2))
+        .make()
 }
 
 async fn answer<T>(receiver: Receiver<Result<T, BrokerError>>) -> Result<T, BrokerError> {
@@ -194,13 +216,7 @@ impl Boot {
         let (made, result) = oneshot::channel();
         let thread =
             std::thread::Builder::new().name(format!("core-{}", self.id)).spawn(move || {
-                let executor = LocalExecutorBuilder::new(Placement::Fixed(cpu))
-                    .preempt_timer(PREEMPTION)
-                    .io_memory(REGISTERED_BYTES)
-                    // One may be inflating a large batch while the other renames a journal.
-                    .blocking_thread_pool_placement(PoolPlacement::Unbound(2))
-                    .make();
-                match executor {
+                match make_executor(cpu) {
                     Ok(executor) => {
                         let _ = made.send(Ok(()));
                         executor.run(self.run());
@@ -240,6 +256,10 @@ impl Boot {
         let (timers, watched) = (Timers::default(), shared.clone());
         _timer_task =
             glommio::spawn_local(timers.clone().run(move |now| watched.note_pulse(id, now)));
+        let poller = match Poller::start().map_err(BrokerError::system("watch sockets")) {
+            Ok(poller) => poller,
+            Err(error) => return drop(opened.send(Err(error))),
+        };
         let seed = u128::from_le_bytes(millrace_observer::random_id());
         let seed = seed as u64 ^ (seed >> 64) as u64;
         let mut store = match Store::start(disk, layout, config, plan, seed).await {
@@ -264,7 +284,23 @@ impl Boot {
             glommio::executor().create_task_queue(shares, Latency::NotImportant, "background");
         let (ready, is_ready) = oneshot::channel();
         let _ = opened.send(Ok(is_ready));
-        driver::run(Rc::new(Core::new(id, shared, shard, cluster, timers, background)), ready)
-            .await;
+        let core = Core::new(id, shared, shard, cluster, timers, poller, background);
+        driver::run(Rc::new(core), ready).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_core_has_its_kernel_workers_even_after_a_ring_of_one_entry() {
+        let probe = IoUring::new(1).unwrap();
+        let allowed = rustix::thread::sched_getaffinity(None).unwrap();
+        let _executor = make_executor((0..).find(|cpu| allowed.is_set(*cpu)).unwrap()).unwrap();
+        // Zeros ask for the limits and change nothing.
+        let mut limits = [0, 0];
+        probe.submitter().register_iowq_max_workers(&mut limits).unwrap();
+        assert_eq!(limits[0], KERNEL_WORKERS);
     }
 }

@@ -38,7 +38,7 @@ pub(super) async fn dial(core: &Core, peer: Peer, kind: Kind) -> io::Result<Sock
     let mut greeting = Greeting { kind, cluster: core.shared.cluster_id, to: peer }.encode();
     if core.shared.dialer.is_needed() {
         let channel = core.shared.dialer.dial(peer.broker, address, greeting).await?;
-        return Socket::new(channel.stream, channel.tls);
+        return Socket::new(&core.poller, channel.stream, channel.tls);
     }
 
     let address = resolve(address).await?;
@@ -46,7 +46,7 @@ pub(super) async fn dial(core: &Core, peer: Peer, kind: Kind) -> io::Result<Sock
         socket2::Socket::new(Domain::for_address(address), Type::STREAM.nonblocking(), None)?;
     let socket = match socket.connect(&address.into()) {
         Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => return Err(error),
-        _ => Socket::new(TcpStream::from(socket), None)?,
+        _ => Socket::new(&core.poller, TcpStream::from(socket), None)?,
     };
     // The connection may still be under way, and the send waits for it.
     let (mut timer, deadline) = (core.timers.timer(), Instant::now() + CONNECT_TIMEOUT);

@@ -27,7 +27,7 @@ pub(super) fn serve(core: Rc<Core>, channel: Box<Channel>) {
 }
 
 async fn follow(core: &Core, link: LinkId, channel: Box<Channel>) -> io::Result<Infallible> {
-    let socket = Socket::new(channel.stream, channel.tls)?;
+    let socket = Socket::new(&core.poller, channel.stream, channel.tls)?;
     let heard = std::cell::Cell::new(Some(Instant::now()));
     // One message at a time, on memory that clients cannot take: a full store holds the leader
     // back through the socket, and waits only for this broker's own disk.

@@ -138,7 +138,7 @@ pub(super) fn receive(core: Rc<Core>, channel: Box<Channel>) {
 }
 
 async fn deliver(core: &Core, channel: Channel) -> io::Result<Infallible> {
-    let socket = Socket::new(channel.stream, channel.tls)?;
+    let socket = Socket::new(&core.poller, channel.stream, channel.tls)?;
     let take = |frame: Bytes| {
         for letter in decode_letters(frame)? {
             core.send(core.id, Command::Transaction(TransactionCommand::Letter(letter)));

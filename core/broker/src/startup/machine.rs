@@ -8,7 +8,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::{CpuSet, sched_getaffinity};
 
 use crate::limits::{
-    DEFAULT_CORE_MEMORY_BYTES, HUGE_PAGE_CORE_MEMORY_BYTES, MESSAGE_BYTES, MIN_CORE_MEMORY_BYTES,
+    AMPLE_CORE_MEMORY_BYTES, DEFAULT_CORE_MEMORY_BYTES, MESSAGE_BYTES, MIN_CORE_MEMORY_BYTES,
     Shares,
 };
 use crate::{BrokerError, Settings, allocator};
@@ -40,8 +40,9 @@ impl Resources {
             let needed_mib = (cores * MIN_CORE_MEMORY_BYTES) >> 20;
             return Err(BrokerError::Memory { given_mib: memory >> 20, needed_mib, cores });
         }
-        if core_memory_bytes >= HUGE_PAGE_CORE_MEMORY_BYTES {
+        if core_memory_bytes >= AMPLE_CORE_MEMORY_BYTES {
             allocator::use_huge_pages(memory / 4);
+            allocator::keep_freed_memory();
         }
         let frame_bytes = Shares::of(core_memory_bytes).frame_bytes();
         if frame_bytes < MESSAGE_BYTES + (1 << 20) {

@@ -30,7 +30,7 @@ pub(crate) use declare::api;
 pub use field::Field;
 #[doc(hidden)]
 pub use field::{Element, Struct};
-pub use output::Output;
+pub use output::{Output, with_slices};
 pub use reader::DecodeError;
 #[doc(hidden)]
 pub use reader::Reader;

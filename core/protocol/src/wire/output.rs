@@ -8,6 +8,8 @@ use bytes::{Buf, Bytes};
 use super::Writer;
 use crate::ErrorCode;
 
+/// Slices in one send. The kernel takes up to 1,024.
+const SEND_SLICES: usize = 256;
 /// The most that each buffer keeps once it is empty, so that an idle connection stays small.
 const MAX_IDLE_BYTES: usize = 64 << 10;
 
@@ -145,4 +147,25 @@ impl Buf for Output {
         self.sent += bytes;
         self.reclaim();
     }
+}
+
+/// Calls `take` with the first `limit` bytes of `output`, or as many as lie in one send's slices.
+pub fn with_slices<T>(
+    output: &impl Buf,
+    limit: usize,
+    take: impl FnOnce(&[IoSlice<'_>]) -> T,
+) -> T {
+    let first = output.chunk();
+    if first.len() >= output.remaining().min(limit) {
+        return take(&[IoSlice::new(&first[..first.len().min(limit)])]);
+    }
+    let mut whole = [IoSlice::new(&[]); SEND_SLICES];
+    let (mut step, count) = (whole, output.chunks_vectored(&mut whole));
+    let (mut used, mut offered) = (0, 0);
+    while used < count && offered < limit {
+        let length = whole[used].len().min(limit - offered);
+        step[used] = IoSlice::new(&whole[used][..length]);
+        (used, offered) = (used + 1, offered + length);
+    }
+    take(&step[..used])
 }

@@ -179,12 +179,11 @@ pub(super) async fn rows(
             }
             Err(code) => (row.error_code, slot.told) = (code, None),
         }
-        let (name, id) = (&slot.topic.name, slot.topic.id);
-        match topics.last_mut().filter(|last| (&last.topic, last.topic_id) == (name, id)) {
+        match topics.last_mut().filter(|last| slot.topic.is(&last.topic, last.topic_id)) {
             Some(last) => last.partitions.push(row),
             None => topics.push(FetchableTopicResponse {
-                topic: name.clone(),
-                topic_id: id,
+                topic: slot.topic.name.clone(),
+                topic_id: slot.topic.id,
                 partitions: vec![row],
             }),
         }

@@ -3,6 +3,7 @@
 //! A fetch without a session gets one too, which lasts for that fetch alone.
 
 use std::collections::{BTreeSet, HashMap};
+use std::hash::{Hash, Hasher};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -24,10 +25,29 @@ const SLOT_BYTES: usize = 320;
 const STRAY_SLOTS: usize = 64;
 
 /// A topic as the client names it. One of the two is empty.
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(Debug, Eq)]
 pub(super) struct TopicKey {
     pub name: String,
     pub id: TopicId,
+}
+
+impl TopicKey {
+    /// Empty strings point nowhere, and `memcmp` with AVX-512 is very slow on such a pointer.
+    pub(super) fn is(&self, name: &str, id: TopicId) -> bool {
+        self.id == id && if name.is_empty() { self.name.is_empty() } else { self.name == name }
+    }
+}
+
+impl PartialEq for TopicKey {
+    fn eq(&self, other: &Self) -> bool {
+        self.is(&other.name, other.id)
+    }
+}
+
+impl Hash for TopicKey {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        (&self.name, self.id).hash(hasher);
+    }
 }
 
 #[derive(Debug)]
