@@ -51,12 +51,11 @@ fn each_executor_is_pinned_and_data_files_are_direct() {
             let info = fs::read_to_string(broker.proc("fdinfo").join(entry.file_name())).unwrap();
             let flags = i32::from_str_radix(&field(&info, "flags"), 8).unwrap();
             assert_ne!(flags & libc::O_DIRECT, 0, "{}", path.display());
-            assert_eq!(flags & libc::O_DSYNC != 0, kind == "journal", "{}", path.display());
-            kinds.push(kind);
+            kinds.push(if flags & libc::O_DSYNC == 0 { kind } else { format!("synced {kind}") });
         }
     }
     kinds.sort_unstable();
-    assert_eq!(kinds, [["journal"; 4], ["log"; 4]].concat());
+    assert_eq!(kinds, [["journal"; 4], ["log"; 4], ["synced journal"; 4]].concat());
 }
 
 /// A broker with a limit on locked memory. Root is exempt from that, so root runs it as nobody.

@@ -78,3 +78,28 @@ def test_what_a_start_recovers_with_shared_syncs_survives(new_volume, tmp_path, 
             assert [link.end("t", partition) for partition in partitions] == [1] * len(partitions)
     finally:
         broker.kill()
+
+
+@pytest.mark.parametrize("file_system", FILE_SYSTEMS)
+@pytest.mark.parametrize("sizes", [(100_000, 100), (100, 100_000)])
+def test_the_last_commit_survives_with_its_sync_in_the_write_or_after_it(
+    new_volume, tmp_path, file_system, sizes
+):
+    """Both sizes are too small to bypass the journal, and only one is synced separately."""
+    volume = new_volume(file_system, 320)
+    broker = Broker(place_on(volume.path, tmp_path / "broker"), 1)
+    try:
+        with closing(Link(broker.address)) as link:
+            assert link.create("t", 1).error == 0
+            link.wait_for("t", 1)
+            for size in sizes:
+                request = produce("t", {0: batch([bytes(size)])}, version=9)
+                assert not any(row.error for row in link.call(request))
+        volume.cut_power()
+        broker.kill()
+        volume.restore_power()
+        broker.start(1)
+        with closing(Link(broker.address)) as link:
+            assert link.end("t", 0) == len(sizes)
+    finally:
+        broker.kill()

@@ -53,7 +53,7 @@ impl Config {
             first_journal_bytes: 1 << 20,
             journal_file_bytes: journal_file_bytes(replay_bytes),
             replay_bytes,
-            crowded_replay_bytes: cache_bytes as u64 / 2,
+            crowded_replay_bytes: cache_bytes as u64 / 4 * 3,
             checkpoint_age: Duration::from_secs(30),
             open_files: 512,
             write_jobs: 8,

@@ -7,12 +7,26 @@ use crate::disk::{PIECE, block_ceiling, block_floor, write_padded};
 use crate::layout::{JOURNAL, SPARE};
 use crate::{BLOCK, Disk, Layout, StorageError, envelope, roster};
 
+/// A write that includes its sync saves a trip through the reactor. But the kernel then finishes it
+/// on whichever CPU the device interrupts, where it may wait for another program's turn to end.
+/// A large commit says that the machine is busy enough for that to matter more.
+const SEPARATE_SYNC_BYTES: usize = 64 << 10;
+
 #[derive(Debug)]
 pub(crate) struct JournalFile<F> {
     pub number: u64,
     pub identity: Identity,
-    pub file: F,
+    file: F,
+    /// The same file, opened so that a write may include its sync.
+    through: F,
     pub bytes: u64,
+}
+
+impl<F> JournalFile<F> {
+    /// The handle for a commit of this size.
+    pub(crate) fn for_commit(&self, bytes: usize) -> &F {
+        if bytes < SEPARATE_SYNC_BYTES { &self.through } else { &self.file }
+    }
 }
 
 #[derive(Debug)]
@@ -54,11 +68,13 @@ impl Preparation {
             filled += length;
         }
         disk.sync(&file).await?;
+        drop(file);
         disk.rename(&path, &layout.journal(number, JOURNAL)).await?;
         disk.sync_directory(&layout.journals()).await?;
         roster::enter(disk, &layout.journal_entry(number)).await?;
-        let file = disk.open_for_commits(&layout.journal(number, JOURNAL)).await?;
-        Ok(JournalFile { number, identity, file, bytes: filled })
+        let path = layout.journal(number, JOURNAL);
+        let (file, through) = (disk.open(&path).await?, disk.open_for_commits(&path).await?);
+        Ok(JournalFile { number, identity, file, through, bytes: filled })
     }
 }
 

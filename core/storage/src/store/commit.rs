@@ -80,7 +80,7 @@ impl<D: Disk, S: LogState> Store<D, S> {
         }
         self.journal.current.identity.seal(at, follows, buffer.as_mut(), length);
 
-        let (disk, file) = (self.disk.clone(), self.journal.current.file.clone());
+        let (disk, file) = (self.disk.clone(), self.journal.current.for_commit(padded).clone());
         Some(Job::new(Lane::Commit, async move {
             disk.write(&file, at, buffer).await?;
             disk.sync(&file).await?;

@@ -8,7 +8,7 @@ use super::{Lane, Store};
 use crate::{Disk, LogId, LogState};
 
 /// Opening a log costs a restart about as much as replaying this.
-const REPLAY_BYTES_PER_LOG: u64 = 96 << 10;
+const REPLAY_BYTES_PER_LOG: u64 = 160 << 10;
 /// How many times more the background writes at once just before appends would have to wait.
 const HASTE: f64 = 16.0;
 /// The share of the journal's logs whose checkpoints may be overdue.

@@ -84,8 +84,8 @@ fn the_replay_limit_rises_with_the_logs_but_only_so_far() {
         }
         most
     };
-    let [one, four, ten, hundred] = [1, 4, 10, 100].map(live_files);
-    assert!(one < four && four < ten && ten == hundred, "{one}, {four}, {ten}, {hundred}");
+    let [one, two, ten, hundred] = [1, 2, 10, 100].map(live_files);
+    assert!(one < two && two < ten && ten == hundred, "{one}, {two}, {ten}, {hundred}");
 }
 
 #[test]
