@@ -10,11 +10,13 @@ use std::time::{Duration, Instant};
 
 use millrace_bench::{Result, broker, load, machine};
 use rustix::fs::OFlags;
+use rustix::thread::disable_transparent_huge_pages;
 
 use crate::stage::Stage;
 use crate::table::median;
 
 const BLOCK: usize = 4096;
+const HUGE_PAGE: usize = 2 << 20;
 const TRIES: usize = 2000;
 /// As between pings: a device or a CPU that has been idle is slower to answer.
 const PAUSE: Duration = Duration::from_micros(500);
@@ -23,12 +25,21 @@ const STREAMS: usize = 4;
 const STREAM_BYTES: u64 = 512 << 20;
 const STEP_BYTES: usize = 4 << 20;
 
-/// Random bytes, aligned for direct I/O.
+/// Random bytes for direct I/O. They are on huge pages if the kernel has any, as a broker's are.
 fn aligned(memory: &mut Vec<u8>, length: usize) -> &mut [u8] {
-    memory.resize(length + BLOCK, 0);
+    *memory = Vec::with_capacity(length + 2 * HUGE_PAGE);
+    let start = memory.as_ptr().align_offset(HUGE_PAGE);
+    let pages = &mut memory.spare_capacity_mut()[start..][..length.next_multiple_of(HUGE_PAGE)];
+    // The allocator has turned them off for this process.
+    let _ = disable_transparent_huge_pages(false);
+    for advice in [libc::MADV_DONTNEED, libc::MADV_HUGEPAGE] {
+        // SAFETY: these are whole pages of spare capacity, whose contents do not matter.
+        unsafe { libc::madvise(pages.as_mut_ptr().cast(), pages.len(), advice) };
+    }
+    memory.resize(start + length, 0);
+    let _ = disable_transparent_huge_pages(true);
     fastrand::fill(memory);
-    let start = memory.as_ptr().align_offset(BLOCK);
-    &mut memory[start..start + length]
+    &mut memory[start..]
 }
 
 fn open(path: &Path) -> io::Result<File> {

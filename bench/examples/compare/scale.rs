@@ -7,7 +7,7 @@ use tempfile::NamedTempFile;
 
 use crate::floods::{cpu_us, records_per_s, shaped};
 use crate::latency::fill;
-use crate::stage::Stage;
+use crate::stage::{Own, Stage};
 use crate::system::{Sample, sample};
 use crate::table::{Table, Target, median, rounded};
 
@@ -19,6 +19,16 @@ fn add_ratio(table: &mut Table, what: &str, pairs: &[[Sample; 2]], target: Targe
     table.own(&what, grown / base, target);
 }
 
+/// Keeps a broker, and runs a load on it at each call.
+fn sampler(stage: &Stage, own: Own, load: Options) -> impl Fn() -> Result<Sample> {
+    move || {
+        // All of it, or the closure would keep the system and let the broker go.
+        let own = &own;
+        stage.settle(&own.system)?;
+        own.system.sample(&load)
+    }
+}
+
 pub(crate) fn tenfold(stage: &Stage, table: &mut Table) -> Result<()> {
     let own = stage.start(&[])?;
     let measure =
@@ -27,7 +37,7 @@ pub(crate) fn tenfold(stage: &Stage, table: &mut Table) -> Result<()> {
     measure(&keyed)?;
     for (what, base, grown) in [
         (
-            "`keyed` with 2,880 partitions",
+            "`keyed` with 2,880 new partitions",
             &keyed,
             Options { partitions: Some(2880), ..keyed.clone() },
         ),
@@ -39,17 +49,27 @@ pub(crate) fn tenfold(stage: &Stage, table: &mut Table) -> Result<()> {
     }
     drop(own);
 
+    // Unlike new ones, these have their files before the clock starts.
+    let in_use = |partitions| -> Result<_> {
+        let own = stage.start(&[])?;
+        let partitions = Some(partitions);
+        let load = Options { partitions, ..shaped(stage, &own.system, Preset::Keyed) };
+        own.system.create(&load)?;
+        let sample = sampler(stage, own, load);
+        sample().and_then(|_| sample())?;
+        Ok(sample)
+    };
+    let (few, many) = (in_use(288)?, in_use(2880)?);
+    let pairs = stage.repeat(|| Ok([few()?, many()?]))?;
+    add_ratio(table, "`keyed` with 2,880 partitions in use", &pairs, Target::under(1.5));
+    drop((few, many));
+
     let stocked = |gibibytes: u64| -> Result<_> {
         let own = stage.start(&[])?;
         let load = shaped(stage, &own.system, Preset::Tiny);
         own.system.create(&load)?;
         fill(&load, gibibytes * GIB_OF_RECORDS)?;
-        Ok(move || {
-            stage.settle(&own.system).and_then(|()| {
-                let own = &own;
-                own.system.sample(&load)
-            })
-        })
+        Ok(sampler(stage, own, load))
     };
     let (little, much) = (stocked(1)?, stocked(10)?);
     let pairs = stage.repeat(|| Ok([little()?, much()?]))?;
