@@ -144,3 +144,57 @@ impl Outbound {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::net::{TcpListener, TcpStream};
+    use std::task::Waker;
+
+    use super::*;
+    use crate::executor::Poller;
+
+    /// A response of this many bytes, which comes with no memory.
+    struct Unreserved(usize);
+
+    impl Respond for Unreserved {
+        fn poll_respond(
+            &mut self,
+            output: &mut Output,
+            _: &mut Context<'_>,
+        ) -> Poll<Result<Option<Permit>, Close>> {
+            output.push_frame(&vec![0; self.0]);
+            Poll::Ready(Ok(None))
+        }
+
+        fn holds_memory(&self) -> bool {
+            false
+        }
+
+        fn is_overdue(&self, _: Duration, _: Instant) -> bool {
+            false
+        }
+    }
+
+    /// Answers a client that reads nothing, with no memory to spare, just after a slow send.
+    fn answer(bytes: usize) -> (Result<(), Close>, u64) {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let _client = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+        let (stream, _) = listener.accept().unwrap();
+        glommio::LocalExecutor::default().run(async {
+            let socket = Socket::new(&Poller::start().unwrap(), stream, None).unwrap();
+            socket.tcp.give_way();
+            let pending = RefCell::new(VecDeque::from([Box::new(Unreserved(bytes)) as Pending]));
+            let mut context = Context::from_waker(Waker::noop());
+            let result =
+                Outbound::default().poll(&pending, &socket, &Pool::new(0, 0), &mut context);
+            (result, socket.tcp.sent_bytes())
+        })
+    }
+
+    #[test]
+    fn without_memory_a_response_that_fits_is_sent_even_after_giving_way() {
+        let (result, sent) = answer(4 * KEPT_BYTES);
+        assert!(result.is_ok() && sent >= 4 * KEPT_BYTES as u64, "{result:?} after {sent} bytes");
+        assert!(matches!(answer(16 << 20).0, Err(Close::Unread)));
+    }
+}

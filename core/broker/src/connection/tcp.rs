@@ -98,6 +98,12 @@ impl Tcp {
         self.writing.borrow_mut().must_wait = false;
     }
 
+    /// As if the last send had been slow.
+    #[cfg(test)]
+    pub(super) fn give_way(&self) {
+        self.writing.borrow_mut().note(0, 0, SLOW_CALL);
+    }
+
     /// Waits until the kernel holds `bytes` for us, or all that it will hold, or the stream ends.
     pub(super) async fn until_arrived(&self, bytes: usize) -> io::Result<()> {
         let has_arrived = || rustix::io::ioctl_fionread(self.fd.get_ref());

@@ -46,7 +46,7 @@ pub(crate) struct Watch {
 
 impl Poller {
     /// Spawns the task that wakes the readers. It lasts as long as the executor.
-    pub(super) fn start() -> io::Result<Self> {
+    pub(crate) fn start() -> io::Result<Self> {
         let epoll = PollableFd::new(epoll::create(CreateFlags::CLOEXEC)?)?;
         let poller = Self(Rc::new(State { epoll, entries: RefCell::default() }));
         glommio::spawn_local(poller.clone().run()).detach();

@@ -11,7 +11,7 @@ pub(crate) struct Pool {
 }
 
 impl Pool {
-    pub(super) fn new(main_bytes: usize, small_bytes: usize) -> Self {
+    pub(crate) fn new(main_bytes: usize, small_bytes: usize) -> Self {
         Self { main: Budget::new(main_bytes), small: Budget::new(small_bytes) }
     }
 
