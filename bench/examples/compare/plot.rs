@@ -28,9 +28,11 @@ pub(crate) fn latencies<T>(
     let low = decades.clone().fold(0.0, f64::min).floor();
     let high = decades.fold(1.0, f64::max).ceil();
 
-    let area = SVGBackend::new(path, (720, 380)).into_drawing_area();
+    let area = SVGBackend::new(path, (720, 400)).into_drawing_area();
     area.fill(&WHITE)?;
-    let mut chart = ChartBuilder::on(&area)
+    // Inside the chart, a legend could hide a curve.
+    let (above, legend) = area.split_vertically(372);
+    let mut chart = ChartBuilder::on(&above)
         .caption(title, ("sans-serif", 20))
         .margin(12)
         .margin_right(30)
@@ -46,19 +48,12 @@ pub(crate) fn latencies<T>(
         .y_label_formatter(&|ms| format!("{} ms", (ms * 1e3).round() / 1e3))
         .label_style(("sans-serif", 15))
         .draw()?;
-    for ((name, curve), colour) in curves.into_iter().zip(COLOURS) {
+    for (((name, curve), colour), x) in curves.into_iter().zip(COLOURS).zip([200, 320, 420]) {
         let points = curve.into_iter().enumerate().map(|(at, ms)| (Curve::nines(at), ms));
         let style = colour.stroke_width(2);
-        chart
-            .draw_series(LineSeries::new(points, style))?
-            .label(*name)
-            .legend(move |(x, y)| PathElement::new([(x, y), (x + 20, y)], style));
+        chart.draw_series(LineSeries::new(points, style))?;
+        legend.draw(&PathElement::new([(x, 8), (x + 20, 8)], style))?;
+        legend.draw(&Text::new(*name, (x + 28, 3), ("sans-serif", 15)))?;
     }
-    chart
-        .configure_series_labels()
-        .position(SeriesLabelPosition::UpperLeft)
-        .background_style(WHITE)
-        .label_font(("sans-serif", 15))
-        .draw()?;
     Ok(area.present()?)
 }
